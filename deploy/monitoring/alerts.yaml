@@ -9,6 +9,19 @@ groups:
         annotations:
           summary: Muster at {{ $labels.instance }} does not answer. Jobs run on, but no node is launched or ended.
 
+      - alert: MusterWorkStopped
+        expr: muster_problem{severity="critical"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.code }} has stopped work in {{ or $labels.cluster "the installation" }}. See muster status.'
+
+      - alert: MusterNeedsAttention
+        expr: muster_problem{severity="warning"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.code }} in {{ or $labels.cluster "the installation" }}; work goes on. See muster status.'
+
       - alert: MusterSchedulerDown
         expr: muster_scheduler_up == 0
         for: 5m

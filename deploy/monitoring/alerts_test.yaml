@@ -17,6 +17,33 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: muster_problem{code="DiskFull",severity="critical"}
+        values: _x30 1x30
+      - series: muster_problem{cluster="lab",code="ControllerDown",severity="critical"}
+        values: _x10 1 stale _x18 1x30
+      - series: muster_problem{cluster="lab",code="StateSetAside",severity="warning"}
+        values: _x30 1x30
+    alert_rule_test:
+      - {alertname: MusterWorkStopped, eval_time: 11m, exp_alerts: []}
+      - alertname: MusterWorkStopped
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: critical, code: DiskFull}
+            exp_annotations:
+              summary: DiskFull has stopped work in the installation. See muster status.
+          - exp_labels: {severity: critical, cluster: lab, code: ControllerDown}
+            exp_annotations:
+              summary: ControllerDown has stopped work in lab. See muster status.
+      - {alertname: MusterNeedsAttention, eval_time: 29m, exp_alerts: []}
+      - alertname: MusterNeedsAttention
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab, code: StateSetAside}
+            exp_annotations:
+              summary: StateSetAside in lab; work goes on. See muster status.
+
+  - interval: 1m
+    input_series:
       - series: muster_scheduler_up{cluster="lab"}
         values: 1x9 0x2 1x16 0x30
     alert_rule_test:

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/problem"
 )
 
 func statusCommand() *cobra.Command {
@@ -49,6 +51,7 @@ func readStatus(ctx context.Context, args []string) (status muster.Status, err e
 		if len(status.Clusters) == 0 {
 			return status, fmt.Errorf("there is no cluster %q; `muster status` lists them", name)
 		}
+		status.Problems = slices.DeleteFunc(status.Problems, func(p problem.Problem) bool { return p.ClusterID != "" && p.Cluster != name && p.ClusterID != name })
 	}
 	return status, nil
 }
@@ -66,24 +69,45 @@ func describeStatus(status muster.Status) string {
 			float64(host.NodeCPUs)/float64(host.CPUs), float64(host.NodeMemoryMiB)/float64(host.MemoryMiB))
 	}
 	text.WriteString("\n")
+	for _, p := range status.Problems {
+		describeProblem(&text, p)
+	}
 	if len(status.Clusters) == 0 {
 		text.WriteString("\nThere are no clusters. `muster create NAME` makes one.\n")
 	}
 	for _, c := range status.Clusters {
-		describeCluster(&text, c)
+		describeCluster(&text, c, problem.Stopping(problem.Affecting(c.ID, status.Problems)))
 	}
 	return text.String()
+}
+
+func describeProblem(text *strings.Builder, p problem.Problem) {
+	heading := "PROBLEM"
+	if p.Severity == problem.Warning {
+		heading = "Warning"
+	}
+	if p.ClusterID != "" {
+		heading += " in " + p.Cluster
+	}
+	fmt.Fprintf(text, "\n%s: %s, since %s\n  %s\n", heading, p.Code, p.Since.Local().Format(time.DateTime), printable(p.Cause))
+	if p.Fix != "" {
+		fmt.Fprintf(text, "  %s\n", printable(p.Fix))
+	}
 }
 
 // maxJobsShown keeps a long queue from pushing the rest off the screen.
 const maxJobsShown = 20
 
-func describeCluster(text *strings.Builder, c muster.ClusterStatus) {
+func describeCluster(text *strings.Builder, c muster.ClusterStatus, stopping []problem.Problem) {
 	place := c.Region
 	if c.Stack != "" {
 		place += ", stack " + c.Stack
 	}
-	fmt.Fprintf(text, "\nCluster %s (%s, %s): %s, Slurm %s\n", c.Name, c.ID, place, c.Status, c.SlurmVersion)
+	state := string(c.Status)
+	if len(stopping) > 0 {
+		state += " but impaired (" + strings.Join(each(stopping, func(p problem.Problem) string { return string(p.Code) }), ", ") + ")"
+	}
+	fmt.Fprintf(text, "\nCluster %s (%s, %s): %s, Slurm %s\n", c.Name, c.ID, place, state, c.SlurmVersion)
 	var groups, queues, jobs [][]string
 	var remarks, notices []string
 	remarkOn := func(subject string, r muster.Resource) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/cluster"
@@ -87,6 +88,8 @@ type problem struct {
 	address, action string
 	// paused is the group that it has paused, if any.
 	paused string
+	// since is when it began, if that is known.
+	since time.Time
 }
 
 func (c clusterView) problems(budgets []ledger.Budget) (all []problem) {

@@ -96,7 +96,7 @@ func (c *Console) page(load func(visit) (page, error)) http.HandlerFunc {
 			}
 			p = page{title: title, body: failure(title, sentence(err.Error()))}
 		}
-		c.render(w, r, status, frame(v, p))
+		c.render(w, r, status, frame(v, p, v.banner()))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/evidence"
 	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -25,6 +26,8 @@ type Cause struct {
 	Output     string `json:"output,omitempty"`
 	// Fix is what to do, if anything need be done.
 	Fix string `json:"fix,omitempty"`
+	// Problem is the code of the problem that this tells of, if it tells of one.
+	Problem problem.Code `json:"problem,omitempty"`
 }
 
 // Facts is what is known of a cluster.
@@ -35,6 +38,8 @@ type Facts struct {
 	// SlurmErr is why Nodes and Jobs are not known.
 	SlurmErr error
 	Journals evidence.Store
+	// Problems are the cluster's and the installation's.
+	Problems []problem.Problem
 }
 
 // Gather asks Slurm, whose controller is nil if it is not up.

@@ -22,7 +22,7 @@ func (f Facts) ExplainGroup(g *cluster.Group) Explanation {
 	switch scaling := g.Spec.Scaling; {
 	case f.SlurmErr != nil:
 		e.Causes = append(e.Causes, f.slurmIsAway())
-	case len(e.Causes) > 0:
+	case len(e.Causes) > 0, len(f.stoppages()) > 0:
 	case len(members) >= scaling.Max:
 		e.Causes = []Cause{{Text: "It is at its maximum.", Fix: "For more nodes, raise its maxInstanceCount."}}
 	case f.QueueOver(g.ID) == nil:

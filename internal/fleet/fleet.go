@@ -18,6 +18,7 @@ import (
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/evidence"
 	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/site"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -69,7 +70,9 @@ type Options struct {
 	Scheduler func(instanceID string) Scheduler
 	// Machine returns a handle on any instance.
 	Machine func(instanceID string) Machine
-	Log     *slog.Logger
+	// Problems is told what stops a cluster. A deleted cluster's are cleared, whoever raised them.
+	Problems *problem.Board
+	Log      *slog.Logger
 }
 
 // Manager runs the reconcilers.
@@ -183,6 +186,7 @@ func (m *Manager) reconcile(ctx context.Context, clusterID string, wake <-chan s
 	r := newReconciler(m.options, clusterID)
 	r.launchesHeld = &m.launchesHeld
 	r.run(ctx, wake)
+	m.options.Problems.ClearCluster(clusterID)
 	m.mu.Lock()
 	delete(m.wakers, clusterID)
 	m.mu.Unlock()

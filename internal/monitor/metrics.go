@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/problem"
 )
 
 // MetricsOptions configures WithMetrics.
@@ -20,6 +21,7 @@ type MetricsOptions struct {
 	// Services are the signing names of the APIs.
 	Services []string
 	Readings func() []ledger.Reading
+	Problems *problem.Board
 	// IsReadOnlyKey reports whether an id and a secret are those of a read-only access key.
 	IsReadOnlyKey func(id, secret string) bool
 }
@@ -35,7 +37,7 @@ func WithMetrics(next http.Handler, options MetricsOptions) http.Handler {
 	})
 	build.Set(1)
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(latency, build, newClusterMetrics(options.Readings),
+	registry.MustRegister(latency, build, newClusterMetrics(options.Readings), newProblemMetrics(options.Problems),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 

@@ -10,16 +10,21 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/problem"
 )
 
-func testRoutes(ready error) http.Handler {
+func testRoutes(ready error, problems ...problem.Problem) http.Handler {
+	board := new(problem.Board)
+	for _, p := range problems {
+		board.Raise(p)
+	}
 	apis := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
 	return WithHealth(WithMetrics(apis, MetricsOptions{
-		Services: []string{"s3"}, IsReadOnlyKey: func(id, secret string) bool { return id == "reader" && secret == "right" },
+		Problems: board, Services: []string{"s3"}, IsReadOnlyKey: func(id, secret string) bool { return id == "reader" && secret == "right" },
 		Readings: func() []ledger.Reading {
 			return []ledger.Reading{{Cluster: "lab", Counts: ledger.Counts{Idle: 2}, Groups: []ledger.GroupReading{{Name: "compute"}}}}
 		},
-	}), func(context.Context) error { return ready })
+	}), func(context.Context) error { return ready }, board)
 }
 
 // get makes a request from loopback, unless edit changes that.
@@ -76,6 +81,29 @@ func TestLabelsAreBoundedAndUnknownIsNotIdle(t *testing.T) {
 	} {
 		if strings.Contains(metrics, part) != want {
 			t.Errorf("whether the metrics have %s: want %t", part, want)
+		}
+	}
+}
+
+func TestOnlyAProblemThatStopsWorkFailsReadiness(t *testing.T) {
+	lost := problem.Problem{Code: "StateSetAside", Severity: problem.Warning, ClusterID: "pcs_1", Cluster: "lab"}
+	full := problem.Problem{Code: "DiskFull", Cause: "/private is full."}
+	if reply := get(testRoutes(nil, lost), "/readyz", nil); reply.Code != 200 {
+		t.Errorf("with a warning: %d %s", reply.Code, reply.Body)
+	}
+	routes := testRoutes(nil, lost, full)
+	for path, want := range map[string]int{"/readyz": 503, "/readyz?scope=server": 200, "/readyz?scope=sever": 400, "/healthz": 200} {
+		if reply := get(routes, path, nil); reply.Code != want || strings.Contains(reply.Body.String(), "/private") {
+			t.Errorf("%s: got %d, want %d: %s", path, reply.Code, want, reply.Body)
+		}
+	}
+	metrics := get(routes, "/metrics", nil).Body.String()
+	for _, series := range []string{
+		`muster_problem{cluster="",cluster_id="",code="DiskFull",severity="critical"} 1`,
+		`muster_problem{cluster="lab",cluster_id="pcs_1",code="StateSetAside",severity="warning"} 1`,
+	} {
+		if !strings.Contains(metrics, series) {
+			t.Errorf("the metrics lack %s", series)
 		}
 	}
 }

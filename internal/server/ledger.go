@@ -32,7 +32,7 @@ func (s *server) launchBar(c *cluster.Cluster, g *cluster.Group) string {
 // measured adds /metrics to the APIs, and times them.
 func (s *server) measured(apis http.Handler) http.Handler {
 	return monitor.WithMetrics(apis, monitor.MetricsOptions{
-		Version: s.Version, Services: slices.Collect(maps.Keys(s.services)), Readings: s.ledger.Readings,
+		Version: s.Version, Services: slices.Collect(maps.Keys(s.services)), Readings: s.ledger.Readings, Problems: &s.problems,
 		IsReadOnlyKey: func(id, secret string) bool {
 			grant, found := s.keys.Find(id, time.Now())
 			return found && subtle.ConstantTimeCompare([]byte(secret), []byte(grant.Secret)) == 1 && grant.ReadOnly

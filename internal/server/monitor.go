@@ -9,10 +9,10 @@ import (
 
 // monitored puts the routes of probes in front of the APIs.
 func (s *server) monitored(apis http.Handler) http.Handler {
-	return monitor.WithHealth(apis, s.ready)
+	return monitor.WithHealth(apis, s.ready, &s.problems)
 }
 
-// ready does not depend on any cluster: agents must reach the server to mend one.
+// ready says whether the server itself can answer, whatever the state of its clusters.
 func (s *server) ready(ctx context.Context) error {
 	_, err := s.clusters.AllClusters(ctx)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/instancetype"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/site"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -28,6 +29,8 @@ type parts struct {
 	services map[string]wire.Service
 	// background is the work that runs for as long as the server does.
 	background []func(context.Context) error
+	// problems is ready before any step, so that each may report to it.
+	problems problem.Board
 
 	keys     *access.Keyring
 	types    *instancetype.Catalog
@@ -84,7 +87,7 @@ func (s *server) addClusters(context.Context) (err error) {
 		Changed: func(clusterID string) { s.fleet.Wake(clusterID) },
 	})
 	s.fleet = fleet.NewManager(fleet.Options{
-		Clusters: s.clusters, Providers: s.backends.byName(), AgentCommand: agent.Command, Log: s.Log,
+		Clusters: s.clusters, Providers: s.backends.byName(), AgentCommand: agent.Command, Log: s.Log, Problems: &s.problems,
 		Site: s.site, SharedMounts: s.sharedMounts, Scripts: scripts,
 		Evidence: s.evidence(), Retention: s.retention(), LaunchBar: s.launchBar, PrepareController: s.backups().PrepareController,
 		BeforeDeleting: func(ctx context.Context, id string) { s.ledger.ReadLastLogs(ctx, id) },

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/diagnosis"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -59,8 +60,10 @@ func (a api) explain(ctx context.Context, r *wire.Request, in ExplainRequest) (d
 	ctx, cancel := context.WithTimeout(ctx, slurmPatience)
 	defer cancel()
 	facts := diagnosis.Gather(ctx, snapshot, a.controllerOf(snapshot), a.Evidence)
+	facts.Problems = problem.Affecting(snapshot.Cluster.ID, a.Problems.All())
 	if id, err := strconv.Atoi(in.Subject); err == nil { // no group's name starts with a digit
-		return facts.ExplainJob(id)
+		explanation, err := facts.ExplainJob(id)
+		return facts.WithProblems(explanation), err
 	} else if strings.IndexAny(in.Subject, "0123456789") == 0 { // such as an array's 12_3
 		return diagnosis.Explanation{}, fault.Invalid("job", "must be the number that begins its line in `muster jobs %s`, not %.40q", snapshot.Cluster.Name, in.Subject)
 	}
@@ -68,7 +71,7 @@ func (a api) explain(ctx context.Context, r *wire.Request, in ExplainRequest) (d
 	if err != nil {
 		return diagnosis.Explanation{}, err
 	}
-	return facts.ExplainGroup(g), nil
+	return facts.WithProblems(facts.ExplainGroup(g)), nil
 }
 
 // ResumeRequest is the request of Resume.

@@ -19,6 +19,7 @@ import (
 	"github.com/muster-hpc/muster/internal/ledger"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/internal/stack"
@@ -44,6 +45,7 @@ type Options struct {
 	Ledger   *ledger.Ledger
 	Stacks   *stack.Engine
 	Objects  *objects.Store
+	Problems *problem.Board
 	// Invite makes a link that signs a browser in to the console with a key.
 	Invite func(keyID string) ConsoleLink
 	Log    *slog.Logger
@@ -61,6 +63,7 @@ func New(options Options) wire.Service {
 		Operations: a.withLive(options.Invite, map[string]awsjson.Operation{
 			"GetServer":     awsjson.Op(a.server),
 			"GetStatus":     awsjson.Op(a.status),
+			"ListProblems":  awsjson.Op(a.listProblems),
 			"ListNodes":     awsjson.Op(a.nodes),
 			"GetLogs":       awsjson.Op(a.logs),
 			"GetClusterLog": awsjson.Op(a.clusterLog),

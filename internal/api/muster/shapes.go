@@ -6,6 +6,7 @@ import (
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/ledger"
 	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/problem"
 )
 
 // The command line prints these shapes under --json, so programs depend on
@@ -30,6 +31,13 @@ type Status struct {
 	Server   Server          `json:"server"`
 	Host     Host            `json:"host"`
 	Clusters []ClusterStatus `json:"clusters"`
+	// Problems has those of the installation and of every cluster, the critical first.
+	Problems []problem.Problem `json:"problems"`
+}
+
+// ProblemList is the reply of ListProblems.
+type ProblemList struct {
+	Problems []problem.Problem `json:"problems"`
 }
 
 // Host compares what the machine has with what its live nodes advertise.

@@ -50,6 +50,7 @@ func (a api) status(ctx context.Context, _ *wire.Request, _ empty) (Status, erro
 	askEach(ctx, snapshots, func(ctx context.Context, i int, snapshot *cluster.Snapshot) {
 		status.Clusters[i] = a.clusterStatus(ctx, snapshot)
 	})
+	status.Problems = a.Problems.All()
 	owners := map[string]map[string]string{}
 	for i, snapshot := range snapshots {
 		c := snapshot.Cluster
@@ -65,6 +66,10 @@ func (a api) status(ctx context.Context, _ *wire.Request, _ empty) (Status, erro
 		}
 	}
 	return status, err
+}
+
+func (a api) listProblems(context.Context, *wire.Request, empty) (ProblemList, error) {
+	return ProblemList{a.Problems.All()}, nil
 }
 
 // storedStatus is all of a cluster's status that Slurm need not be asked for.
