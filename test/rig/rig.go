@@ -4,6 +4,7 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,17 +51,24 @@ func prepare() error {
 		return cmd.Run()
 	}
 	if Binary() == "" {
-		goMod, err := exec.Command("go", "env", "GOMOD").Output()
+		root, err := moduleRoot()
 		if err != nil {
-			return fmt.Errorf("find the module: %w", err)
+			return err
 		}
-		root := filepath.Dir(strings.TrimSpace(string(goMod)))
 		binary := filepath.Join(root, "bin", "muster")
 		if err := errors.Join(run("go", "build", "-C", root, "-o", binary, "./cmd/muster"), os.Setenv(binaryVariable, binary)); err != nil {
 			return fmt.Errorf("build muster: %w", err)
 		}
 	}
 	return run(Binary(), "image", "build", "systemd")
+}
+
+func moduleRoot() (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", fmt.Errorf("find the module: %w", err)
+	}
+	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
 }
 
 // Binary is the muster under test.
@@ -109,6 +117,8 @@ type Muster struct {
 	Home string
 	// AWSEnv is what `muster env` printed at the last Up.
 	AWSEnv map[string]string
+	// Release, unless it is zero, is run in place of the binary under test.
+	Release Release
 	// site is nil on the local provider.
 	site site
 }
@@ -197,6 +207,9 @@ func (m *Muster) Command(ctx context.Context, name string, args ...string) *exec
 	}
 	cmd.Env = append(cmd.Env, "MUSTER_HOME="+m.Home, "AWS_EC2_METADATA_DISABLED=true", "AWS_PAGER=",
 		"AWS_CONFIG_FILE=/dev/null", "AWS_SHARED_CREDENTIALS_FILE=/dev/null")
+	if m.Release.Cache != "" {
+		cmd.Env = append(cmd.Env, "MUSTER_CACHE="+m.Release.Cache)
+	}
 	for name, value := range m.AWSEnv {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
@@ -221,7 +234,7 @@ func (m *Muster) TryProgram(stdin, name string, args ...string) Result {
 // Try runs muster, and returns however it ended.
 func (m *Muster) Try(stdin string, args ...string) Result {
 	m.t.Helper()
-	return m.TryProgram(stdin, Binary(), args...)
+	return m.TryProgram(stdin, cmp.Or(m.Release.Binary, Binary()), args...)
 }
 
 func (m *Muster) must(result Result, args []string) string {
