@@ -116,6 +116,9 @@ type Kubernetes struct {
 	// Kubeconfig and Context are how it was last reached. They are empty inside Kubernetes.
 	Kubeconfig string `json:"kubeconfig"`
 	Context    string `json:"context"`
+	// Copied is true in a restored copy that has not been told to take over. The
+	// Pods and claims at this place are then its original's, and must be left alone.
+	Copied bool `json:"copied,omitempty"`
 }
 
 // KubernetesPath is the file that has that.

@@ -3,7 +3,6 @@ package home
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 
@@ -17,26 +16,41 @@ import (
 var ErrLocked = errors.New("another Muster server is using")
 
 // Whoever has the folder locks the file's first byte, and a server the second too.
-const serverByte = 1
+// A server also has the third until it has recorded its address.
+const (
+	serverByte   = 1
+	startingByte = 2
+)
+
+// Claim is a process's hold on the folder.
+type Claim struct{ file *os.File }
+
+// Close lets go of the folder.
+func (c Claim) Close() error { return c.file.Close() }
+
+// Announce tells clients that LastServer now has this server's address.
+func (c Claim) Announce() error {
+	return unix.FcntlFlock(c.file.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_UNLCK, Start: startingByte, Len: 1})
+}
 
 // Lock claims the folder for this server, until the result is closed or the process ends.
-func (d Dir) Lock() (io.Closer, error) { return d.lock(serverByte + 1) }
+func (d Dir) Lock() (Claim, error) { return d.lock(serverByte + 1) }
 
 // LockForUpkeep is Lock for a command such as a restore, which must not be taken for a server and stopped.
-func (d Dir) LockForUpkeep() (io.Closer, error) { return d.lock(serverByte) }
+func (d Dir) LockForUpkeep() (Claim, error) { return d.lock(serverByte) }
 
-func (d Dir) lock(bytes int64) (io.Closer, error) {
+func (d Dir) lock(bytes int64) (Claim, error) {
 	file, err := os.OpenFile(d.path(lockFile), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
-		return nil, err
+		return Claim{}, err
 	}
 	if err = unix.FcntlFlock(file.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Len: bytes}); err == nil {
-		return file, nil
+		return Claim{file}, nil
 	}
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
 		err = fmt.Errorf("%w %s; stop it with `muster down`, or set MUSTER_HOME to another folder", ErrLocked, d)
 	}
-	return nil, errors.Join(err, file.Close())
+	return Claim{}, errors.Join(err, file.Close())
 }
 
 // LockHolder returns the id of the server that has the folder, or 0. The
