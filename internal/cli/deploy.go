@@ -20,7 +20,7 @@ import (
 func deployCommand() *cobra.Command {
 	var name string
 	var parameterFlags, bucketFlags []string
-	var planOnly, yes bool
+	var planOnly bool
 	cmd := &cobra.Command{
 		Use:   "deploy FILE --stack NAME [-p KEY=VALUE]... [--bucket NAME[/PREFIX]=DIR]... [--plan]",
 		Short: "Create or update a stack from a CloudFormation template",
@@ -57,7 +57,7 @@ unchanged, and deletes no object. The region is that of AWS_REGION.`,
 					return err
 				case planOnly:
 					return printPlan(cmd, plan)
-				case !confirm(cmd, plan, "Update", yes):
+				case !confirm(cmd, plan, "Update"):
 					return errors.New("nothing was changed")
 				}
 			}
@@ -72,8 +72,7 @@ unchanged, and deletes no object. The region is that of AWS_REGION.`,
 	cmd.Flags().StringArrayVarP(&parameterFlags, "parameter", "p", nil, "give a parameter a value, as `KEY=VALUE`")
 	cmd.Flags().StringArrayVar(&bucketFlags, "bucket", nil, "first store a folder's files in a bucket, as `NAME[/PREFIX]=DIR`")
 	cmd.Flags().BoolVar(&planOnly, "plan", false, "change nothing, and show what would become of resources, nodes and jobs")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before an update cancels jobs or erases data")
-	return withJSON(cmd)
+	return withJSON(withYes(cmd))
 }
 
 // deployment is one run of `muster deploy`.

@@ -1,23 +1,18 @@
 package cli
 
 import (
-	"bufio"
-	"context"
 	"errors"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 )
 
 func destroyCommand() *cobra.Command {
-	var planOnly, yes bool
+	var planOnly bool
 	cmd := &cobra.Command{
 		Use:   "destroy STACK [--plan] [--yes]",
 		Short: "Delete a stack and its resources",
@@ -38,7 +33,7 @@ it asks first if a job would be cancelled or data erased.`,
 			if planOnly {
 				return printPlan(cmd, plan)
 			}
-			if !confirm(cmd, plan, "Delete", yes) {
+			if !confirm(cmd, plan, "Delete") {
 				return errors.New("nothing was deleted")
 			}
 			began := time.Now()
@@ -54,34 +49,15 @@ it asks first if a job would be cancelled or data erased.`,
 		},
 	}
 	cmd.Flags().BoolVar(&planOnly, "plan", false, "delete nothing, and show what would go")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	return withJSON(cmd)
+	return withJSON(withYes(cmd))
 }
 
 // confirm says what a plan does to nodes, jobs and data. At a terminal it asks first if that is harm.
-func confirm(cmd *cobra.Command, plan muster.Plan, verb string, yes bool) bool {
+func confirm(cmd *cobra.Command, plan muster.Plan, verb string) bool {
 	var r report
 	if r.impact(plan); r.Len() > 0 {
 		cmd.PrintErrln(strings.TrimPrefix(r.String(), "\n"))
 	}
 	harms := len(plan.Jobs) > 0 || slices.ContainsFunc(plan.Data, func(d muster.DataImpact) bool { return d.Lost })
-	if !harms || yes || !term.IsTerminal(int(os.Stdin.Fd())) {
-		return true
-	}
-	cmd.PrintErrf("%s the stack %s? [y/N] ", verb, plan.Stack)
-	return agrees(cmd.Context(), os.Stdin)
-}
-
-func agrees(ctx context.Context, keyboard io.Reader) bool {
-	typed := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(keyboard).ReadString('\n') // no answer is no
-		typed <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-typed:
-		return answer == "y" || answer == "yes"
-	case <-ctx.Done():
-		return false
-	}
+	return !harms || mayProceed(cmd, verb+" the stack "+plan.Stack+"?")
 }

@@ -25,6 +25,11 @@ func (f *serverFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.egress, "egress", "", "`nat|none`: whether instances can reach the outside (default: as last time, at first nat)")
 }
 
+// args passes the flags on to `muster serve`.
+func (f *serverFlags) args() []string {
+	return []string{"--listen=" + f.listen, "--egress=" + f.egress}
+}
+
 // prepare reads the configuration, with the flags over it, and checks the host.
 func (f *serverFlags) prepare(ctx context.Context) (paths config.Paths, settings config.Config, err error) {
 	if err := refuseRemote("up"); err != nil {
