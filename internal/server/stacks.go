@@ -5,6 +5,7 @@ import (
 	"net"
 
 	"github.com/muster-hpc/muster/internal/api/cloudformation"
+	"github.com/muster-hpc/muster/internal/mask"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/stack"
 	"github.com/muster-hpc/muster/internal/stack/source"
@@ -14,6 +15,8 @@ import (
 
 type stackParts struct {
 	stacks *stack.Engine
+	// sensitive has the values that stacks have been given in secret. Views and logs mask them.
+	sensitive mask.Set
 }
 
 // addStacks adds CloudFormation.
