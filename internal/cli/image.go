@@ -32,13 +32,15 @@ func imageBuildCommand() *cobra.Command {
 		Use:   "build [default|systemd]",
 		Short: "Build a stock image, or a new image on top of another",
 		Long: `Without flags, builds a stock image unless it is cached: "default", or
-"systemd", which boots systemd for scripts that use systemctl.
+"systemd", which boots systemd for scripts that use systemctl. With --refresh,
+installs Debian's newest updates in the stock images.
 
 With --name, installs the packages and then runs the script, as root, on top of
 the base image. Progress goes to standard error and the image's id to standard
 output.`,
 		Example: `  muster image build
   muster image build systemd
+  muster image build --refresh
   muster image build --name science --package gfortran --package python3-numpy
   muster image build --name solver --from science --script install.sh`,
 		Args: cobra.MaximumNArgs(1),
@@ -48,7 +50,7 @@ output.`,
 			stock := image.DefaultName
 			if len(args) > 0 {
 				if stock = args[0]; own {
-					return fmt.Errorf("a stock image takes no flags; name a new image with --name, and its base with --from %s", stock)
+					return fmt.Errorf("a stock image takes no flags but --refresh; name a new image with --name, and its base with --from %s", stock)
 				}
 			}
 			if given("from") && opts.From == "" {
@@ -65,6 +67,11 @@ output.`,
 				return err
 			}
 			var img image.Image
+			if opts.Refresh && !own {
+				if err := refreshStock(cmd, store, stock); err != nil {
+					return err
+				}
+			}
 			if own {
 				img, err = store.Build(cmd.Context(), opts, cmd.ErrOrStderr())
 			} else {
@@ -79,9 +86,21 @@ output.`,
 	}
 	cmd.Flags().StringVar(&opts.Name, "name", "", "`NAME` of the new image")
 	cmd.Flags().StringVar(&opts.From, "from", "", "name or id of the base `IMAGE` (default: the stock image)")
+	cmd.Flags().BoolVar(&opts.Refresh, "refresh", false, "install Debian's newest updates: in the stock images, or with --name in the new one")
 	cmd.Flags().StringSliceVar(&opts.Packages, "package", nil, "Debian `PACKAGE` to install; repeat it, or separate by commas")
 	cmd.Flags().StringArrayVar(&scripts, "script", nil, "`FILE` to run as root after the packages are installed")
 	return cmd
+}
+
+func refreshStock(cmd *cobra.Command, store *image.Store, name string) error {
+	if !image.IsStock(name) {
+		return fmt.Errorf("%s is not a stock image; to refresh one of your own, run `muster image build --refresh --from %[1]s --name NEW`", name)
+	}
+	if _, err := store.Refresh(cmd.Context(), cmd.ErrOrStderr()); err != nil {
+		return err
+	}
+	cmd.PrintErrln("New instances get the updates. Running ones keep their files until they are replaced, as by `muster replace CLUSTER NODE`.")
+	return nil
 }
 
 func imageImportCommand() *cobra.Command {
@@ -152,7 +171,7 @@ func imageRemoveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "rm IMAGE...",
 		Aliases: []string{"remove"},
-		Short:   "Remove images that no node runs on and no other image is built on",
+		Short:   "Remove images that no cluster, group, node or other image needs",
 		Example: "  muster image rm my-tools",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -162,7 +181,7 @@ func imageRemoveCommand() *cobra.Command {
 			}
 			var errs []error
 			for _, name := range args {
-				err := store.Remove(name)
+				err := store.Remove(name, func(img image.Image) error { return checkUnnamed(cmd.Context(), store, img) })
 				if err == nil {
 					_, err = fmt.Fprintln(cmd.OutOrStdout(), "Removed image", name)
 				}

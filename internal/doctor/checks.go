@@ -205,10 +205,3 @@ func (e exam) arpTable(context.Context) Check {
 	}
 	return ok("%s", detail)
 }
-
-func (e exam) stockImage(context.Context) Check {
-	if !e.host.stockCached(e.cache) {
-		return warning("not cached in "+e.cache+"; the first start builds it, which takes a few minutes", "muster image build")
-	}
-	return ok("cached in %s", e.cache)
-}

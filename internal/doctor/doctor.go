@@ -73,6 +73,7 @@ func (e exam) run(ctx context.Context) []Check {
 		{egressName, egress, false},
 		{"ARP table", e.arpTable, false},
 		{"stock image", e.stockImage, false},
+		{"own images", e.ownImages, false},
 	}
 	var checks []Check
 	for _, c := range all {

@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/rootless"
 )
 
@@ -24,13 +26,17 @@ type fakeHost struct {
 	usernsErr, overlayErr, links error
 	rootless                     bool
 	tunnel                       error
+	stored                       []image.Image
 	slowCalls                    int
 }
+
+func daysAgo(days int) time.Time { return time.Now().AddDate(0, 0, -days) }
 
 func newFakeHost() *fakeHost {
 	roomy := fileSystem{magic: unix.EXT4_SUPER_MAGIC, freeBytes: 50e9}
 	return &fakeHost{
 		root: true, static: true, cached: true,
+		stored:      []image.Image{{ID: image.DefaultID, UpdatedAt: daysAgo(3)}, {ID: "ami-1", Name: "science", CreatedAt: daysAgo(1), UpdatedAt: daysAgo(20)}},
 		outputs:     map[string]string{"runc": "runc version 1.1.5\n", "nft": "", "mmdebstrap": "mmdebstrap 1.3.5\n"},
 		files:       map[string]string{controllersPath: "cpuset cpu io memory pids\n", arpLimitPath: "4096\n"},
 		fileSystems: map[string]fileSystem{"/state": roomy, "/cache": roomy, "/sys/fs/cgroup": {magic: unix.CGROUP2_SUPER_MAGIC}},
@@ -46,8 +52,9 @@ func (h *fakeHost) tryUserNamespace(context.Context) error     { return h.userns
 func (h *fakeHost) tryOverlay(context.Context, string) error   { h.slowCalls++; return h.overlayErr }
 func (h *fakeHost) tryLinks(context.Context) error             { h.slowCalls++; return h.links }
 
-func (h *fakeHost) isRootless() bool { return h.rootless }
-func (h *fakeHost) tryTunnel() error { return h.tunnel }
+func (h *fakeHost) images(string) ([]image.Image, error) { return h.stored, nil }
+func (h *fakeHost) isRootless() bool                     { return h.rootless }
+func (h *fakeHost) tryTunnel() error                     { return h.tunnel }
 
 func (h *fakeHost) rootlessObstacle() *rootless.Obstacle {
 	return &rootless.Obstacle{Cause: "newuidmap is not installed", Fix: "apt-get install uidmap"}
@@ -125,6 +132,10 @@ func TestEachFaultIsFoundWithItsFix(t *testing.T) {
 		{"Linux's default ARP table", func(h *fakeHost) { h.files[arpLimitPath] = "1024\n" }, "ARP table", Warning, "gc_thresh3=65536"},
 		{"hidden ARP table", func(h *fakeHost) { delete(h.files, arpLimitPath) }, "ARP table", Warning, "on the host"},
 		{"no image", func(h *fakeHost) { h.cached = false }, "stock image", Warning, "muster image build"},
+		{"no updates", func(h *fakeHost) { h.stored[0].UpdatedAt = time.Time{} }, "stock image", Warning, "build --refresh"},
+		{"old updates", func(h *fakeHost) { h.stored[0].UpdatedAt = daysAgo(40) }, "stock image", Warning, "build --refresh"},
+		{"an image on old updates", func(h *fakeHost) { h.stored[1].UpdatedAt = daysAgo(40) }, "own images", Warning, "--refresh --from"},
+		{"an old import", func(h *fakeHost) { h.stored[1] = image.Image{ID: "ami-1", CreatedAt: daysAgo(40)} }, "own images", Warning, "import a newer"},
 		{"unreadable rules", func(h *fakeHost) { h.broken = "nft" }, "firewall", Warning, "nf_tables"},
 		{"Docker", func(h *fakeHost) { h.outputs["iptables"] = "-P FORWARD DROP\n-A FORWARD -j DOCKER-USER\n" }, "firewall", Warning, "iptables -I FORWARD -i muster+"},
 		{"Docker, fixed", func(h *fakeHost) { h.outputs["iptables"] = "-P FORWARD DROP\n-A FORWARD -i muster+ -j ACCEPT\n" }, "firewall", OK, ""},

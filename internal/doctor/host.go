@@ -31,6 +31,7 @@ type host interface {
 	tryTunnel() error
 	isStatic() (bool, error)
 	stockCached(cache string) bool
+	images(cache string) ([]image.Image, error)
 	findProgram(name string) (string, error)
 	output(ctx context.Context, program string, args ...string) (string, error)
 	readFile(path string) (string, error)
@@ -49,9 +50,10 @@ type fileSystem struct {
 // thisHost is the machine that Muster runs on.
 type thisHost struct{}
 
-func (thisHost) isRoot() bool                            { return os.Geteuid() == 0 }
-func (thisHost) stockCached(cache string) bool           { return image.DefaultCached(cache) }
-func (thisHost) findProgram(name string) (string, error) { return image.FindProgram(name) }
+func (thisHost) isRoot() bool                               { return os.Geteuid() == 0 }
+func (thisHost) images(cache string) ([]image.Image, error) { return image.Cached(cache) }
+func (thisHost) stockCached(cache string) bool              { return image.DefaultCached(cache) }
+func (thisHost) findProgram(name string) (string, error)    { return image.FindProgram(name) }
 
 func (thisHost) isStatic() (bool, error) {
 	binary, err := elf.Open("/proc/self/exe")

@@ -13,33 +13,53 @@ import (
 )
 
 const (
-	mirrorVariable = "MUSTER_DEBIAN_MIRROR"
-	defaultMirror  = "http://deb.debian.org/debian"
+	mirrorVariable         = "MUSTER_DEBIAN_MIRROR"
+	defaultMirror          = "http://deb.debian.org/debian"
+	securityMirrorVariable = "MUSTER_DEBIAN_SECURITY_MIRROR"
+	defaultSecurityMirror  = "http://deb.debian.org/debian-security"
 )
 
-// debianMirror returns the mirror that the user names, else the host's, else Debian's.
-func debianMirror(ctx context.Context) (*url.URL, error) {
-	if value := os.Getenv(mirrorVariable); value != "" {
+// debianArchive is one of Debian's two archives.
+type debianArchive struct {
+	// label is how its Release files name it.
+	label              string
+	variable, fallback string
+}
+
+var (
+	mainArchive     = debianArchive{"Debian", mirrorVariable, defaultMirror}
+	securityArchive = debianArchive{"Debian-Security", securityMirrorVariable, defaultSecurityMirror}
+)
+
+// mirror returns the one that the user names, else the host's, else Debian's.
+func (a debianArchive) mirror(ctx context.Context) (*url.URL, error) {
+	if value := os.Getenv(a.variable); value != "" {
 		mirror, ok := parseMirror(value)
 		if !ok {
-			return nil, fault.Invalid(mirrorVariable, "must be an http or https URL, such as %s", defaultMirror)
+			return nil, fault.Invalid(a.variable, "must be an http or https URL, such as %s", a.fallback)
 		}
 		return mirror, nil
 	}
-	return chooseMirror(askApt(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN)|$(LABEL)|$(REPO_URI)")), nil
+	return a.chooseMirror(askApt(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN)|$(LABEL)|$(REPO_URI)")), nil
 }
 
-// chooseMirror finds the main Debian archive among lines of origin|label|URL.
-func chooseMirror(targets string) *url.URL {
+// chooseMirror finds the archive among lines of origin|label|URL.
+func (a debianArchive) chooseMirror(targets string) *url.URL {
 	for line := range strings.Lines(targets) {
-		if address, ok := strings.CutPrefix(strings.TrimSpace(line), "Debian|Debian|"); ok {
+		if address, ok := strings.CutPrefix(strings.TrimSpace(line), "Debian|"+a.label+"|"); ok {
 			if mirror, ok := parseMirror(address); ok {
 				return mirror
 			}
 		}
 	}
-	mirror, _ := parseMirror(defaultMirror)
+	mirror, _ := parseMirror(a.fallback)
 	return mirror
+}
+
+func withoutPassword(mirror *url.URL) string {
+	public := *mirror
+	public.User = nil
+	return public.String()
 }
 
 func parseMirror(address string) (*url.URL, bool) {

@@ -60,8 +60,8 @@ print(open("/opt/root-id").read().strip(), seen, os.listdir("/etc/skel"), tool.s
 	must(t, err)
 	layers, _ := startNode(t, s, "second")
 	want := fmt.Sprintf("%d [False, False, False, True] ['new'] 1000 0o104755\n", idmap.HostBase)
-	if got := readText(t, layers[0], "opt/seen"); got != want || len(layers) != 3 {
-		t.Errorf("saw %q in %d layers, want %q in 3", got, len(layers), want)
+	if got := readText(t, layers[0], "opt/seen"); got != want || len(layers) != stockLayers+2 {
+		t.Errorf("saw %q in %d layers, want %q in two over the stock ones", got, len(layers), want)
 	}
 	wantEntries(t, s.path(workDir), 0)
 	wantEntries(t, s.path(logsDir), 0)
@@ -79,7 +79,7 @@ func TestFailedBuildLeavesOnlyItsLog(t *testing.T) {
 	}
 	wantNames(t, s, DefaultName)
 	wantEntries(t, s.path(workDir), 0)
-	wantEntries(t, s.path(layersDir), 1)
+	wantEntries(t, s.path(layersDir), stockLayers)
 	wantEntries(t, s.path(logsDir), 1)
 }
 
@@ -94,15 +94,16 @@ func TestInterruptedBuild(t *testing.T) {
 			waitFor(t, "the script runs", func() bool { return running(marker) })
 			workspaces, err := os.ReadDir(s.path(workDir))
 			must(t, err)
+			group := (&workspace{dir: workspaces[0].Name()}).containerName()
 			cgroups := func() []string {
-				v1, _ := filepath.Glob("/sys/fs/cgroup/*/muster-build-" + workspaces[0].Name())
-				v2, _ := filepath.Glob("/sys/fs/cgroup/muster-build-" + workspaces[0].Name())
+				v1, _ := filepath.Glob("/sys/fs/cgroup/*/" + group)
+				v2, _ := filepath.Glob("/sys/fs/cgroup/" + group)
 				return append(v1, v2...)
 			}
 
 			addTiny(t, s, "meanwhile", "", "1")
 			wantEntries(t, s.path(workDir), 1)
-			wantError(t, s.Remove(DefaultName), "in use")
+			wantError(t, s.Remove(DefaultName, nil), "in use")
 			if len(cgroups()) == 0 {
 				t.Error("the build has no cgroup")
 			}
@@ -159,19 +160,21 @@ func TestStockBuildRefusesAnUnsignedMirror(t *testing.T) {
 func TestStockImageHasItsUserAndNoIdentity(t *testing.T) {
 	layers, _ := startNode(t, storeWithStock(t), DefaultID)
 	for _, pattern := range []string{"etc/ssh/ssh_host_*", "etc/munge/*", "etc/slurm/*", "etc/apt/apt.conf.d/*mmdebstrap*", "home/*"} {
-		if found, _ := filepath.Glob(filepath.Join(layers[0], pattern)); len(found) > 0 {
-			t.Errorf("found %v", found)
+		for _, layer := range layers {
+			if found, _ := filepath.Glob(filepath.Join(layer, pattern)); len(found) > 0 {
+				t.Errorf("found %v", found)
+			}
 		}
 	}
 	for file, want := range map[string]string{"etc/machine-id": "", "etc/resolv.conf": "", "etc/hostname": "localhost\n"} {
-		if got := readText(t, layers[0], file); got != want {
+		if got := readLayered(t, layers, file); got != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}
 	}
-	if passwd := readText(t, layers[0], "etc/passwd"); !strings.Contains(passwd, "ec2-user:x:1000:1000::/home/ec2-user:/bin/bash") {
+	if passwd := readLayered(t, layers, "etc/passwd"); !strings.Contains(passwd, "ec2-user:x:1000:1000::/home/ec2-user:/bin/bash") {
 		t.Errorf("the users are:\n%s", passwd)
 	}
-	_, wheel, found := strings.Cut(readText(t, layers[0], "etc/group"), "\nwheel:")
+	_, wheel, found := strings.Cut(readLayered(t, layers, "etc/group"), "\nwheel:")
 	if line, _, _ := strings.Cut(wheel, "\n"); !found || !strings.HasSuffix(line, ":") {
 		t.Errorf("the group wheel is %q, want it to have no members", line)
 	}

@@ -20,14 +20,18 @@ import (
 
 // Annotations of a manifest, beside the standard ones.
 const (
-	annotationSlurm  = "io.github.muster-hpc.slurm-version"
-	annotationRecipe = "io.github.muster-hpc.recipe"
+	annotationSlurm   = "io.github.muster-hpc.slurm-version"
+	annotationRecipe  = "io.github.muster-hpc.recipe"
+	annotationUpdated = "io.github.muster-hpc.updated"
 )
 
 // entry is one image of the layout's index.
 type entry struct {
 	descriptor oci.Descriptor
 	manifest   oci.Manifest
+	// lost is true if a layer is not unpacked, as after somebody has deleted it.
+	// Such an image counts as missing, but keeps its other files until it is removed or replaced.
+	lost bool
 }
 
 func (e entry) name() string { return e.descriptor.Annotations[oci.AnnotationRefName] }
@@ -45,12 +49,15 @@ func (e entry) id() string {
 	return "ami-0" + e.descriptor.Digest.Encoded()[:16]
 }
 
+func (e entry) isCalled(idOrName string) bool { return e.name() == idOrName || e.id() == idOrName }
+
 func (e entry) image() Image {
 	img := Image{
 		ID:           e.id(),
 		Name:         e.name(),
 		SlurmVersion: e.manifest.Annotations[annotationSlurm],
 		Digest:       e.descriptor.Digest.String(),
+		UpdatedAt:    e.updatedAt(),
 	}
 	// An image without a readable date is still usable.
 	img.CreatedAt, _ = time.Parse(time.RFC3339, e.manifest.Annotations[oci.AnnotationCreated])
@@ -79,7 +86,10 @@ type catalog []entry
 func (c catalog) find(idOrName string) (entry, error) {
 	var known []string
 	for _, e := range c {
-		if e.name() == idOrName || e.id() == idOrName {
+		if e.lost {
+			continue
+		}
+		if e.isCalled(idOrName) {
 			return e, nil
 		}
 		known = append(known, e.name(), e.id())
@@ -101,7 +111,7 @@ func (c catalog) without(name string) catalog {
 // locked runs fn under the catalog's lock. The wait is short, because holders
 // only read small files and rename.
 func (s *Store) locked(take func(*flock.Flock) error, fn func() error) error {
-	lock := flock.New(s.path(catalogLock))
+	lock := flock.New(s.path(catalogLock), flock.SetFlag(os.O_RDONLY))
 	if err := take(lock); err != nil {
 		return fmt.Errorf("lock the image cache: %w", err)
 	}
@@ -113,14 +123,19 @@ func (s *Store) locked(take func(*flock.Flock) error, fn func() error) error {
 func release(lock *flock.Flock) { _ = lock.Close() }
 
 // view calls fn with the catalog, which does not change until fn returns.
+// It creates nothing, so a server's looking does not hinder whoever deletes the cache.
 func (s *Store) view(fn func(catalog) error) error {
-	return s.locked((*flock.Flock).RLock, func() error {
+	read := func() error {
 		c, err := s.readCatalog()
 		if err != nil {
 			return err
 		}
 		return fn(c)
-	})
+	}
+	if _, err := os.Stat(s.path(catalogLock)); errors.Is(err, fs.ErrNotExist) {
+		return read() // nothing can change the catalog without that file
+	}
+	return s.locked((*flock.Flock).RLock, read)
 }
 
 // update replaces the catalog with what change returns, in one rename, and then
@@ -157,21 +172,28 @@ func (s *Store) readCatalog() (catalog, error) {
 	if err := readJSON(s.path(layoutDir, oci.ImageIndexFile), &index); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, s.damaged(err)
 	}
-	c := make(catalog, len(index.Manifests))
-	for i, d := range index.Manifests {
+	var c catalog
+	for _, d := range index.Manifests {
 		if err := d.Digest.Validate(); err != nil {
 			return nil, s.damaged(err)
 		}
-		c[i].descriptor = d
-		if err := readJSON(s.blob(d.Digest), &c[i].manifest); err != nil {
+		e := entry{descriptor: d}
+		if err := readJSON(s.blob(d.Digest), &e.manifest); errors.Is(err, fs.ErrNotExist) {
+			continue // somebody has deleted it, and nothing is known of the image
+		} else if err != nil {
 			return nil, s.damaged(err)
 		}
+		e.lost = slices.ContainsFunc(s.lowerDirs(e), func(dir string) bool {
+			_, err := os.Stat(dir)
+			return errors.Is(err, fs.ErrNotExist)
+		})
+		c = append(c, e)
 	}
 	return c, nil
 }
 
 func (s *Store) damaged(err error) error {
-	return fmt.Errorf("read the image cache: %w; stop every node, delete %s and build again", err, s.dir)
+	return fmt.Errorf("read the image cache: %w; delete %s and build again, which replaces every running instance", err, s.dir)
 }
 
 // collect moves into w every blob and layer that no image of c, and no replaced
@@ -194,7 +216,7 @@ func (s *Store) collect(c catalog, w *workspace) error {
 		return err
 	}
 	for _, user := range users {
-		if needed[user.Name()] {
+		if needed[user.Name()] || !isDigestName(user.Name()) {
 			continue
 		}
 		// The lock is kept until the layers are gone, so no node starts on them meanwhile.
@@ -207,7 +229,9 @@ func (s *Store) collect(c catalog, w *workspace) error {
 		defer release(lock)
 		if !free {
 			var m oci.Manifest
-			if err := readJSON(s.blob(d), &m); err != nil {
+			if err := readJSON(s.blob(d), &m); errors.Is(err, fs.ErrNotExist) {
+				return nil // a node runs on layers that can no longer be named, so all stay
+			} else if err != nil {
 				return s.damaged(err)
 			}
 			keep(d, m)
@@ -220,7 +244,7 @@ func (s *Store) collect(c catalog, w *workspace) error {
 			return err
 		}
 		for _, f := range files {
-			if needed[f.Name()] {
+			if needed[f.Name()] || !isDigestName(f.Name()) {
 				continue
 			}
 			if err := os.Rename(filepath.Join(dir, f.Name()), w.path(filepath.Base(dir)+"-"+f.Name())); err != nil {

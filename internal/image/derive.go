@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/idmap"
 )
@@ -39,7 +40,7 @@ func (s *Store) Build(ctx context.Context, opts BuildOptions, progress io.Writer
 		progress = io.Discard
 	}
 	from := cmp.Or(opts.From, DefaultName)
-	if isStock(from) {
+	if IsStock(from) {
 		if _, err := s.EnsureStock(ctx, from, progress); err != nil {
 			return Image{}, err
 		}
@@ -71,12 +72,21 @@ func (s *Store) derive(ctx context.Context, j *job, base entry, opts BuildOption
 		return draft{}, err
 	}
 	version, err := customise(ctx, c, opts, script)
-	return draft{name: opts.Name, base: base.manifest.Layers, tree: c.upper(), rootID: idmap.HostBase, slurmVersion: version}, err
+	d := draft{name: opts.Name, base: base.manifest.Layers, tree: c.upper(), rootID: idmap.HostBase, slurmVersion: version, updatedAt: base.updatedAt()}
+	if opts.Refresh {
+		d.updatedAt = time.Now()
+	}
+	return d, err
 }
 
 // customise makes the changes that opts asks for, and returns the version of
 // Slurm that is then installed.
 func customise(ctx context.Context, c *container, opts BuildOptions, script []byte) (string, error) {
+	if opts.Refresh {
+		if err := installUpdates(ctx, c); err != nil {
+			return "", err
+		}
+	}
 	if len(opts.Packages) > 0 {
 		list := strings.Join(opts.Packages, ", ")
 		c.job.report("Installing %s", list)

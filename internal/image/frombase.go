@@ -55,12 +55,11 @@ func (s *Store) draftStock(ctx context.Context, j *job) (draft, error) {
 }
 
 func (s *Store) buildOnBase(ctx context.Context, j *job, base string) (draft, error) {
-	mirror, err := debianMirror(ctx)
+	mirror, err := mainArchive.mirror(ctx)
 	if err = cmp.Or(err, requireRunc()); err != nil {
 		return draft{}, err
 	}
-	public := *mirror
-	public.User = nil
+	public := withoutPassword(mirror)
 
 	j.report("Building the stock image on %s, which happens once and takes a few minutes", base)
 	layers, err := s.importLayers(ctx, j, base, "")
@@ -71,11 +70,11 @@ func (s *Store) buildOnBase(ctx context.Context, j *job, base string) (draft, er
 	if err != nil {
 		return draft{}, err
 	}
-	c.env = []string{"MIRROR=" + mirror.String(), "PUBLIC_MIRROR=" + public.String()}
+	c.env = []string{"MIRROR=" + mirror.String(), "PUBLIC_MIRROR=" + public}
 	if err := c.run(ctx, "preparing "+base, nil, "/bin/sh", "-ec", prepareBaseScript); err != nil {
 		return draft{}, err
 	}
-	j.report("Installing Slurm and Open MPI from %s", &public)
+	j.report("Installing Slurm and Open MPI from %s", public)
 	if err := c.run(ctx, "apt-get", nil, append([]string{"/bin/sh", "-ec", installScript, "sh"}, stockPackages()...)...); err != nil {
 		return draft{}, err
 	}

@@ -67,6 +67,9 @@ func addTiny(t *testing.T, s *Store, name, base, content string) Image {
 	return img
 }
 
+// stockLayers is how many the stock image has: its tree, and Debian's updates.
+const stockLayers = 2
+
 // storeWithStock makes a store that borrows the cached stock image through links.
 func storeWithStock(t *testing.T) *Store {
 	t.Helper()
@@ -82,11 +85,12 @@ func storeWithStock(t *testing.T) *Store {
 	t.Cleanup(func() { release(lock) })
 
 	s := newStore(t)
-	manifest, layer := stock.descriptor.Digest, stock.manifest.Layers[0].Digest
+	manifest := stock.descriptor.Digest
 	must(t, os.Symlink(shared.blob(manifest), s.blob(manifest)))
-	must(t, os.Symlink(shared.layerDir(layer), s.layerDir(layer)))
-	must(t, os.Mkdir(filepath.Dir(s.userLock(manifest)), 0o700))
-	must(t, os.WriteFile(s.userLock(manifest), nil, 0o600))
+	for _, layer := range stock.manifest.Layers {
+		must(t, os.Symlink(shared.layerDir(layer.Digest), s.layerDir(layer.Digest)))
+	}
+	must(t, s.makeUserLock(manifest))
 	w, err := s.newWorkspace()
 	must(t, err)
 	defer w.discard()
@@ -118,6 +122,18 @@ func readText(t *testing.T, elem ...string) string {
 	data, err := os.ReadFile(filepath.Join(elem...))
 	must(t, err)
 	return string(data)
+}
+
+// readLayered reads a file from the highest layer that has it.
+func readLayered(t *testing.T, layers []string, file string) string {
+	t.Helper()
+	for _, layer := range layers {
+		if data, err := os.ReadFile(filepath.Join(layer, file)); err == nil {
+			return string(data)
+		}
+	}
+	t.Fatalf("no layer has %s", file)
+	return ""
 }
 
 func wantEntries(t *testing.T, dir string, want int) {

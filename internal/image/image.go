@@ -45,17 +45,20 @@ type Image struct {
 	// SizeBytes counts every layer, also those shared with other images.
 	SizeBytes int64     `json:"sizeBytes"`
 	CreatedAt time.Time `json:"createdAt"`
+	// UpdatedAt is when Muster last installed Debian's updates in it or its base, if ever.
+	UpdatedAt time.Time `json:"updatedAt,omitzero"`
 }
 
 // The entries of a store's directory.
 const (
-	layoutDir   = "oci"          // the OCI image layout; its index.json says which images exist
-	layersDir   = "layers"       // an unpacked tree per layer digest
-	usersDir    = "users"        // a directory per manifest digest, with the file that its users lock
-	workDir     = "work"         // a workspace per build or removal in progress
-	logsDir     = "logs"         // the output of builds that are running or have failed
-	catalogLock = "catalog.lock" // shared to read the first three, exclusive to change them
-	stockLock   = "stock.lock"   // held while a stock image is built
+	layoutDir        = "oci"           // the OCI image layout; its index.json says which images exist
+	layersDir        = "layers"        // an unpacked tree per layer digest
+	usersDir         = "users"         // a directory per manifest digest, with the file that its users lock
+	workDir          = "work"          // a workspace per build or removal in progress
+	logsDir          = "logs"          // the output of builds that are running or have failed
+	installationsDir = "installations" // a link to the state file of each installation that uses the store
+	catalogLock      = "catalog.lock"  // shared to read the first three, exclusive to change them
+	stockLock        = "stock.lock"    // held while a stock image is built
 )
 
 // Store is the set of images in one cache directory.
@@ -67,10 +70,13 @@ type Store struct {
 func Open(cacheDir string) (*Store, error) {
 	s, err := locate(cacheDir)
 	if err == nil {
-		err = s.create()
+		err = s.Mend()
 	}
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, fmt.Errorf("open the image cache: %w; run Muster as root", err)
+	}
+	if errors.Is(err, errForeignFolder) {
+		return nil, fmt.Errorf("%w; move them away, or set MUSTER_CACHE to another directory", err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the image cache: %w; set MUSTER_CACHE to a writable directory", err)
@@ -83,14 +89,45 @@ func locate(cacheDir string) (*Store, error) {
 	return &Store{dir: dir}, err
 }
 
-func (s *Store) create() error {
-	for _, dir := range []string{s.blobsDir(), s.path(layersDir), s.path(usersDir), s.path(workDir), s.path(logsDir)} {
+// Mend creates whichever of the store's folders and locks are missing, as all
+// are in a new store and in one that somebody has deleted.
+func (s *Store) Mend() error {
+	if err := s.checkOwned(); err != nil {
+		return err
+	}
+	for _, dir := range []string{s.blobsDir(), s.path(layersDir), s.path(usersDir), s.path(workDir), s.path(logsDir), s.path(installationsDir)} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return err
 		}
 	}
 	// Layers hold setuid programs, which would give any host user a node's root id.
-	return os.Chmod(s.dir, 0o700)
+	if err := errors.Join(os.Chmod(s.dir, 0o700), touch(s.path(catalogLock))); err != nil {
+		return err
+	}
+	return s.view(func(c catalog) (err error) {
+		for _, e := range c {
+			err = errors.Join(err, s.makeUserLock(e.descriptor.Digest))
+		}
+		return err
+	})
+}
+
+// touch creates an empty file, unless there is one.
+func touch(path string) error {
+	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// Cached is List for a store that need not exist. Unlike Open, it creates none.
+func Cached(cacheDir string) ([]Image, error) {
+	s, err := locate(cacheDir)
+	if err != nil {
+		return nil, err
+	}
+	return s.List()
 }
 
 // List returns every image, oldest first.
@@ -98,7 +135,9 @@ func (s *Store) List() ([]Image, error) {
 	images := []Image{}
 	err := s.view(func(c catalog) error {
 		for _, e := range c {
-			images = append(images, e.image())
+			if !e.lost {
+				images = append(images, e.image())
+			}
 		}
 		return nil
 	})
@@ -128,7 +167,8 @@ func (s *Store) Rootfs(id string) (layers []string, lockFile string, err error) 
 
 // Remove deletes an image and the layers that no other image needs. It returns
 // a Conflict fault if a node runs on the image or another is built on it.
-func (s *Store) Remove(idOrName string) error {
+// needed, unless it is nil, has the last word: its error keeps the image.
+func (s *Store) Remove(idOrName string, needed func(Image) error) error {
 	w, err := s.newWorkspace()
 	if err != nil {
 		return err
@@ -136,12 +176,14 @@ func (s *Store) Remove(idOrName string) error {
 	defer w.discard()
 
 	return s.update(w, func(c catalog) (catalog, error) {
-		e, err := c.find(idOrName)
-		if err != nil {
+		i := slices.IndexFunc(c, func(e entry) bool { return e.isCalled(idOrName) }) // a lost one too
+		if i < 0 {
+			_, err := c.find(idOrName)
 			return nil, err
 		}
+		e := c[i]
 		for _, other := range c {
-			if other.builtOn(e) {
+			if other.builtOn(e) && !other.lost {
 				return nil, fault.Conflict(resource(idOrName),
 					"image %s is built on image %s; remove it first with `muster image rm %[1]s`", other.name(), e.name())
 			}
@@ -153,6 +195,11 @@ func (s *Store) Remove(idOrName string) error {
 		if used {
 			return nil, fault.Conflict(resource(idOrName),
 				"image %s is in use by a running node or build; stop that first (`muster down` stops every node)", e.name())
+		}
+		if needed != nil {
+			if err := needed(e.image()); err != nil {
+				return nil, err
+			}
 		}
 		return c.without(e.name()), nil
 	})
@@ -186,6 +233,13 @@ func (s *Store) layerDir(d digest.Digest) string { return s.path(layersDir, d.En
 // latecomer cannot create the file anew.
 func (s *Store) userLock(manifest digest.Digest) string {
 	return s.path(usersDir, manifest.Encoded(), "lock")
+}
+
+func (s *Store) makeUserLock(manifest digest.Digest) error {
+	if err := os.MkdirAll(filepath.Dir(s.userLock(manifest)), 0o700); err != nil {
+		return err
+	}
+	return touch(s.userLock(manifest))
 }
 
 func resource(idOrName string) fault.Resource {

@@ -91,7 +91,7 @@ func TestRemove(t *testing.T) {
 	_, stop := startNode(t, s, top.ID)
 
 	for name, reason := range map[string]string{"base": "image top is built on image base", top.ID: "image top is in use"} {
-		err := s.Remove(name)
+		err := s.Remove(name, nil)
 		wantError(t, err, reason)
 		if !fault.Is(err, fault.KindConflict) {
 			t.Errorf("got %v, want Conflict", err)
@@ -102,7 +102,7 @@ func TestRemove(t *testing.T) {
 	stop()
 	_, lockFile, err := s.Rootfs(top.ID)
 	must(t, err)
-	must(t, s.Remove("top"))
+	must(t, s.Remove("top", nil))
 	if os.WriteFile(lockFile, nil, 0o600) == nil {
 		t.Error("a node could still lock the removed image")
 	}
@@ -112,11 +112,11 @@ func TestRemove(t *testing.T) {
 		t.Error("the twin's layer changed")
 	}
 
-	must(t, errors.Join(s.Remove("twin"), s.Remove("base")))
+	must(t, errors.Join(s.Remove("twin", nil), s.Remove("base", nil)))
 	for _, dir := range []string{s.blobsDir(), s.path(layersDir), s.path(usersDir), s.path(workDir)} {
 		wantEntries(t, dir, 0)
 	}
-	if err := s.Remove("base"); !fault.Is(err, fault.KindNotFound) {
+	if err := s.Remove("base", nil); !fault.Is(err, fault.KindNotFound) {
 		t.Errorf("got %v, want NotFound", err)
 	}
 }
@@ -230,12 +230,12 @@ func TestHostSettings(t *testing.T) {
 		"Ubuntu|Ubuntu|http://u.example/ubuntu/\n":                                            defaultMirror,
 		"Debian|Debian|mirror+file:/etc/apt/mirrors/debian.list/\n":                           defaultMirror,
 	} {
-		if got := chooseMirror(targets).String(); got != want {
+		if got := mainArchive.chooseMirror(targets).String(); got != want {
 			t.Errorf("chose %s from %q, want %s", got, targets, want)
 		}
 	}
 
 	t.Setenv(mirrorVariable, "http://m.example/debian trixie main")
-	_, err := debianMirror(t.Context())
+	_, err := mainArchive.mirror(t.Context())
 	wantError(t, err, mirrorVariable)
 }

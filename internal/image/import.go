@@ -126,7 +126,7 @@ func (i *importer) addAll(ctx context.Context, layers []source.Layer) error {
 func (i *importer) borrow(id digest.Digest) (d oci.Descriptor, dir string, err error) {
 	err = i.store.view(func(c catalog) error {
 		for _, e := range c {
-			if n := slices.IndexFunc(e.manifest.Layers, func(l oci.Descriptor) bool { return l.Digest == id }); n >= 0 {
+			if n := slices.IndexFunc(e.manifest.Layers, func(l oci.Descriptor) bool { return l.Digest == id }); n >= 0 && !e.lost {
 				d, dir = e.manifest.Layers[n], i.store.layerDir(id)
 				lock := flock.New(i.store.userLock(e.descriptor.Digest))
 				i.job.held = append(i.job.held, lock)

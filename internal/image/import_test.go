@@ -132,7 +132,7 @@ func TestRefusedImportAddsNothing(t *testing.T) {
 	}
 	wantNames(t, s, DefaultName)
 	wantEntries(t, s.path(workDir), 0)
-	wantEntries(t, s.path(layersDir), 1)
+	wantEntries(t, s.path(layersDir), stockLayers)
 }
 
 // cancelAt cancels when progress has a text.
@@ -158,7 +158,7 @@ func TestInterruptedImportAddsNothing(t *testing.T) {
 	}
 	wantNames(t, s, DefaultName)
 	wantEntries(t, s.path(workDir), 0)
-	wantEntries(t, s.path(layersDir), 1)
+	wantEntries(t, s.path(layersDir), stockLayers)
 }
 
 func TestForeignLayerIsFilteredAndBounded(t *testing.T) {

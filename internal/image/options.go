@@ -22,6 +22,8 @@ type BuildOptions struct {
 	Name string
 	// From is the id or name of the base; the stock image if empty.
 	From string
+	// Refresh installs Debian's updates first.
+	Refresh bool
 	// Packages are Debian packages to install, each NAME or NAME=VERSION.
 	Packages []string
 	// Script is the path of a file to run as root after that; none if empty.
@@ -45,7 +47,7 @@ func (o BuildOptions) check() (script []byte, err error) {
 		if script, err = readScript(o.Script); err != nil {
 			bad.Add("script", "%v", err)
 		}
-	} else if len(o.Packages) == 0 {
+	} else if len(o.Packages) == 0 && !o.Refresh {
 		bad.Add("package", "there is nothing to add to the base image; give a package or a script")
 	}
 	return script, bad.Err()
@@ -57,7 +59,7 @@ func checkName(bad *fault.List, name string) {
 	switch {
 	case name == "":
 		bad.Add("name", "the new image needs a name")
-	case isStock(name) || strings.HasPrefix(name, "ami-"):
+	case IsStock(name) || strings.HasPrefix(name, "ami-"):
 		bad.Add("name", "%q is reserved, as are %q, %q and all names that start with \"ami-\"; choose another", name, DefaultName, SystemdName)
 	case len(name) > 128 || !validName.MatchString(name):
 		bad.Add("name", "%q is not valid; use up to 128 lower-case letters and digits, with single '.', '_' or '-' between them", name)

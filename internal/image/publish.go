@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"time"
@@ -35,7 +34,8 @@ type draft struct {
 	tree         string
 	rootID       int // the host id that owns root's files in tree
 	slurmVersion string
-	recipe       string // of a stock image only
+	recipe       string    // of a stock image only
+	updatedAt    time.Time // zero if it has never had Debian's updates
 }
 
 // publish makes d an image. Nothing refers to its files until the last rename.
@@ -70,8 +70,7 @@ func (s *Store) publish(ctx context.Context, w *workspace, d draft) (Image, erro
 			moveIfAbsent(w.path(stagedTree), s.layerDir(layer.Digest)),
 			moveIfAbsent(w.path(config.Encoded()), s.blob(config)),
 			moveIfAbsent(w.path(manifest.Encoded()), s.blob(manifest)),
-			os.MkdirAll(filepath.Dir(s.userLock(manifest)), 0o700),
-			os.WriteFile(s.userLock(manifest), nil, 0o600),
+			s.makeUserLock(manifest),
 		)
 	})
 	if err != nil {
@@ -81,7 +80,7 @@ func (s *Store) publish(ctx context.Context, w *workspace, d draft) (Image, erro
 }
 
 func (c catalog) checkFree(name string) error {
-	if slices.ContainsFunc(c, func(e entry) bool { return e.name() == name }) {
+	if slices.ContainsFunc(c, func(e entry) bool { return e.name() == name && !e.lost }) {
 		return fault.Exists(resource(name),
 			"image %s exists already; choose another name, or remove it with `muster image rm %[1]s`", name)
 	}
@@ -141,6 +140,9 @@ func stageManifest(w *workspace, d draft, top oci.Descriptor) (e entry, err erro
 	}
 	if d.recipe != "" {
 		e.manifest.Annotations[annotationRecipe] = d.recipe
+	}
+	if !d.updatedAt.IsZero() {
+		e.manifest.Annotations[annotationUpdated] = d.updatedAt.UTC().Format(time.RFC3339)
 	}
 	if e.manifest.Config, err = stageJSON(w, oci.MediaTypeImageConfig, config); err != nil {
 		return entry{}, err

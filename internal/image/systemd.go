@@ -25,16 +25,18 @@ func systemdRecipe(base entry) string {
 	return digest.FromString(fmt.Sprint(base.descriptor.Digest, systemdPackages, systemdScript)).String()
 }
 
+// followDefault builds the systemd image anew if the store has it on an earlier default image.
+func (s *Store) followDefault(ctx context.Context, progress io.Writer) error {
+	if _, err := s.find(SystemdID); fault.Is(err, fault.KindNotFound) {
+		return nil
+	}
+	_, err := s.ensureSystemd(ctx, progress)
+	return err
+}
+
 // ensureSystemd returns the stock image that boots systemd, which is the
 // default one and a layer. It is built anew whenever the default one is.
 func (s *Store) ensureSystemd(ctx context.Context, progress io.Writer) (Image, error) {
-	if e, err := s.find(SystemdName); err == nil && e.recipe() == "" {
-		return Image{}, fault.Exists(resource(SystemdName),
-			"an image of your own has the name %s, which the stock one needs; remove it with `muster image rm %[1]s`", SystemdName)
-	}
-	if _, err := s.EnsureDefault(ctx, progress); err != nil {
-		return Image{}, err
-	}
 	base, lock, err := s.hold(DefaultName)
 	if err != nil {
 		return Image{}, err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
@@ -32,11 +33,14 @@ func (s *Store) newWorkspace() (*workspace, error) {
 			return err
 		}
 		for _, other := range others {
+			if !isWorkspaceName(other.Name()) {
+				continue
+			}
 			if claimed, err := claim(s.path(workDir, other.Name())); err == nil {
 				abandoned = append(abandoned, claimed)
 			}
 		}
-		dir, err := os.MkdirTemp(s.path(workDir), "")
+		dir, err := os.MkdirTemp(s.path(workDir), workspacePrefix)
 		if err != nil {
 			return err
 		}
@@ -78,7 +82,9 @@ func (w *workspace) path(elem ...string) string {
 func (w *workspace) blob(d digest.Digest) string     { return w.path(d.Encoded() + ".tar") }
 func (w *workspace) layerDir(d digest.Digest) string { return w.path(d.Encoded() + ".d") }
 
-func (w *workspace) containerName() string { return "muster-build-" + filepath.Base(w.dir) }
+func (w *workspace) containerName() string {
+	return "muster-build-" + strings.TrimPrefix(filepath.Base(w.dir), workspacePrefix)
+}
 
 // replaceJSON writes v to path so that a reader, even after a power cut, finds
 // the old content or the new.

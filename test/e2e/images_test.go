@@ -123,12 +123,18 @@ func sitesImage(m *rig.Muster) v1.Image {
 	trees, _, err := store.Rootfs(stock.ID)
 	m.Check(err)
 	read := func(file string) string {
-		data, err := os.ReadFile(filepath.Join(trees[0], file))
+		var data []byte
+		for _, tree := range trees { // the highest that has the file
+			if data, err = os.ReadFile(filepath.Join(tree, file)); err == nil {
+				break
+			}
+		}
 		m.Check(err)
 		return string(data)
 	}
-	libraries, _ := filepath.Glob(filepath.Join(trees[0], "usr/lib/*/slurm-wlm")) // the pattern is sound
-	plugins := strings.TrimPrefix(libraries[0], trees[0]+"/")
+	bottom := trees[len(trees)-1]
+	libraries, _ := filepath.Glob(filepath.Join(bottom, "usr/lib/*/slurm-wlm")) // the pattern is sound
+	plugins := strings.TrimPrefix(libraries[0], bottom+"/")
 
 	files := map[string]string{
 		"usr/sbin/.wh.slurmd": "", "opt/slurm/sbin/slurmd": read("usr/sbin/slurmd-wlm"),
@@ -167,7 +173,7 @@ func TestImportedImage(t *testing.T) {
 	t.Cleanup(func() { cli.Try("", "image", "rm", imported) })
 	m := rig.Start(t, "")
 
-	// The registry lacks the stock layer, which is large and which the cache has.
+	// The registry lacks the stock layers, which are large and which the cache has.
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	defer server.Close()
 	tag, err := name.NewTag(server.Listener.Addr().String() + "/site/node:1")
@@ -177,7 +183,7 @@ func TestImportedImage(t *testing.T) {
 	m.Check(err)
 	settings, err := img.RawConfigFile()
 	m.Check(err)
-	m.Check(remote.WriteLayer(tag.Repository, layers[1]))
+	m.Check(remote.WriteLayer(tag.Repository, layers[len(layers)-1]))
 	m.Check(remote.WriteLayer(tag.Repository, static.NewLayer(settings, types.OCIConfigJSON)))
 	m.Check(remote.Put(tag, img))
 

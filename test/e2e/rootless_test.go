@@ -20,13 +20,13 @@ import (
 // The user's machine is a sandbox, and the tests' own network is its outside world.
 const rootlessMachine, rootlessOutside = "203.0.113.205", "203.0.113.206"
 
-// lendImage is a script that gives the user the cached stock image, whose layer
-// is $3, and so saves minutes. Their subordinate ids are the ones that own it.
-const lendImage = `cache="$1/ann/.cache/muster/images"; layer="$cache/layers/$(basename "$3")"
-mkdir -p "$layer" "$1/ann/.local/state/muster"
+// lendImage is a script that gives the user the cached stock image, whose layers
+// are $4 on, and so saves minutes. Their subordinate ids are the ones that own it.
+const lendImage = `cache="$1/ann/.cache/muster/images"
+mkdir -p "$cache/layers" "$1/ann/.local/state/muster"
 (cd "$2"; flock --shared catalog.lock sh -c 'find oci users -type f -size -64k | xargs cp --parents -t "$0"' "$cache")
 chown -R 2001:2001 "$1/ann"; chmod 750 "$1/ann"
-mount --bind -o ro "$3" "$layer"`
+(shift 3; for layer; do lent="$cache/layers/$(basename "$layer")"; mkdir "$lent"; mount --bind -o ro "$layer" "$lent"; done)`
 
 // ordinaryUser exists only in a sandbox.
 type ordinaryUser struct {
@@ -45,7 +45,7 @@ func newOrdinaryUser(t *testing.T) ordinaryUser {
 	u := ordinaryUser{newSandbox(t, m, syscall.CLONE_NEWNET, ownEtc+"\n"+lendImage+`
 		echo "ann:x:2001:2001::$1/ann:/bin/sh" >>/etc/passwd; : >/etc/subuid; : >/etc/subgid
 		mknod -m 666 /run/tun c 10 200; mount --bind /run/tun /dev/net/tun
-		install -m 755 "$4" "$1/muster"`, dir, filepath.Join(paths.Cache, "images"), layers[0], rig.Binary()), dir}
+		install -m 755 "$3" "$1/muster"`, append([]string{dir, filepath.Join(paths.Cache, "images"), rig.Binary()}, layers...)...), dir}
 	t.Cleanup(func() { u.muster("down", "--purge") })
 
 	m.TryProgram("", "sh", "-ec", "ip link add outside type veth peer eth0 netns "+u.pid+"; ip address add "+rootlessOutside+"/30 dev outside; ip link set outside up")
