@@ -86,7 +86,7 @@ func newSim(t *testing.T) *sim {
 	must(0, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	s.clusters, s.clusterID = newLab(t, dir, func(string) { s.changed = true })
-	s.evidence, s.cloud = evidence.Store(dir+"/evidence"), memory.New(memory.Options{})
+	s.evidence, s.cloud = evidence.New(dir+"/evidence", nil), memory.New(memory.Options{})
 	s.slurm.wire, s.slurm.onKill = s.askSlurm, s.checkKill
 	t.Cleanup(s.stopServer)
 	s.startServer()
