@@ -39,6 +39,7 @@ type Options struct {
 type server struct {
 	Options
 	home     home.Dir
+	claim    home.Claim
 	settings home.Server
 	db       *store.DB
 	listener net.Listener
@@ -75,7 +76,10 @@ func Run(ctx context.Context, options Options) (err error) {
 	return s.serve(ctx)
 }
 
-func (s *server) lock(context.Context) (io.Closer, error) { return s.home.Lock() }
+func (s *server) lock(context.Context) (_ io.Closer, err error) {
+	s.claim, err = s.home.Lock()
+	return s.claim, err
+}
 
 func (s *server) openStore(ctx context.Context) (_ io.Closer, err error) {
 	if err := backup.CheckWhole(s.home); err != nil {
@@ -122,6 +126,9 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 	if err := s.home.SetLastServer(s.settings); err != nil {
+		return err
+	}
+	if err := s.claim.Announce(); err != nil {
 		return err
 	}
 	web := &http.Server{
