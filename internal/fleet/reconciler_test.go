@@ -100,7 +100,7 @@ func newBenchOfSize(t testing.TB, size cluster.Size, nodes int) *bench {
 	b := &bench{t: t, dir: dir, slurm: newFakeSlurm(), provider: memory.New(memory.Options{})}
 	b.reconciler = &reconciler{clusterID: clusterID, Options: Options{
 		Clusters: clusters, Providers: map[string]provider.Provider{"memory": b.provider}, AgentCommand: []string{"agent"}, Log: slog.New(slog.DiscardHandler),
-		Evidence:     evidence.Store(t.TempDir()),
+		Evidence:     evidence.New(t.TempDir(), nil),
 		SharedMounts: func(context.Context, string) ([]provider.Mount, error) { return nil, nil },
 		Scheduler:    func(string) Scheduler { return b.slurm }, Machine: func(string) Machine { return idleMachine{} },
 	}}

@@ -58,6 +58,7 @@ type server struct {
 // Run serves until the context ends, and leaves every instance running.
 func Run(ctx context.Context, options Options) (err error) {
 	s := &server{Options: options, home: home.Dir(options.Paths.Home), notifyReady: takeNotifier()}
+	s.Log = s.sensitive.Logger(s.Log)
 	if err := s.home.Create(); err != nil {
 		return err
 	}
