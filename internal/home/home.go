@@ -32,6 +32,9 @@ const (
 	backupDir   = "backup-work"
 
 	kubernetesFile = "kubernetes.json"
+	generationFile = "store-generation"
+	stoppedFile    = "stopped.json"
+	jobsFile       = "interrupted-jobs.json"
 )
 
 func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
@@ -57,6 +60,9 @@ func (d Dir) TLSDir() string { return d.path(tlsDir) }
 // BackupDir holds a backup's passing copies, and what a restore has replaced or has left for controllers.
 func (d Dir) BackupDir() string { return d.path(backupDir) }
 
+// GenerationPath records how far the store has got, so that an older one is noticed.
+func (d Dir) GenerationPath() string { return d.path(generationFile) }
+
 // StoreName is the store's name in the folder.
 const StoreName = storeFile
 
@@ -65,6 +71,7 @@ const StoreName = storeFile
 func IsCopied(name string) bool {
 	return !slices.Contains([]string{
 		providerDir, backupDir, storeFile, storeFile + "-wal", storeFile + "-shm", storeFile + "-journal", logFile, logFile + ".1", lockFile, "lost+found",
+		generationFile, stoppedFile, jobsFile,
 	}, name)
 }
 
@@ -135,22 +142,6 @@ func (d Dir) Kubernetes() (place Kubernetes, err error) {
 // SetKubernetes records that, before any Pod is made.
 func (d Dir) SetKubernetes(place Kubernetes) error { return d.write(kubernetesFile, place) }
 
-// Purge deletes all that Muster put in the folder, and the folder if that empties
-// it. The operator's own files stay, muster.yaml among them.
-func (d Dir) Purge() error {
-	names := []string{providerDir, objectsDir, evidenceDir, tlsDir, backupDir, storeFile, storeFile + "-wal", storeFile + "-shm"}
-	for _, name := range []string{keyFile, serverFile, kubernetesFile} {
-		unfinished, _ := fs.Glob(os.DirFS(string(d)), "."+name+"[0-9]*") // left by a write that was cut short
-		names = append(append(names, unfinished...), name)
-	}
-	var errs []error
-	for _, name := range append(names, logFile, logFile+".1", lockFile) {
-		errs = append(errs, os.RemoveAll(d.path(name)))
-	}
-	_ = os.Remove(string(d)) // fails unless it is empty
-	return errors.Join(errs...)
-}
-
 func (d Dir) read(name string, into any) error {
 	text, err := os.ReadFile(d.path(name))
 	if err != nil {
@@ -158,6 +149,9 @@ func (d Dir) read(name string, into any) error {
 	}
 	if err := json.Unmarshal(text, into); err != nil {
 		return fmt.Errorf("%s is damaged (%w); delete it, and the next server makes a new one", d.path(name), err)
+	}
+	if !isOwnJSON(d.path(name)) { // the caller would go on to replace it
+		return fmt.Errorf("%s was not written by Muster; move it away, or set MUSTER_HOME to another folder", d.path(name))
 	}
 	return nil
 }

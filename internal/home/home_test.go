@@ -30,8 +30,11 @@ func TestPurgeLeavesTheOperatorsFiles(t *testing.T) {
 	dir := Dir(t.TempDir())
 	_, keyErr := dir.EnsureKey()
 	if err := errors.Join(keyErr, dir.SetLastServer(Server{}), os.MkdirAll(dir.ProviderDir()+"/volumes", 0o700),
-		os.WriteFile(dir.path("muster.yaml"), nil, 0o600), dir.Purge()); err != nil {
+		os.WriteFile(dir.path("muster.yaml"), nil, 0o600)); err != nil {
 		t.Fatal(err)
+	}
+	if kept, err := dir.Purge(); len(kept) != 1 || err != nil {
+		t.Fatalf("kept: %v, %v", kept, err)
 	}
 	if left, err := os.ReadDir(string(dir)); len(left) != 1 || left[0].Name() != "muster.yaml" {
 		t.Errorf("left: %v, %v", left, err)
@@ -44,7 +47,8 @@ func TestPurgeTakesAnUnfinishedWrite(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := errors.Join(unfinished.Close(), dir.Purge()); err != nil {
+	_, err = dir.Purge()
+	if err := errors.Join(err, unfinished.Close()); err != nil {
 		t.Fatal(err)
 	}
 	if left, err := os.ReadDir(string(dir)); !errors.Is(err, os.ErrNotExist) {

@@ -34,7 +34,7 @@ func (c Claim) Announce() error {
 }
 
 // Lock claims the folder for this server, until the result is closed or the process ends.
-func (d Dir) Lock() (Claim, error) { return d.lock(serverByte + 1) }
+func (d Dir) Lock() (Claim, error) { return d.lock(startingByte + 1) }
 
 // LockForUpkeep is Lock for a command such as a restore, which must not be taken for a server and stopped.
 func (d Dir) LockForUpkeep() (Claim, error) { return d.lock(serverByte) }
@@ -55,14 +55,23 @@ func (d Dir) lock(bytes int64) (Claim, error) {
 
 // LockHolder returns the id of the server that has the folder, or 0. The
 // holder itself must not call it: closing the file would release the lock.
-func (d Dir) LockHolder() (int, error) {
+func (d Dir) LockHolder() (int, error) { return d.holderOf(serverByte) }
+
+// IsStarting reports whether a server has the folder and has yet to Announce. Until then LastServer
+// has an earlier address, at which another installation may answer: after a restore, with the same key.
+func (d Dir) IsStarting() (bool, error) {
+	pid, err := d.holderOf(startingByte)
+	return pid != 0, err
+}
+
+func (d Dir) holderOf(lockedByte int64) (int, error) {
 	file, err := os.Open(d.path(lockFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil
 	} else if err != nil {
 		return 0, err
 	}
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: serverByte, Len: 1}
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: lockedByte, Len: 1}
 	if err := errors.Join(unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock), file.Close()); err != nil || lock.Type == unix.F_UNLCK {
 		return 0, err
 	}

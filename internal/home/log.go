@@ -14,10 +14,15 @@ const maxLogBytes = 16 << 20
 
 // OpenLog opens the log to read and to add to, after setting it aside if it is full.
 func (d Dir) OpenLog() (*os.File, error) {
-	if info, err := os.Stat(d.LogPath()); err == nil && info.Size() >= maxLogBytes {
+	if info, err := os.Stat(d.LogPath()); err == nil && info.Size() >= maxLogBytes && d.mayReplaceOlderLog() {
 		_ = os.Rename(d.LogPath(), d.LogPath()+".1") // a long log is better than none
 	}
 	return os.OpenFile(d.LogPath(), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
+}
+
+func (d Dir) mayReplaceOlderLog() bool {
+	older := d.LogPath() + ".1"
+	return !exists(older) || isOwnLog(older)
 }
 
 // BoundLog takes a server's standard error, which came from OpenLog, and returns a writer

@@ -23,7 +23,7 @@ const socketFD = 3
 
 // spawn starts a holder, detached from this process.
 func spawn(dir Dir, args []string) error {
-	if err := os.RemoveAll(dir.Join(socketName)); err != nil {
+	if err := removeSocket(dir); err != nil {
 		return err
 	}
 	var socket *os.File
@@ -107,7 +107,7 @@ func Stop(ctx context.Context, dir Dir) error {
 	if err := cgroup.Remove(ctx, dir.Label()); err != nil {
 		return err
 	}
-	return errors.Join(removeHostLink(ctx, dir), os.RemoveAll(dir.disks()), os.RemoveAll(dir.Join(socketName)))
+	return errors.Join(removeHostLink(ctx, dir), removeDisks(dir), removeSocket(dir))
 }
 
 func kill(ctx context.Context, dir Dir) error {
