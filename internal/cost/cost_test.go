@@ -46,7 +46,7 @@ func secondBySecond(l Lease, period Span, uses []Use) []float64 {
 		parts, held := make([]float64, len(uses)), 0.0
 		for i, use := range uses {
 			if !at.Before(use.From) && at.Before(use.To) {
-				parts[i] = min(1, float64(use.Cores)/float64(use.OfCores))
+				parts[i] = min(1, float64(use.Held)/float64(use.Of))
 				held += parts[i]
 			}
 		}

@@ -46,20 +46,28 @@ func (l Lease) costOf(d time.Duration) Money {
 	return Money(scale(int64(l.PerHour), int64(d), int64(time.Hour)))
 }
 
-// Use is a job's hold on instances: Cores of the OfCores that they have together.
+// Use is a job's hold on instances: it has Held, Of all that they have together of one resource.
 type Use struct {
 	Span
-	Cores, OfCores int
+	Held, Of int
+}
+
+// OrLarger returns the use with its share of another resource, if the instances have that and the share is larger.
+func (u Use) OrLarger(held, of int) Use {
+	if other := (Use{u.Span, held, of}); of > 0 && other.weight() > u.weight() {
+		return other
+	}
+	return u
 }
 
 // whole is the weight of a use that has all of an instance. The usual counts of cores divide it.
 const whole = 256 * 9 * 5 * 7 * 11 * 13
 
 func (u Use) weight() int64 {
-	if u.Cores >= u.OfCores {
+	if u.Held >= u.Of {
 		return whole
 	}
-	return scale(whole, int64(max(u.Cores, 0)), int64(u.OfCores))
+	return scale(whole, int64(max(u.Held, 0)), int64(u.Of))
 }
 
 // Breakdown is a cost by what it paid for. Total is the sum of the others.
@@ -77,8 +85,8 @@ func (b *Breakdown) Add(other Breakdown) {
 
 // Split divides the instance's cost in a period, and returns each use's share.
 //
-// The time before it joined is boot. After that a job pays for the part of the
-// cores that it holds, and jobs that hold more than there are pay pro rata. The
+// The time before it joined is boot. After that a job pays for the part
+// that it holds, and jobs that hold more than there are pay pro rata. The
 // rest is idle, with what rounding takes from the shares.
 func (l Lease) Split(period Span, uses []Use) (Breakdown, []Money) {
 	period = l.within(period)

@@ -22,8 +22,11 @@ type lease struct {
 	Node       string `json:"node"`
 	Type       string `json:"type"`
 	Revision   string `json:"revision"`
-	// Cores is how many CPUs Slurm has on the node.
-	Cores     int  `json:"cores"`
+	// These are what Slurm has to give to jobs on the node.
+	Cores     int `json:"cores"`
+	MemoryMiB int `json:"memoryMiB,omitempty"`
+	GPUs      int `json:"gpus,omitempty"`
+
 	Estimated bool `json:"estimated,omitempty"`
 	// Ending is true once the instance is to be terminated.
 	Ending bool `json:"ending,omitempty"`
@@ -115,6 +118,7 @@ func (e *entries) enterInstance(tx *store.Tx, i *cluster.Instance) error {
 	}
 	if g := e.families[i.ClusterID].Group(l.GroupID); g != nil {
 		l.Cores = g.Shape.Cores
+		l.MemoryMiB, l.GPUs = g.NodeCapacity()
 	}
 	l.Type, l.Revision, l.Ending = i.Compute.Type, i.Compute.Revision, !i.EndingAt.IsZero()
 	l.Lease = cost.Lease{LaunchedAt: i.LaunchedAt, JoinedAt: i.JoinedAt, EndedAt: i.EndedAt}

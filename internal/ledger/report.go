@@ -131,7 +131,7 @@ func (s *sheet) addLease(owner Subject, l *lease, ran []*run, period cost.Span) 
 	}
 	uses := make([]cost.Use, len(ran))
 	for i, r := range ran {
-		uses[i] = cost.Use{Span: cost.Span{From: r.StartedAt, To: cmp.Or(r.EndedAt, period.To)}, Cores: r.Cores, OfCores: r.OfCores}
+		uses[i] = r.use(period.To)
 	}
 	split, shares := l.Split(period, uses)
 	switch s.by {

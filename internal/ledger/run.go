@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/cost"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/internal/store"
 )
@@ -26,10 +27,20 @@ type run struct {
 	// Resized says that StartedAt is when the run last changed its size.
 	Resized bool `json:"resized,omitempty"`
 
-	// The run held Cores of the OfCores that its instances have together.
+	// The run held Cores of the OfCores that its instances have together, and so on.
 	InstanceIDs []string `json:"instanceIds,omitempty"`
 	Cores       int      `json:"cores"`
 	OfCores     int      `json:"ofCores"`
+	MemoryMiB   int      `json:"memoryMiB,omitempty"`
+	OfMemoryMiB int      `json:"ofMemoryMiB,omitempty"`
+	GPUs        int      `json:"gpus,omitempty"`
+	OfGPUs      int      `json:"ofGpus,omitempty"`
+}
+
+// use is the run's hold on its instances: its largest share of their cores, memory or GPUs.
+func (r *run) use(now time.Time) cost.Use {
+	use := cost.Use{Span: cost.Span{From: r.StartedAt, To: cmp.Or(r.EndedAt, now)}, Held: r.Cores, Of: r.OfCores}
+	return use.OrLarger(r.MemoryMiB, r.OfMemoryMiB).OrLarger(r.GPUs, r.OfGPUs)
 }
 
 var runs = store.History[run]{Name: "ledger_runs", Period: func(r *run) store.Period {
@@ -47,7 +58,8 @@ const maxNameBytes = 1024
 func newRun(tx *store.Tx, clusterID string, from slurm.Run, until time.Time, known *run) (*run, []JobNode, error) {
 	r := &run{
 		ID: runID(clusterID, from), ClusterID: clusterID, JobID: from.JobID, Name: from.Name[:min(len(from.Name), maxNameBytes)],
-		User: from.User, Queue: from.Queue, StartedAt: cmp.Or(from.Started, until), Cores: from.CPUs,
+		User: from.User, Queue: from.Queue, StartedAt: cmp.Or(from.Started, until),
+		Cores: from.CPUs, MemoryMiB: from.MemoryMiB, GPUs: from.GPUs,
 	}
 	if known != nil && known.Resized {
 		r.StartedAt, r.Resized = known.StartedAt, true
@@ -66,6 +78,7 @@ func newRun(tx *store.Tx, clusterID string, from slurm.Run, until time.Time, kno
 		if l := longestHost(candidates, r.StartedAt, until); l != nil {
 			node.InstanceID, node.InstanceType = l.InstanceID, l.Type
 			r.InstanceIDs, r.OfCores = append(r.InstanceIDs, l.InstanceID), r.OfCores+l.Cores
+			r.OfMemoryMiB, r.OfGPUs = r.OfMemoryMiB+l.MemoryMiB, r.OfGPUs+l.GPUs
 		}
 		nodes = append(nodes, node)
 	}

@@ -37,6 +37,11 @@ func (c *collector) storeSample(ctx context.Context, s sample) error {
 	return err
 }
 
+// LastSampled returns when a cluster's Slurm was last known to answer, to within restateEvery, or zero.
+func LastSampled(ctx context.Context, db *store.DB, clusterID string) (time.Time, error) {
+	return store.Read(ctx, db, func(tx *store.Tx) (time.Time, error) { return samples.NthEndBefore(tx, clusterID, time.Now(), 1) })
+}
+
 // Series returns a cluster's counts over so many of the last seconds, or with 0 over the last hour.
 func (l *Ledger) Series(ctx context.Context, clusterID string, seconds int) (Series, error) {
 	span := cmp.Or(time.Duration(seconds)*time.Second, time.Hour)

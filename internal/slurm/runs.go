@@ -16,9 +16,9 @@ type Run struct {
 	State, Name, User, Queue string
 	// Started is zero for a job that has not.
 	Submitted, Started time.Time
-	// Nodes is a hostlist, and CPUs is what the job holds on them together.
-	Nodes string
-	CPUs  int
+	// Nodes is a hostlist, and the rest is what the job holds on them together.
+	Nodes                 string
+	CPUs, MemoryMiB, GPUs int
 }
 
 // firstQueue is the one that a job runs in, of the several that it may have been submitted to.
@@ -27,7 +27,7 @@ func firstQueue(list string) string {
 	return first
 }
 
-var runFields = []string{"JobID", "RestartCnt", "SubmitTime", "StartTime", "NumCPUs", "State", "Name", "UserName", "Partition", "NodeList"}
+var runFields = append([]string{"JobID", "RestartCnt", "SubmitTime", "StartTime", "NumCPUs", "State", "Name", "UserName", "Partition", "NodeList"}, holdingFields...)
 
 // ReadRuns returns the jobs that wait or hold nodes, with each task of an array
 // on its own. With thousands of jobs it costs a small part of what JSON would.
@@ -35,7 +35,7 @@ func ReadRuns(ctx context.Context, runner Runner) ([]Run, error) {
 	// No user can know this, so no job's name can hold it.
 	separator := "|" + rand.Text()[:16]
 	format := strings.Join(runFields, ":"+separator+",") + ":" + separator
-	out, err := output(ctx, runner, "env", "SLURM_TIME_FORMAT=%s", "squeue", "--all", "--array", "--noheader", "--Format="+format)
+	out, err := output(ctx, runner, "env", "SLURM_TIME_FORMAT=%s", "squeue", "--all", "--array", "--noheader", "--noconvert", "--Format="+format)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +60,7 @@ func parseRuns(out, separator string) (runs []Run, err error) {
 		case JobPending, JobConfiguring, JobRequeued, "REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD":
 		default:
 			run.Started, run.CPUs, run.Nodes = time.Unix(int64(number(cells[3])), 0).UTC(), number(cells[4]), cells[9]
+			estimateHoldings(&run, cells[10:])
 		}
 		runs = append(runs, run)
 	}

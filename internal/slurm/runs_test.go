@@ -9,11 +9,13 @@ import (
 
 func TestRunsKeepNamesApartFromFields(t *testing.T) {
 	const name = "a|b\n7|0|1|2|4|RUNNING|x|root|batch|compute-1|"
-	out := strings.ReplaceAll("1~0~100~160~4~RUNNING~"+name+"~ada~a,b~compute-[1-2]~\n2~1~100~N/A~1~PENDING~w~bob~a~~\n3~0~100~110~1~COMPLETING~w~bob~a~c-1~\n", "~", "|KEY")
+	const holds = "cpu=4,node=2~1G~2~N/A~gres/gpu:3~cpu=2~N/A~\n"
+	out := strings.ReplaceAll("1~0~100~160~4~RUNNING~"+name+"~ada~a,b~compute-[1-2]~"+holds+
+		"2~1~100~N/A~1~PENDING~w~bob~a~~"+holds+"3~0~100~110~1~COMPLETING~w~bob~a~c-1~"+holds, "~", "|KEY")
 	runs, err := parseRuns(out, "|KEY")
 	submitted := time.Unix(100, 0).UTC()
 	want := []Run{
-		{1, 0, "RUNNING", name, "ada", "a", submitted, submitted.Add(time.Minute), "compute-[1-2]", 4},
+		{1, 0, "RUNNING", name, "ada", "a", submitted, submitted.Add(time.Minute), "compute-[1-2]", 4, 2048, 6},
 		{JobID: 2, Restarts: 1, State: JobPending, Name: "w", User: "bob", Queue: "a", Submitted: submitted},
 	}
 	if err != nil || fmt.Sprint(runs) != fmt.Sprint(want) {
@@ -21,6 +23,25 @@ func TestRunsKeepNamesApartFromFields(t *testing.T) {
 	}
 	if _, err := parseRuns(out[:len(out)-20], "|KEY"); err == nil {
 		t.Error("a list that was cut short was accepted")
+	}
+}
+
+func TestHoldings(t *testing.T) {
+	for record, want := range map[holdings][2]int{
+		{Allocated: "cpu=4,node=2,billing=4"}:                     {0, 0},
+		{Allocated: "cpu=4,mem=3.50G,node=2", MemoryPerNode: 100}: {3584, 0},
+		{Allocated: "cpu=4,node=2", MemoryPerNode: 100}:           {200, 0},
+		{MemoryPerCPU: 100, Gres: "gpu:A10G:3,disk:9,gpu:1"}:      {400, 4},
+	} {
+		run := Run{Nodes: "c-[1-2]", CPUs: 4}
+		record.addTo(&run)
+		if got := [2]int{run.MemoryMiB, run.GPUs}; got != want {
+			t.Errorf("%+v: got %v MiB and GPUs, want %v", record, got, want)
+		}
+	}
+	memory, gpus := Group{Cores: 2, MemoryMiB: 1000, GPUs: 2, GPUModel: "T4", Settings: Settings{{"MemSpecLimit", "50"}}}.Capacity()
+	if memory != 900 || gpus != 2 {
+		t.Errorf("a node has %d MiB and %d GPUs for jobs", memory, gpus)
 	}
 }
 
