@@ -67,10 +67,14 @@ func connect(ctx context.Context) (connection, error) {
 		}
 		return connection{}, fmt.Errorf("no server is running for %s; start one with `muster up`%s", dir, hint)
 	}
+	starting, startingErr := dir.IsStarting()
+	if starting {
+		startingErr = errors.New("it is starting")
+	}
 	last, lastErr := dir.LastServer()
 	key, keyErr := dir.Key()
 	c := newConnection("http://"+last.Listen, key.ID, key.Secret)
-	if err = cmp.Or(lastErr, keyErr); err == nil {
+	if err = cmp.Or(startingErr, lastErr, keyErr); err == nil {
 		err = c.greet(ctx)
 	}
 	if _, answered := errors.AsType[*awsjson.ReplyError](err); err != nil && !answered {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
+	"github.com/muster-hpc/muster/internal/provider/local/holder"
 	"github.com/muster-hpc/muster/internal/server"
 )
 
@@ -25,12 +28,16 @@ func downCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "down",
 		Short: "Stop the server and every instance",
-		Long: `Stops the server and every instance, also after a crash. Clusters, their /home
-and their queued jobs come back with "muster up", and running batch jobs start again.
+		Long: `Stops the server and every instance, also after a crash. Running jobs are sent
+SIGTERM first, and have their cluster's KillWait (30 seconds) to end. Clusters, their
+/home and their queued jobs come back with "muster up", and batch jobs start again.
 
-With --purge, all of that is deleted, with buckets and file systems, and no
-shutdown script is run. Images and muster.yaml are kept.`,
-		Example: "  muster down\n  muster down --purge",
+With --purge, all of that is deleted, with buckets and file systems; no job is warned,
+and no shutdown script is run. Images, muster.yaml and files that Muster did not
+write are kept.
+
+At a terminal it asks first if a job would be ended or data deleted.`,
+		Example: "  muster down\n  muster down --purge --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := refuseRemote("down"); err != nil {
@@ -40,52 +47,137 @@ shutdown script is run. Images and muster.yaml are kept.`,
 			if err != nil {
 				return err
 			}
-			message := "Muster is down."
+			act := stopInstallation
 			if purge {
-				message = "Muster is down, and its state is deleted."
+				act = purgeInstallation
 			}
-			if _, err := os.Stat(paths.Home); errors.Is(err, fs.ErrNotExist) {
-				message = "There is no installation in " + paths.Home + "."
-			}
-			if err := down(cmd.Context(), home.Dir(paths.Home), purge, cmd.ErrOrStderr()); err != nil {
+			if _, err := os.ReadDir(paths.Home); errors.Is(err, fs.ErrNotExist) {
+				return show(cmd, nil, "There is no installation in "+paths.Home+".\n")
+			} else if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), message)
-			return err
+			if !home.Dir(paths.Home).IsInstallation() {
+				return show(cmd, nil, "There is no installation in "+paths.Home+". Muster did not write what is there, so it is untouched.\n")
+			}
+			message, err := act(cmd, home.Dir(paths.Home))
+			if err != nil {
+				return err
+			}
+			return show(cmd, nil, message)
 		},
 	}
 	cmd.Flags().BoolVar(&purge, "purge", false, "delete every cluster, with its /home, and all other state")
-	return cmd
+	return withYes(cmd)
 }
 
-func down(ctx context.Context, dir home.Dir, purge bool, progress io.Writer) error {
-	if !purge {
-		if err := prepareToStop(ctx, progress); err != nil {
-			return err
-		}
+// stopInstallation returns what to tell the user.
+func stopInstallation(cmd *cobra.Command, dir home.Dir) (string, error) {
+	ctx := cmd.Context()
+	ensureServerForJobs(cmd, dir)
+	if !confirmStop(cmd, dir) {
+		return "", errors.New("nothing was stopped")
+	}
+	stopping, err := prepareToStop(ctx, cmd.ErrOrStderr())
+	if err != nil {
+		return "", err
 	}
 	lock, err := takeFromServer(ctx, dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+	if err != nil {
+		return "", err
 	}
-	if err = errors.Join(local.Shutdown(ctx, dir.ProviderDir()), stopPods(ctx, dir, purge)); err == nil && purge {
-		err = dir.Purge()
+	defer func() { _ = lock.Close() }()
+	if instancesMayRun(dir) {
+		if err := dir.SetStop(home.Stop{At: time.Now().UTC(), JobsWarned: stopping.JobsWarned}); err != nil {
+			cmd.PrintErrln("The next server will not know that the nodes were stopped on purpose:", err)
+		}
 	}
-	return errors.Join(err, lock.Close())
+	return describeInterrupted(stopping.Jobs) + "Muster is down.\n", endInstances(ctx, dir, false)
 }
 
-// prepareToStop runs shutdown scripts and saves Slurm's state. With no server, `down` goes on without.
-func prepareToStop(ctx context.Context, progress io.Writer) error {
-	retry := time.NewTicker(200 * time.Millisecond)
+// purgeInstallation returns what to tell the user.
+func purgeInstallation(cmd *cobra.Command, dir home.Dir) (string, error) {
+	if !confirmPurge(cmd, dir) {
+		return "", errors.New("nothing was deleted")
+	}
+	lock, err := takeFromServer(cmd.Context(), dir)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Close() }()
+	if err := endInstances(cmd.Context(), dir, true); err != nil {
+		return "", err
+	}
+	kept, err := dir.Purge()
+	message := "Muster is down, and its state is deleted.\n"
+	kept = slices.DeleteFunc(kept, func(path string) bool { return path == filepath.Join(string(dir), config.FileName) })
+	if len(kept) > 0 {
+		message += "These are untouched, as the server did not write them, or something is mounted in them:\n" + indented(kept)
+	}
+	return message, err
+}
+
+func endInstances(ctx context.Context, dir home.Dir, purge bool) error {
+	return errors.Join(local.Shutdown(ctx, dir.ProviderDir()), stopPods(ctx, dir, purge))
+}
+
+// instancesMayRun errs on the side of false, and is for the moment before they are ended.
+func instancesMayRun(dir home.Dir) bool {
+	if pid, _ := holderPID(dir); pid != 0 {
+		return true
+	}
+	pods, _ := dir.Kubernetes()
+	last, _ := dir.Stop()
+	return pods.Installation != "" && !pods.Copied && last.At.IsZero()
+}
+
+// holderPID returns 0 unless the local provider's instances may be running.
+func holderPID(dir home.Dir) (int, error) {
+	providerDir, err := holder.ResolveDir(dir.ProviderDir())
+	if err != nil {
+		return 0, err
+	}
+	return holder.PID(providerDir)
+}
+
+// serverPatience is how long `down` waits for a server that it needs only to warn jobs.
+const serverPatience = 30 * time.Second
+
+// ensureServerForJobs starts a server if instances have outlived the last, as only a server can reach their jobs.
+func ensureServerForJobs(cmd *cobra.Command, dir home.Dir) {
+	pid, err := dir.LockHolder()
+	if err != nil || pid == 0 && !instancesMayRun(dir) {
+		return
+	}
+	if pid == 0 {
+		cmd.PrintErrln("Instances run with no server, so one is being started to warn their jobs.")
+	} else if starting, _ := dir.IsStarting(); !starting {
+		return
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), serverPatience)
+	defer cancel()
+	if _, _, err := ensureServer(ctx, dir, serverFlags{}); err != nil && cmd.Context().Err() == nil {
+		cmd.PrintErrln("Jobs cannot be warned:", err)
+	}
+}
+
+// prepareToStop warns jobs, runs shutdown scripts and saves Slurm's state. If no server answers, `down` goes on without.
+func prepareToStop(ctx context.Context, progress io.Writer) (muster.Stopping, error) {
+	retry := time.NewTicker(100 * time.Millisecond)
 	defer retry.Stop()
 	for last := (muster.Stopping{}); ; <-retry.C {
 		var stopping muster.Stopping
-		if err := call(ctx, "PrepareToStop", struct{}{}, &stopping); err != nil || stopping.ShuttingDown == 0 {
-			return ctx.Err()
+		if err := call(ctx, "PrepareToStop", struct{}{}, &stopping); err != nil {
+			return last, ctx.Err()
 		}
-		if stopping != last {
+		for _, failure := range stopping.Failures[min(len(last.Failures), len(stopping.Failures)):] {
+			_, _ = fmt.Fprintf(progress, "Jobs may not have been warned in %s\n", printable(failure))
+		}
+		switch {
+		case !stopping.WarningJobs && stopping.ShuttingDown == 0:
+			return stopping, nil
+		case stopping.EndingJobs > 0 && last.EndingJobs == 0:
+			_, _ = fmt.Fprintf(progress, "Waiting up to %s for jobs that were sent SIGTERM: %d\n", time.Until(stopping.JobsDeadline).Round(time.Second), stopping.EndingJobs)
+		case stopping.ShuttingDown != last.ShuttingDown:
 			_, _ = fmt.Fprintf(progress, "Waiting for shutdown scripts: %d\n", stopping.ShuttingDown)
 		}
 		last = stopping
@@ -133,7 +225,7 @@ func takeFromServer(ctx context.Context, dir home.Dir) (io.Closer, error) {
 // stopPods ends an installation's Pods, if it ever had any, where its last server had them.
 func stopPods(ctx context.Context, dir home.Dir, purge bool) error {
 	last, err := dir.Kubernetes()
-	if err != nil || last.Installation == "" {
+	if err != nil || last.Installation == "" || last.Copied {
 		return err
 	}
 	options, err := server.RecordedKubernetes(dir, last)

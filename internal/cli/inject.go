@@ -27,13 +27,15 @@ type injection struct {
 // injectable is a fault. Run returns the reply, and the same in words.
 type injectable struct {
 	flags []string
-	run   func(injection, context.Context) (reply any, outcome string, err error)
+	// harm is the verb of the question about a node's jobs. It is empty if the fault ends none.
+	harm string
+	run  func(injection, context.Context) (reply any, outcome string, err error)
 }
 
 var injectables = map[string]injectable{
-	"node-failure":      {nil, injection.nodeFailure},
-	"spot-interruption": {[]string{"notice"}, injection.spotInterruption},
-	"no-capacity":       {[]string{"for", "room", "instance-type", "subnet", "lift"}, injection.noCapacity},
+	"node-failure":      {nil, "Crash", injection.nodeFailure},
+	"spot-interruption": {[]string{"notice"}, "Interrupt", injection.spotInterruption},
+	"no-capacity":       {[]string{"for", "room", "instance-type", "subnet", "lift"}, "", injection.noCapacity},
 }
 
 func injectCommand() *cobra.Command {
@@ -56,6 +58,9 @@ func injectCommand() *cobra.Command {
 				return err
 			}
 			in.cluster, in.target = args[0], args[2]
+			if harm := injectables[args[1]].harm; harm != "" && !confirmEndingNode(cmd, in.cluster, in.target, harm) {
+				return errors.New("nothing was injected")
+			}
 			reply, outcome, err := injectables[args[1]].run(in, cmd.Context())
 			if err != nil {
 				return err
@@ -70,7 +75,7 @@ func injectCommand() *cobra.Command {
 	flags.StringVar(&in.instanceType, "instance-type", "", "no-capacity: only of this type")
 	flags.StringVar(&in.subnet, "subnet", "", "no-capacity: only in the subnet with this id")
 	flags.BoolVar(&in.lift, "lift", false, "no-capacity: end it now")
-	return withJSON(cmd)
+	return withYes(withJSON(cmd))
 }
 
 func checkFaultFlags(cmd *cobra.Command, name string) error {

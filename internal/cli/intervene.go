@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -57,17 +58,23 @@ func replaceCommand() *cobra.Command {
 		Example: "  muster replace demo compute-1\n  muster replace demo compute-1 --now",
 	}
 	now := cmd.Flags().Bool("now", false, "do not wait for its jobs; Slurm requeues those that allow it")
-	return interventionCommand(cmd, "ReplaceNode", func(cluster, node string) (any, error) {
+	return interventionCommand(withYes(cmd), "ReplaceNode", func(cluster, node string) (any, error) {
+		if *now && !confirmEndingNode(cmd, cluster, node, "Replace") {
+			return nil, errors.New("nothing was replaced")
+		}
 		return muster.ReplaceRequest{NodeRequest: muster.NodeRequest{Cluster: cluster, Node: node}, Now: *now}, nil
 	})
 }
 
 func cancelCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel CLUSTER JOB", Short: "Cancel a job, whoever owns it", Example: "  muster cancel demo 42"}
-	return interventionCommand(cmd, "CancelJob", func(cluster, job string) (any, error) {
+	return interventionCommand(withYes(cmd), "CancelJob", func(cluster, job string) (any, error) {
 		id, err := strconv.Atoi(job)
 		if err != nil {
 			return nil, fmt.Errorf("JOB must be a number from the first column of `muster jobs %s`, not %q", cluster, job)
+		}
+		if !confirmCancel(cmd, cluster, id) {
+			return nil, errors.New("nothing was cancelled")
 		}
 		return muster.CancelRequest{Cluster: cluster, Job: id}, nil
 	})

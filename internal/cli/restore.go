@@ -2,7 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -11,11 +11,13 @@ import (
 	"github.com/muster-hpc/muster/internal/backup"
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
 )
 
+type restoreFlags struct{ replace, takeOver bool }
+
 func restoreCommand() *cobra.Command {
-	var replace, check bool
+	var flags restoreFlags
+	var check bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Put a backup into the state folder",
@@ -39,7 +41,7 @@ Restore only a file that you trust: it brings its own keys and muster.yaml.`,
 			}{Summary: archive.Summary}
 			message := fmt.Sprintf("%s is whole: %s.\n", args[0], describeBackup(archive.Summary))
 			if !check {
-				if result.Outcome, err = restore(cmd.Context(), archive, replace); err != nil {
+				if result.Outcome, err = restore(cmd, archive, flags); err != nil {
 					return err
 				}
 				message = fmt.Sprintf("Restored %s.\nStart it with `muster up`.\n", describeBackup(archive.Summary))
@@ -51,13 +53,15 @@ Restore only a file that you trust: it brings its own keys and muster.yaml.`,
 			return show(cmd, result, message)
 		},
 	}
-	cmd.Flags().BoolVar(&replace, "replace", false, "replace the installation that is there, keeping its keys, /home and file systems")
+	cmd.Flags().BoolVar(&flags.replace, "replace", false, "replace the installation that is there, keeping its keys, /home and file systems")
 	cmd.Flags().BoolVar(&check, "check", false, "only read the file through, and say whether it is whole")
+	cmd.Flags().BoolVar(&flags.takeOver, "take-over", false, "on Kubernetes, adopt the Pods and claims of an original that is gone for good")
 	cmd.MarkFlagsMutuallyExclusive("replace", "check")
-	return withJSON(cmd)
+	cmd.MarkFlagsMutuallyExclusive("take-over", "check")
+	return withYes(withJSON(cmd))
 }
 
-func restore(ctx context.Context, archive *backup.Archive, replace bool) (outcome backup.Outcome, err error) {
+func restore(cmd *cobra.Command, archive *backup.Archive, flags restoreFlags) (outcome backup.Outcome, err error) {
 	if err := refuseRemote("restore"); err != nil {
 		return outcome, err
 	}
@@ -66,6 +70,9 @@ func restore(ctx context.Context, archive *backup.Archive, replace bool) (outcom
 		return outcome, err
 	}
 	dir := home.Dir(paths.Home)
+	if dir.HasForeignBackupDir() {
+		return outcome, fmt.Errorf("a restore works in %s, which has files that Muster did not write; move them away, or set MUSTER_HOME to another folder", dir.BackupDir())
+	}
 	if err := dir.Create(); err != nil {
 		return outcome, err
 	}
@@ -75,14 +82,33 @@ func restore(ctx context.Context, archive *backup.Archive, replace bool) (outcom
 	}
 	defer func() { _ = lock.Close() }()
 	// Instances outlive a server that was killed.
-	providerDir, err := holder.ResolveDir(dir.ProviderDir())
-	if err != nil {
-		return outcome, err
-	}
-	if pid, err := holder.PID(providerDir); err != nil || pid != 0 {
+	if pid, err := holderPID(dir); err != nil || pid != 0 {
 		return outcome, cmp.Or(err, fmt.Errorf("the instances of %s are still running; stop them with `muster down`", dir))
 	}
-	return archive.Restore(ctx, dir, paths.Cache, replace)
+	if flags.replace && !confirmReplace(cmd, dir, archive.Summary) {
+		return outcome, errors.New("nothing was restored")
+	}
+	before, _ := dir.Kubernetes() // a record that cannot be read gives no right to any Pod
+	if outcome, err = archive.Restore(cmd.Context(), dir, paths.Cache, flags.replace); err != nil {
+		return outcome, err
+	}
+	return outcome, settlePods(cmd, dir, before, flags.takeOver)
+}
+
+// settlePods keeps a copy from adopting or ending the Pods of its original, whose label it has.
+// Before is the folder's record from before the restore.
+func settlePods(cmd *cobra.Command, dir home.Dir, before home.Kubernetes, takeOver bool) error {
+	pods, err := dir.Kubernetes()
+	if err != nil || pods.Installation == "" {
+		return err
+	}
+	wasOwner := before.Installation == pods.Installation && !before.Copied
+	pods.Copied = !takeOver && !wasOwner
+	if pods.Copied {
+		cmd.PrintErrf("The Pods and claims in the namespace %s stay the original's. To run beside it, set another kubernetes.namespace in %s; "+
+			"if it is gone for good, restore again with --replace --take-over.\n", pods.Namespace, config.FileName)
+	}
+	return dir.SetKubernetes(pods)
 }
 
 func describeKeys(keys backup.Keys) (lines string) {

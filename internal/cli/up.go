@@ -25,7 +25,10 @@ func upCommand() *cobra.Command {
 		Short: "Start the server in the background",
 		Long: `Builds the node image if it is missing, starts the server in the background, and
 returns when the API answers. If muster.yaml or Muster itself has changed since the
-server started, it restarts the server, which leaves jobs running.`,
+server started, it restarts the server, which leaves jobs running.
+
+After "muster down" or a crash of the host, it lists the jobs that did not survive,
+and those that start again.`,
 		Example: `  muster up && eval "$(muster env)"`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -84,7 +87,11 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 			return c, err
 		}
 	}
-	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Muster is up at %s, with egress %s.\n", c.Endpoint, c.server.Egress)
+	interrupted, err := dir.TakeInterruptedJobs()
+	if err != nil {
+		cmd.PrintErrln("The server's log names the jobs that were interrupted, as", err)
+	}
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "Muster is up at %s, with egress %s.\n%s", c.Endpoint, c.server.Egress, describeInterrupted(interrupted))
 	return c, err
 }
 
@@ -136,7 +143,7 @@ func startServer(dir home.Dir, flags serverFlags) (<-chan error, error) {
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	cmd := exec.Command(self, "serve", "--background", "--listen="+flags.listen, "--egress="+flags.egress)
+	cmd := exec.Command(self, append([]string{"serve", "--background"}, flags.args()...)...)
 	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

@@ -92,7 +92,7 @@ func (s *Service) BeginShutdowns(ctx context.Context, snapshot *Snapshot) (int, 
 	var news []Progress
 	for _, i := range snapshot.Instances {
 		if i.Shutdown != nil || i.Role == link.Compute && i.State.Before(Terminating) && snapshot.Group(i.Compute.GroupID).shutdown("") != nil {
-			news = append(news, Progress{InstanceID: i.ID, State: Terminating, Reason: ExternallyTerminated, Detail: "Muster was stopped"})
+			news = append(news, Progress{InstanceID: i.ID, State: Terminating, Reason: ExternallyTerminated, Detail: StoppedDetail})
 		}
 	}
 	defer s.options.Changed(snapshot.Cluster.ID)

@@ -47,6 +47,8 @@ type Instance struct {
 	JoinedAt     time.Time `json:"joinedAt,omitzero"`
 	EndingAt     time.Time `json:"endingAt,omitzero"`
 	EndedAt      time.Time `json:"endedAt,omitzero"`
+	// DiedAt is zero unless the instance was found dead. It becomes EndedAt, however much later the record is closed.
+	DiedAt time.Time `json:"diedAt,omitzero"`
 
 	// Compute is zero for a controller and a built-in login instance.
 	Compute Compute `json:"compute,omitzero"`
@@ -119,6 +121,9 @@ const (
 	NodeGroupUpdate      Reason = "NODE_GROUP_UPDATE"
 	NodeGroupDeletion    Reason = "NODE_GROUP_DELETION"
 )
+
+// StoppedDetail is the Detail of an instance that `muster down` ended.
+const StoppedDetail = "Muster was stopped"
 
 // planned reports whether an instance that ends for this reason is healthy, and may be given time.
 func (r Reason) planned() bool {

@@ -51,6 +51,7 @@ type Progress struct {
 	Reason     Reason
 	Detail     string
 	Booted     bool
+	DiedAt     time.Time
 }
 
 // Record stores news of instances. The agent and the reconciler report apart,
@@ -77,6 +78,9 @@ func (i *Instance) advance(tx *store.Tx, progress Progress) (err error) {
 	healthy := func() bool { return i.Booted && i.State == Running }
 	wasHealthy, now := healthy(), time.Now().UTC()
 	i.Address, i.Booted = cmp.Or(progress.Address, i.Address), i.Booted || progress.Booted
+	if i.State != Terminated {
+		i.DiedAt = cmp.Or(i.DiedAt, progress.DiedAt)
+	}
 	if i.State.Before(Terminating) && !progress.State.Before(Terminating) {
 		err = i.beginToEnd(tx, progress, now)
 	}
@@ -87,7 +91,7 @@ func (i *Instance) advance(tx *store.Tx, progress Progress) (err error) {
 		case Running:
 			i.JoinedAt = now
 		case Terminated:
-			i.EndedAt, i.Secret, i.Shutdown, i.Rehearsed = now, "", nil, nil
+			i.EndedAt, i.Secret, i.Shutdown, i.Rehearsed = cmp.Or(i.DiedAt, now), "", nil, nil
 		}
 	}
 	if healthy() && !wasHealthy {
@@ -97,7 +101,7 @@ func (i *Instance) advance(tx *store.Tx, progress Progress) (err error) {
 }
 
 func (i *Instance) beginToEnd(tx *store.Tx, progress Progress, now time.Time) error {
-	i.LaunchReason, i.Reason, i.Detail, i.EndingAt = i.Reason, progress.Reason, progress.Detail, now
+	i.LaunchReason, i.Reason, i.Detail, i.EndingAt = i.Reason, progress.Reason, progress.Detail, cmp.Or(i.DiedAt, now)
 	switch {
 	case i.Reason == BootstrapFailed:
 		return i.learn(tx, func(g *Group) { g.failedBoot(i, now) })

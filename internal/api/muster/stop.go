@@ -5,20 +5,28 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/downtime"
+	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
-// Stopping is the reply of PrepareToStop, which is to be repeated until ShuttingDown is 0.
+// Stopping is the reply of PrepareToStop, which is to be repeated until WarningJobs is false and ShuttingDown is 0.
 type Stopping struct {
+	// WarningJobs is true while jobs are being got off their nodes. EndingJobs
+	// counts those that have been sent SIGTERM, and have until JobsDeadline.
+	WarningJobs  bool      `json:"warningJobs,omitempty"`
+	EndingJobs   int       `json:"endingJobs,omitempty"`
+	JobsDeadline time.Time `json:"jobsDeadline,omitzero"`
+	// JobsWarned is true once that is done in every cluster. Failures name those where it could not be.
+	JobsWarned bool                  `json:"jobsWarned,omitempty"`
+	Failures   []string              `json:"failures,omitempty"`
+	Jobs       []home.InterruptedJob `json:"jobs,omitempty"`
 	// ShuttingDown counts the nodes that are running their shutdown scripts.
 	ShuttingDown int `json:"shuttingDown"`
 }
 
-// stopLease is how long one call holds launches back, so that a caller who gives up leaves no mark.
-const stopLease = 10 * time.Second
-
 func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ empty) (stopping Stopping, err error) {
-	a.Fleet.HoldLaunches(time.Now().Add(stopLease))
+	a.Fleet.HoldLaunches(time.Now().Add(downtime.Lease))
 	snapshots, err := a.snapshots(ctx)
 	if err != nil {
 		return stopping, err
