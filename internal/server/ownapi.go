@@ -14,7 +14,7 @@ func (s *server) addOwnAPI(context.Context) error {
 			Version: s.Version, Listen: s.settings.Listen, Egress: s.settings.Egress, Settings: s.Config.Digest(), Background: s.Background,
 			Secure: s.secureEndpoint,
 		},
-		Capacity: s.backends[0].Capabilities().Capacity, Keys: s.keys, DB: s.db, Clusters: s.clusters, Hub: s.hub, Fleet: s.fleet, Problems: &s.problems,
+		Capacity: s.backends[0].Capabilities().Capacity, Keys: s.keys, DB: s.db, Clusters: s.clusters, Hub: s.hub, Fleet: s.fleet, Downtime: s.downtime, Problems: &s.problems,
 		Backup: s.backups().Write, Adopted: s.syncFileSystems, Evidence: s.evidence(), Ledger: s.ledger, Stacks: s.stacks, Objects: s.objects, Invite: s.console.Invite, Log: s.Log,
 	})
 	return nil

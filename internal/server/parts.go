@@ -40,6 +40,7 @@ type parts struct {
 	fleet    *fleet.Manager
 	objects  *objects.Store
 	console  *console.Console
+	downtimeParts
 	ledgerParts
 	functionParts
 	resourceParts
@@ -54,6 +55,7 @@ func (s *server) assemble(ctx context.Context) (http.Handler, error) {
 		s.addSite,
 		s.addClusters,
 		s.checkProviders,
+		s.addDowntime,
 		s.addLedger,
 		s.addAccount,
 		s.addObjects,
@@ -98,7 +100,7 @@ func (s *server) addClusters(context.Context) (err error) {
 	return nil
 }
 
-func (s *server) evidence() evidence.Store { return evidence.Store(s.home.EvidenceDir()) }
+func (s *server) evidence() evidence.Store { return evidence.New(s.home.EvidenceDir(), &s.sensitive) }
 
 func (s *server) scriptSettings() (settings link.ScriptSettings, err error) {
 	settings.Offline = s.settings.Egress == string(local.EgressNone)

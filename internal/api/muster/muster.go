@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/downtime"
 	"github.com/muster-hpc/muster/internal/evidence"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/fleet"
@@ -41,6 +42,7 @@ type Options struct {
 	// Backup writes a backup of the installation.
 	Backup   func(context.Context, io.Writer) error
 	Fleet    *fleet.Manager
+	Downtime *downtime.Service
 	Evidence evidence.Store
 	Ledger   *ledger.Ledger
 	Stacks   *stack.Engine
@@ -114,7 +116,7 @@ func faultError(f *fault.Error) awsjson.Error {
 
 func (a api) server(ctx context.Context, _ *wire.Request, _ empty) (Server, error) {
 	server := a.Server
-	server.Settling = a.Fleet.Settling(ctx)
+	server.Settling = a.Fleet.Settling(ctx) || a.Downtime.Settling()
 	return server, nil
 }
 
