@@ -25,7 +25,8 @@ func copyCommand() *cobra.Command {
 		Short: "Copy files and folders to or from a cluster",
 		Long: `Copies files and folders, with their modes and times. Either the destination or
 every source is CLUSTER:PATH, where PATH starts from the user's home. Sources go
-into a destination that is a folder; otherwise the one source takes its name.`,
+into a destination that is a folder; otherwise the one source takes its name.
+A copy that is cut short leaves every existing file whole.`,
 		Example: `  muster cp job.sh inputs demo:
   muster cp 'demo:slurm-*.out' .
   muster cp --node controller --user root demo:/var/log/slurmctld.log .`,
@@ -90,6 +91,12 @@ type source struct {
 	isDir      bool
 }
 
+// nameFor returns the path in the destination's folder of a file at or below top, which is the source with links followed.
+func (s source) nameFor(top, file string) string {
+	within, _ := filepath.Rel(top, file) // a walk stays below top
+	return path.Join(s.name, within)
+}
+
 // nameOf gives "." for a folder that has no name, whose content is then copied.
 func nameOf(file string) string {
 	if name := path.Base(file); name != ".." && name != "/" {
@@ -125,15 +132,6 @@ done`
 	packScript = `[[ $1 = /* ]] || set -- "./$1"
 if [ -d "$1" ]; then cd -- "$1" && exec tar -c -f - --hard-dereference .; exit; fi
 cd -- "${1%/*}/" && exec tar -c -f - --dereference --no-unquote "./${1##*/}"`
-	// unpackScript takes a folder, and the names of the folders that will come.
-	// With no umask modes are kept, and new folders still inherit set-group-id.
-	unpackScript = `[ -d "$1" ] || { echo "muster: the cluster has no folder $1; make it first" >&2; exit 1; }
-cd -- "$1" || exit; shift
-for name; do
-	[ -d "$name" ] || [ ! -e "$name" ] || { echo "muster: a folder cannot replace the file $PWD/$name" >&2; exit 1; }
-done
-umask 0
-exec tar -x -f - --no-same-owner --no-same-permissions --no-overwrite-dir --keep-directory-symlink --warning=no-timestamp`
 )
 
 // nodeShell runs scripts on a node as a user. What they print is not trusted.
@@ -186,43 +184,6 @@ func (n nodeShell) find(ctx context.Context, script, arg string) (found []source
 		return err
 	})
 	return found, err
-}
-
-func (n nodeShell) upload(ctx context.Context, paths []string, destination string) error {
-	var sources []source
-	for _, file := range paths {
-		info, err := os.Stat(file)
-		if err != nil {
-			return err
-		}
-		sources = append(sources, source{file, nameOf(file), info.IsDir()})
-	}
-	there, err := n.find(ctx, describeScript, destination)
-	if err != nil {
-		return err
-	}
-	dir, err := settle(sources, destination, there[0].path, there[0].isDir)
-	if err != nil {
-		return err
-	}
-	args := []string{dir}
-	for _, s := range sources {
-		if s.isDir {
-			args = append(args, s.name)
-		}
-	}
-	archive, toArchive := io.Pipe()
-	packed := make(chan error, 1)
-	go func() {
-		packed <- pack(toArchive, sources)
-		_ = toArchive.Close()
-	}()
-	err = n.run(ctx, unpackScript, args, archive, func(io.Reader) error { return nil })
-	_ = archive.Close()
-	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
-		return packErr
-	}
-	return err
 }
 
 func (n nodeShell) download(ctx context.Context, patterns []string, destination string) error {

@@ -18,10 +18,11 @@ import (
 
 // pack writes sources as a tar archive. A source that is a link is followed,
 // and links within it stay links. What cannot be read is passed over, and named at the end.
-func pack(to io.Writer, sources []source) error {
+func pack(to io.Writer, sources []source, stages staging) error {
 	buffered := bufio.NewWriterSize(to, 64<<10)
 	archive := tar.NewWriter(buffered)
 	var unread []error
+	madeStages := map[string]bool{}
 	for _, s := range sources {
 		top, err := filepath.EvalSymlinks(s.path)
 		if err != nil {
@@ -39,8 +40,18 @@ func pack(to io.Writer, sources []source) error {
 				return nil
 			}
 			defer func() { _ = content.Close() }()
-			within, _ := filepath.Rel(top, file) // the walk stays below top
-			header.Name = path.Join(s.name, within)
+			name := s.nameFor(top, file)
+			if header.Typeflag == tar.TypeDir && stages.existing[name] {
+				return nil // it keeps its mode
+			}
+			var stage string
+			header.Name, stage = stages.place(name)
+			if !madeStages[stage] {
+				madeStages[stage] = true
+				if err := archive.WriteHeader(&tar.Header{Format: tar.FormatGNU, Typeflag: tar.TypeDir, Name: stage, Mode: 0o700, ModTime: time.Now()}); err != nil {
+					return err
+				}
+			}
 			if err = archive.WriteHeader(header); err == nil {
 				_, err = io.CopyN(archive, content, header.Size)
 			}

@@ -75,10 +75,12 @@ func providerLayout() []kind {
 }
 
 func backupLayout() []kind {
-	// What a restore replaced was a state folder, and may hold the operator's files as one does.
-	replaced := kind{pattern: "replaced-????????-??????-*", inside: func() []kind { return append(layout(), tree("pending")) }}
+	replaced := kind{pattern: "replaced-????????-??????-*", inside: replacedLayout}
 	return []kind{tree("frozen"), tree("incoming"), tree("pending"), replaced, file("unfinished", isEmpty)}
 }
+
+// replacedLayout is of what a restore has replaced. That was a state folder, and may hold the operator's files as one does.
+func replacedLayout() []kind { return append(layout(), tree("pending")) }
 
 func (k kind) matches(name string) bool {
 	matched, _ := path.Match(k.pattern, name) // the patterns are sound
@@ -138,7 +140,7 @@ func isOwnJSON(path string) bool {
 // A server makes its key only once it has opened the store, so the key vouches for a store that is damaged.
 func isOwnStore(path string) bool {
 	dir := Dir(filepath.Dir(path))
-	return isOwnJSON(dir.path(keyFile)) || isEmpty(dir.StorePath()) || hasOwnSchema(dir.StorePath())
+	return isOwnJSON(dir.path(keyFile)) || !exists(dir.StorePath()) || isEmpty(dir.StorePath()) || hasOwnSchema(dir.StorePath())
 }
 
 func hasOwnSchema(path string) bool {

@@ -11,9 +11,14 @@ import (
 
 // Purge deletes all that Muster wrote in the folder, and the folder if that
 // empties it. It returns the paths of what else it found there, and left.
+// The folder may also be one in BackupDir that a restore has replaced.
 func (d Dir) Purge() (kept []string, err error) {
+	kinds := layout()
+	if filepath.Base(filepath.Dir(string(d))) == backupDir {
+		kinds = replacedLayout()
+	}
 	var found survey
-	if err := found.add(string(d), layout()); err != nil {
+	if err := found.add(string(d), kinds); err != nil {
 		return nil, err
 	}
 	for _, path := range found.own {

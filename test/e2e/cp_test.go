@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/muster-hpc/muster/test/rig"
@@ -52,6 +53,36 @@ func TestCopyingFiles(t *testing.T) {
 		equal(t, "the owner", c.RootSh("login", "stat -c '%U %G %a' /home/project/my*/run.sh"), "ada users 775")
 		m.Run("cp", "--node", "controller", "--user", "root", "lab:/etc/slurm/slurm.conf", local)
 		contains(t, sh(t, "cat slurm.conf"), "ClusterName=")
+	})
+	t.Run("a folder is merged into one that exists", func(t *testing.T) {
+		c.Sh(`mkdir -p merged/sub elsewhere; chmod 750 merged/sub; ln -s ../elsewhere merged/linked; echo old >merged/sub/both; echo theirs >merged/theirs`)
+		sh(t, `mkdir -p merged/{sub/fixed,linked}; echo new | tee merged/sub/{both,fixed/a,.hidden} >merged/linked/a; chmod 555 merged/sub/fixed`)
+		m.Run("cp", here("merged"), "lab:")
+		equal(t, "the result", c.Sh(`cd merged; stat -c %a sub sub/fixed; cat sub/{both,fixed/a,.hidden} ../elsewhere/a theirs; find ~ -name '.muster-*'`),
+			"Welcome\n750\n555\nnew\nnew\nnew\nnew\ntheirs")
+	})
+	t.Run("an interrupted copy leaves the old files whole", func(t *testing.T) {
+		// The sparse file is far too large to arrive before the interruption does.
+		const oldFiles, newFiles = "mkdir -p old/data; echo old | tee old/data/{a,huge} >old/huge", "mkdir -p new/data; echo new >new/data/a; truncate -s 8G new/data/huge"
+		const arriving, show = "find old -type f -size +1M | wc -l", "cat old/huge old/data/huge | head -c 20; find old -name '.muster-*'"
+		sh(t, oldFiles+";"+newFiles)
+		c.Sh(oldFiles + ";" + newFiles)
+		there := func(script string) string { return strings.TrimPrefix(c.Sh(script), "Welcome\n") }
+		locally := func(script string) string { return sh(t, script) }
+		for _, copying := range []struct {
+			from, to string
+			look     func(script string) string
+		}{
+			{here("new/data/huge"), "lab:old/huge", there}, {here("new/data"), "lab:old", there},
+			{"lab:new/data/huge", here("old/huge"), locally}, {"lab:new/data", here("old"), locally},
+		} {
+			cmd := m.Command(t.Context(), rig.Binary(), "cp", copying.from, copying.to)
+			m.Check(cmd.Start())
+			rig.UntilEqual(t, "how many files are arriving", "1", func() string { return copying.look(arriving) })
+			m.Check(cmd.Process.Signal(os.Interrupt))
+			equal(t, "whether the copy failed", cmd.Wait() != nil, true)
+			rig.UntilEqual(t, "what is left of copying "+copying.from, "old\nold", func() string { return copying.look(show + " 2>/dev/null || true") })
+		}
 	})
 	t.Run("mistakes", func(t *testing.T) {
 		fails(t, m.Try("", "cp", "lab:missing", local), "the cluster has no missing")
