@@ -103,5 +103,5 @@ func (v visit) cancel() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return v.intervene("CancelJob", muster.CancelRequest{Cluster: v.field("cluster"), Job: id})
+	return v.intervene("CancelJob", muster.CancelRequest{Cluster: v.field("cluster"), Job: id, Label: v.field("label")})
 }

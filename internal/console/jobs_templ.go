@@ -386,7 +386,7 @@ func cancelOffer(v visit, c clusterView, job muster.JobDetail, button string) te
 				return templ_7745c5c3_Err
 			}
 			if strings.Contains(job.Label, "[") {
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "<p>Every task of the array that waits is cancelled. Those that run go on.</p>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "<p>Those of these tasks that still wait are cancelled. Any that run go on.</p>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -395,7 +395,7 @@ func cancelOffer(v visit, c clusterView, job muster.JobDetail, button string) te
 		})
 		templ_7745c5c3_Err = offer(v, deed{
 			action: "cancel", button: button, title: "Cancel job " + job.Label + "?", confirm: "Cancel the job", dangerous: true,
-			fields: []string{"cluster", c.ID, "job", strconv.Itoa(job.ID)},
+			fields: []string{"cluster", c.ID, "job", strconv.Itoa(job.ID), "label", job.Label},
 		}).Render(templ.WithChildren(ctx, templ_7745c5c3_Var17), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err

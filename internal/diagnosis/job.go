@@ -55,7 +55,7 @@ func (f Facts) whyPending(job slurm.Job) (causes []Cause) {
 		causes = append(causes, Cause{Text: "The queue has no compute node group.", Fix: "Update the queue to give it one."})
 	}
 	for _, g := range groups {
-		if most += g.Spec.Scaling.Max; !job.Held() {
+		if most += g.Spec.Scaling.Max; !job.Held {
 			causes = append(causes, f.obstacles(g)...)
 		}
 	}

@@ -199,7 +199,7 @@ func (e *evacuation) warn(ctx context.Context, plan slurm.Evacuation) error {
 func (e *evacuation) hastenRestarts(ctx context.Context) error {
 	requeued := refsWhere(e.queue, func(job slurm.Job) bool {
 		_, warned := e.warned[job.Ref]
-		return warned && job.State == slurm.JobPending && !job.Held()
+		return warned && job.State == slurm.JobPending && !job.Held
 	})
 	if len(requeued) == 0 {
 		return nil
@@ -210,7 +210,7 @@ func (e *evacuation) hastenRestarts(ctx context.Context) error {
 // interrupted leaves out a job that finished by itself just before it would have been requeued.
 func (e *evacuation) interrupted(clusterName string) (jobs []home.InterruptedJob) {
 	queued := refsWhere(e.queue, func(slurm.Job) bool { return true })
-	held := refsWhere(e.queue, slurm.Job.Held)
+	held := refsWhere(e.queue, func(job slurm.Job) bool { return job.Held })
 	for _, warned := range slices.SortedFunc(maps.Values(e.warned), func(a, b slurm.Job) int { return a.ID - b.ID }) {
 		job := home.InterruptedJob{Cluster: clusterName, ID: string(warned.Ref), Name: warned.Name, User: warned.User, At: time.Now().UTC()}
 		switch {

@@ -51,13 +51,13 @@ func BenchmarkMakePlan(b *testing.B) {
 		{
 			name: "all lost", node: slurm.Node{Power: slurm.On, Allocated: true}, instance: Instance{State: cluster.Running, Dead: "crashed"},
 			job:  slurm.Job{State: slurm.JobCompleting, Failed: true, Requeues: true},
-			done: func(p Plan, nodes, jobs int) bool { return len(p.Lost) == nodes && len(p.Requeue) == jobs },
+			done: func(p Plan, nodes, jobs int) bool { return len(p.Lost) == nodes && len(p.RunAgain) == jobs },
 		},
 		{
 			name: "all turned away", group: Group{Shortage: "no room"}, node: slurm.Node{Power: slurm.PoweringUp, Allocated: true},
 			job: slurm.Job{State: slurm.JobConfiguring},
 			done: func(p Plan, nodes, jobs int) bool {
-				return len(p.Reset[slurm.Reason("no room")]) == nodes && len(p.Keep) == jobs
+				return len(p.Reset[slurm.Reason("no room")]) == nodes && len(p.SendBack) == jobs
 			},
 		},
 		{

@@ -254,9 +254,9 @@ func (f *fakeSlurm) PowerDown(ctx context.Context, nodes []string) error {
 	})
 }
 
-func (f *fakeSlurm) Reset(ctx context.Context, nodes []string, reason string, keep []slurm.JobRef) error {
+func (f *fakeSlurm) Reset(ctx context.Context, nodes []string, reason string, unbegun []slurm.Job) error {
 	return f.update(ctx, "reset", nodes, func(name string, n *slurm.Node) {
-		f.killJobs(name, reason, keep)
+		f.killJobs(name, reason, slurm.RefsOf(unbegun))
 		n.Down, n.Reason, n.PowerDownAsked = true, reason, n.Power != slurm.PoweringDown
 		if n.Power == slurm.PoweringUp { // with that flag cleared it has none, as a node that is up
 			n.Power = slurm.On
@@ -293,12 +293,24 @@ func (f *fakeSlurm) Jobs(ctx context.Context) (jobs []slurm.Job, err error) {
 
 func (j *fakeJob) finished() bool { return j.State == j.outcome && j.State != slurm.JobPending }
 
-func (f *fakeSlurm) Requeue(ctx context.Context, jobs []slurm.JobRef) error {
+func (f *fakeSlurm) requeue(ctx context.Context, jobs []slurm.JobRef, may func(*fakeJob) bool) error {
 	return f.updateJobs(ctx, "requeue", jobs, func(job *fakeJob) {
-		if job.Requeues && job.State != slurm.JobPending {
+		if may(job) {
 			f.complete(job, slurm.JobPending)
 		}
 	})
+}
+
+func (f *fakeSlurm) Requeue(ctx context.Context, jobs []slurm.JobRef) error {
+	return f.requeue(ctx, jobs, func(job *fakeJob) bool { return job.Requeues && job.Runs() })
+}
+
+func (f *fakeSlurm) RunAgain(ctx context.Context, jobs []slurm.JobRef) error {
+	return f.requeue(ctx, jobs, func(job *fakeJob) bool { return job.Requeues && job.State != slurm.JobPending })
+}
+
+func (f *fakeSlurm) SendBack(ctx context.Context, unbegun []slurm.Job) error {
+	return f.requeue(ctx, slurm.RefsOf(unbegun), func(job *fakeJob) bool { return job.State == slurm.JobConfiguring })
 }
 
 func (f *fakeSlurm) Terminate(ctx context.Context, jobs []slurm.JobRef) error {
@@ -313,19 +325,12 @@ func (f *fakeSlurm) StartAfter(ctx context.Context, jobs []slurm.JobRef, wait ti
 	return f.updateJobs(ctx, "hasten", jobs, func(job *fakeJob) { job.Eligible = time.Now().Add(wait) })
 }
 
-func refsOf(ids []int) (refs []slurm.JobRef) {
-	for _, id := range ids {
-		refs = append(refs, slurm.JobRef(fmt.Sprint(id)))
-	}
-	return refs
+func (f *fakeSlurm) CancelJobs(ctx context.Context, jobs []slurm.JobRef) error {
+	return f.updateJobs(ctx, "cancel", jobs, func(job *fakeJob) { f.complete(job, "CANCELLED") })
 }
 
-func (f *fakeSlurm) CancelJobs(ctx context.Context, ids []int) error {
-	return f.updateJobs(ctx, "cancel", refsOf(ids), func(job *fakeJob) { f.complete(job, "CANCELLED") })
-}
-
-func (f *fakeSlurm) NoteJobs(ctx context.Context, ids []int, note string) error {
-	return f.updateJobs(ctx, "note", refsOf(ids), func(job *fakeJob) { job.Note = note })
+func (f *fakeSlurm) NoteJobs(ctx context.Context, jobs []slurm.JobRef, note string) error {
+	return f.updateJobs(ctx, "note", jobs, func(job *fakeJob) { job.Note = note })
 }
 
 func (f *fakeSlurm) Notify(context.Context, int, string) error { return f.err }

@@ -32,8 +32,8 @@ type Scheduler interface {
 	Steering
 
 	Jobs(ctx context.Context) ([]slurm.Job, error)
-	CancelJobs(ctx context.Context, ids []int) error
-	NoteJobs(ctx context.Context, ids []int, note string) error
+	CancelJobs(ctx context.Context, jobs []slurm.JobRef) error
+	NoteJobs(ctx context.Context, jobs []slurm.JobRef, note string) error
 	CloseQueue(ctx context.Context, name string) error
 }
 

@@ -17,15 +17,29 @@ type answers map[string]string
 func (a answers) Run(_ context.Context, args []string, stdout, _ io.Writer) (int, error) {
 	for word, answer := range a {
 		if strings.Contains(strings.Join(args, " "), word) {
-			_, err := io.WriteString(stdout, answer)
+			_, err := io.WriteString(stdout, inFormat(args[len(args)-2:], answer))
 			return 0, err
 		}
 	}
 	return 1, nil
 }
 
+// inFormat has squeue print a running job 7 that started at the given time, in the columns that were asked for.
+func inFormat(args []string, answer string) (line string) {
+	format, isSqueue := strings.CutPrefix(args[0], "--Format=")
+	if !isSqueue || answer == "" {
+		return answer
+	}
+	cells := map[string]string{"JobId": "7", "JobArrayId": "7", "State": "RUNNING", "BatchHost": "grp-1", "StartTime": answer}
+	for column := range strings.SplitSeq(format, ",") {
+		name, separator, _ := strings.Cut(column, ":0")
+		line += cells[name] + separator
+	}
+	return line + "\n"
+}
+
 func TestOnlyARunThatStaysMissingIsAGhost(t *testing.T) {
-	const first, second = "7|7|grp-1|1000|RUNNING|1|1\n", "7|7|grp-1|1020|RUNNING|1|1\n"
+	const first, second = "1000", "1020"
 	type look struct {
 		second            int64
 		runs, boot, steps string

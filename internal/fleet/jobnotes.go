@@ -15,6 +15,9 @@ import (
 // noteEvery spares Slurm, as a pause may last for days and its queue be long.
 const noteEvery = 5 * time.Second
 
+// mostNotesAtOnce keeps a long queue from holding up repairs, as each note is a request of its own. The first in line get theirs first.
+const mostNotesAtOnce = 500
+
 // noteWaitingJobs tells users who have only Slurm's commands that a group of
 // their job's queue is held back, and takes the note off when it no longer is.
 func (r *reconciler) noteWaitingJobs(ctx context.Context) error {
@@ -37,13 +40,17 @@ func (r *reconciler) noteWaitingJobs(ctx context.Context) error {
 	for _, i := range r.Instances {
 		up[i.Hostname] = i.State.Before(cluster.Terminating)
 	}
-	changes := map[string][]int{}
+	changes, changed := map[string][]slurm.JobRef{}, 0
 	for _, job := range jobs {
 		note := r.noteFor(job, notes, up)
 		if ours := job.Note == "" || strings.HasPrefix(job.Note, slurm.ReasonPrefix); !ours || job.Note == note {
 			continue
 		}
-		changes[note] = append(changes[note], job.ID)
+		if changed == mostNotesAtOnce {
+			break
+		}
+		changed++
+		changes[note] = append(changes[note], job.ComponentRef())
 		if job.Interactive && note != "" {
 			_ = r.scheduler.Notify(ctx, job.ID, note) // its user may have just given up
 		}
@@ -58,7 +65,7 @@ func (r *reconciler) noteWaitingJobs(ctx context.Context) error {
 }
 
 func (r *reconciler) noteFor(job slurm.Job, notes map[string]string, up map[string]bool) (note string) {
-	if job.Held() {
+	if job.Held {
 		return ""
 	}
 	switch job.State {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cluster"
@@ -18,13 +17,8 @@ const (
 	codeInternal = "InternalError"
 )
 
-const (
-	// operationPatience is how long an operation is retried while passes fail.
-	operationPatience = 10 * time.Second
-	// cancelPatience is how long a deletion waits for its jobs to end: Slurm's
-	// KillWait, and as much again.
-	cancelPatience = time.Minute
-)
+// operationPatience is how long an operation is retried while passes fail.
+const operationPatience = 10 * time.Second
 
 // operate carries out the next operation that can go on. With none, it makes
 // sure that Slurm runs what has been applied, which also completes a rollback.
@@ -77,10 +71,10 @@ func (r *reconciler) busyNode(ctx context.Context, groups []string) (string, err
 	if len(groups) == 0 {
 		return "", nil
 	}
-	nodes, err := r.scheduler.Nodes(ctx)
-	for name, node := range nodes {
-		if group, _ := slurm.SplitNodeName(name); node.Busy() && slices.Contains(groups, group) {
-			return name, nil
+	jobs, err := r.scheduler.Jobs(ctx) // a node whose jobs are suspended reads as idle
+	for _, job := range jobs {
+		if node := firstInGroups(job.NodeNames(), groups...); node != "" {
+			return node, nil
 		}
 	}
 	return "", err
@@ -119,75 +113,6 @@ func (r *reconciler) hinder(ctx context.Context, cause error) error {
 		return errors.Join(cause, r.finish(ctx, r.InProgress()[0], &cluster.ErrorInfo{Code: codeInternal, Message: cause.Error()}))
 	}
 	return cause
-}
-
-// deleteChildren takes the next step of any deletion. SlurmErr is why Slurm is not to be asked, if it is not.
-func (r *reconciler) deleteChildren(ctx context.Context, slurmErr error) (changed bool, err error) {
-	for _, resource := range r.InProgress() {
-		if resource.Status != cluster.Deleting {
-			continue
-		}
-		if changed, err := r.deleteChild(ctx, resource, slurmErr); changed || err != nil {
-			return true, err
-		}
-	}
-	return false, nil
-}
-
-// deleteChild deletes a queue or a group once its jobs and instances have ended. It
-// gets on without Slurm if it must: a broken cluster is the one most in need of deleting.
-func (r *reconciler) deleteChild(ctx context.Context, child *cluster.Resource, slurmErr error) (changed bool, err error) {
-	if slurmErr == nil {
-		var jobs int
-		if jobs, slurmErr = r.cancelJobs(ctx, child); jobs > 0 && time.Since(child.ModifiedAt) < cancelPatience {
-			return false, nil
-		}
-	}
-	if members := r.instancesWhere(func(i *cluster.Instance) bool { return i.Compute.GroupID == child.ID }); len(members) > 0 {
-		unmarked := slices.DeleteFunc(members, func(i *cluster.Instance) bool { return i.State == cluster.Terminating })
-		return len(unmarked) > 0, r.mark(ctx, endAll(unmarked, cluster.NodeGroupDeletion, "its group was deleted"))
-	}
-	if slurmErr == nil {
-		slurmErr = r.apply(ctx, r.config(child))
-	}
-	if slurmErr != nil {
-		r.Log.Warn("deleting without Slurm", "name", child.Name, "error", slurmErr)
-	}
-	return true, r.finish(ctx, child, nil)
-}
-
-// cancelJobs cancels the jobs of a queue, or on the nodes of a group, and returns how many there were.
-func (r *reconciler) cancelJobs(ctx context.Context, child *cluster.Resource) (int, error) {
-	jobs, err := r.scheduler.Jobs(ctx)
-	if err != nil {
-		return 0, err
-	}
-	var ids []int
-	for _, job := range jobs {
-		if belongsTo(job, child) {
-			ids = append(ids, job.ID)
-		}
-	}
-	if len(ids) == 0 {
-		return 0, nil
-	}
-	if child.Kind == cluster.KindQueue {
-		err = r.scheduler.CloseQueue(ctx, child.Name)
-	}
-	return len(ids), errors.Join(err, r.scheduler.CancelJobs(ctx, ids))
-}
-
-// belongsTo counts a waiting job that lists several queues as in each: Slurm
-// would fail it anyway when one of them went.
-func belongsTo(job slurm.Job, child *cluster.Resource) bool {
-	if child.Kind == cluster.KindQueue {
-		return slices.Contains(strings.Split(job.Queue, ","), child.Name)
-	}
-	nodes, _ := slurm.ExpandHostlist(job.Nodes) // one that cannot be read has none of our names
-	return slices.ContainsFunc(nodes, func(node string) bool {
-		group, _ := slurm.SplitNodeName(node)
-		return group == child.Name
-	})
 }
 
 func (r *reconciler) deleteCluster(ctx context.Context) error {

@@ -32,10 +32,12 @@ type Plan struct {
 	Resume, Release, PowerDown []string
 	// Lost is the nodes of Reset whose instances died under Slurm.
 	Lost []string
-	// Keep is the jobs that Reset must requeue though they forbid it, as they have not begun.
-	Keep []slurm.JobRef
-	// Requeue is the jobs to end and run again.
+	// SendBack is the batch jobs that have not begun on the nodes of Reset. They return to the queue first, even with --no-requeue.
+	SendBack []slurm.Job
+	// Requeue is the running jobs to end and run again.
 	Requeue []slurm.JobRef
+	// RunAgain is the jobs that have failed of the loss of a node.
+	RunAgain []slurm.JobRef
 	// Warn has the jobs that can only be told of an instance's end, by its id.
 	Warn map[string][]slurm.JobRef
 	// Restart has the jobs that the plan sends back to the queue, and how soon each may safely start.
@@ -63,7 +65,7 @@ type End struct {
 // Acts reports whether the plan changes anything.
 func (p Plan) Acts() bool {
 	return len(p.Launch)+len(p.Relaunch)+len(p.Joined)+len(p.Rejoin)+len(p.End)+len(p.Shrink)+
-		len(p.Drain)+len(p.Reset)+len(p.Relabel)+len(p.Resume)+len(p.Release)+len(p.PowerDown)+len(p.Requeue)+len(p.Warn) > 0
+		len(p.Drain)+len(p.Reset)+len(p.Relabel)+len(p.Resume)+len(p.Release)+len(p.PowerDown)+len(p.Requeue)+len(p.RunAgain)+len(p.Warn) > 0
 }
 
 // Hooks and exits wake the reconciler. These are for the changes that have neither.

@@ -192,7 +192,7 @@ func TestJobsOfALostNode(t *testing.T) {
 			{Ref: "not begun, once only", Nodes: "grp-1", State: slurm.JobConfiguring},
 		},
 	})
-	if !slices.Equal(plan.Lost, []string{"grp-1"}) || !slices.Equal(plan.Requeue, []slurm.JobRef{"failed"}) || !slices.Equal(plan.Keep, []slurm.JobRef{"not begun, once only"}) ||
+	if !slices.Equal(plan.Lost, []string{"grp-1"}) || !slices.Equal(plan.RunAgain, []slurm.JobRef{"failed"}) || !slices.Equal(slurm.RefsOf(plan.SendBack), []slurm.JobRef{"not begun, once only"}) ||
 		plan.Restart["running"] != restartPromptly || plan.Restart["failed"] != restartAfterRetries {
 		t.Fatalf("the plan is %+v", plan)
 	}

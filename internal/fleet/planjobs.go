@@ -24,7 +24,7 @@ type placedJob struct {
 	*slurm.Job
 	nodes []string
 	// These keep a job of many nodes from being put in a list once for each.
-	kept, requeued, turnedAway bool
+	sentBack, requeued, turnedAway bool
 }
 
 func jobsByNode(jobs []slurm.Job) map[string][]*placedJob {
@@ -51,8 +51,8 @@ func (p *planner) reset(s slot, reason string) {
 	}
 	p.plan.Reset[reason] = append(p.plan.Reset[reason], s.name)
 	for _, job := range p.jobsOn(s.name) {
-		if job.State == slurm.JobConfiguring && !job.Interactive && !job.Requeues && !job.kept {
-			p.plan.Keep, job.kept = append(p.plan.Keep, job.Ref), true
+		if job.State == slurm.JobConfiguring && !job.Interactive && !job.sentBack {
+			p.plan.SendBack, job.sentBack = append(p.plan.SendBack, *job.Job), true
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (p *planner) lose(s slot) {
 		}
 		// A job cannot finish completing on a dead node, so one that failed of the loss is always seen here.
 		if job.Failed && job.Requeues && !job.requeued {
-			p.plan.Requeue, job.requeued = append(p.plan.Requeue, job.Ref), true
+			p.plan.RunAgain, job.requeued = append(p.plan.RunAgain, job.Ref), true
 		}
 		p.restart(job, restartAfterRetries)
 	}
@@ -149,6 +149,7 @@ func (p *planner) evict(s slot, instance Instance) {
 		case job.Requeues:
 			p.plan.Requeue, job.requeued = append(p.plan.Requeue, job.Ref), true
 			p.restart(job, restartPromptly)
+		case job.State == slurm.JobSuspended: // Slurm refuses to signal it, and scancel would go on trying
 		case !instance.Warned:
 			p.plan.Warn[instance.ID] = append(p.plan.Warn[instance.ID], job.Ref)
 		}

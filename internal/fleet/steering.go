@@ -18,12 +18,14 @@ type Steering interface {
 	Relabel(ctx context.Context, nodes []string, reason string) error
 	Fence(ctx context.Context, nodes []string) error
 	Disconnect(ctx context.Context, nodes []string) error
-	Reset(ctx context.Context, nodes []string, reason string, keep []slurm.JobRef) error
+	Reset(ctx context.Context, nodes []string, reason string, unbegun []slurm.Job) error
 	Resume(ctx context.Context, nodes []string) error
 	Release(ctx context.Context, nodes []string) error
 	PowerDown(ctx context.Context, nodes []string) error
 
 	Requeue(ctx context.Context, jobs []slurm.JobRef) error
+	RunAgain(ctx context.Context, jobs []slurm.JobRef) error
+	SendBack(ctx context.Context, unbegun []slurm.Job) error
 	Terminate(ctx context.Context, jobs []slurm.JobRef) error
 	StartAfter(ctx context.Context, jobs []slurm.JobRef, wait time.Duration) error
 	Notify(ctx context.Context, id int, text string) error
@@ -86,10 +88,11 @@ func (r *reconciler) takeJobsOff(ctx context.Context, plan Plan) error {
 		r.restarts[job] = restart{time.Now(), time.Now().Add(after)}
 	}
 	// A job that cannot be requeued, perhaps as it has just ended, must not keep a dead node in service.
-	return errors.Join(ifAny(ctx, plan.Requeue, r.scheduler.Requeue),
-		byReason(ctx, plan.Reset, func(ctx context.Context, nodes []string, reason string) error {
-			return r.scheduler.Reset(ctx, nodes, reason, plan.Keep)
-		}))
+	requeueErr := errors.Join(ifAny(ctx, plan.Requeue, r.scheduler.Requeue), ifAny(ctx, plan.RunAgain, r.scheduler.RunAgain))
+	resetErr := byReason(ctx, plan.Reset, func(ctx context.Context, nodes []string, reason string) error {
+		return r.scheduler.Reset(ctx, nodes, reason, plan.SendBack)
+	})
+	return errors.Join(requeueErr, resetErr)
 }
 
 // longestHold is more than Slurm holds a requeued job for. A later start is someone's choice.

@@ -188,9 +188,6 @@ func setOfRefs(refs []JobRef) map[JobRef]bool {
 	return set
 }
 
-// jobsPerCommand keeps a command within its time, and its argument within the kernel's limit.
-const jobsPerCommand = 200
-
 // inBatches runs a script with some of the jobs as its argument, with commas between, until all
 // have been. In a session of its own, each run goes on to its end though the server dies.
 func (c *Controller) inBatches(ctx context.Context, jobs []JobRef, script string) (err error) {

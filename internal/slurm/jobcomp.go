@@ -68,6 +68,8 @@ type completionLine struct {
 	WorkDir     string `json:"work_dir"`
 	Reservation string `json:"resv_name"`
 	TRES        string `json:"tres_fmt_req_str"`
+	Allocated   string `json:"tres_fmt_alloc_str"`
+	Gres        string `json:"gres_used"`
 	Account     string `json:"account"`
 	QOS         string `json:"qos"`
 	WCKey       string `json:"wckey"`
@@ -117,6 +119,7 @@ func ParseCompletion(line []byte) (Completion, error) {
 		Run: Run{
 			JobID: l.JobID, Restarts: l.Restarts, State: l.stateName(), Name: l.Name, User: cmp.Or(l.User, strconv.Itoa(l.UserID)),
 			Queue: firstQueue(l.Partition), Submitted: time.Unix(l.Submitted, 0).UTC(), Nodes: l.Nodes, CPUs: l.CPUs,
+			MemoryMiB: allocatedMemory(l.Allocated), GPUs: countGPUs(l.Gres),
 		},
 		Ended: time.Unix(ended, 0).UTC(), UserID: l.UserID, GroupID: l.GroupID, Group: cmp.Or(l.Group, strconv.Itoa(l.GroupID)),
 		TimeLimit: "UNLIMITED", WorkDir: l.WorkDir, Reservation: l.Reservation, TRES: l.TRES, Account: l.Account, QOS: l.QOS, WCKey: l.WCKey,

@@ -6,7 +6,7 @@ local numbers = {
 	"job_id", "restart_cnt", "job_state", "resizing", "user_id", "group_id", "time_limit", "submit_time", "start_time", "end_time",
 	"total_cpus", "array_job_id", "array_task_id", "het_job_id", "het_job_offset", "exit_code", "derived_ec",
 }
-local texts = { "name", "partition", "work_dir", "resv_name", "tres_fmt_req_str", "account", "qos", "wckey" }
+local texts = { "name", "partition", "work_dir", "resv_name", "tres_fmt_req_str", "account", "qos", "wckey", "tres_fmt_alloc_str", "gres_used" }
 local max_text_bytes = 1024
 
 local function quote(text)

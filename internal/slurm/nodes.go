@@ -173,25 +173,21 @@ func (c *Controller) Disconnect(ctx context.Context, nodes []string) error {
 	return c.update(ctx, nodes, "nodeaddr="+strings.Join(slices.Repeat([]string{nowhere}, len(nodes)), ","))
 }
 
-// resetScript takes the nodes, their reason and the jobs to keep.
+// resetScript takes the nodes and their reason.
 //
 // Down comes first: on a node that is not, Slurm would wait for the dead slurmd
 // to confirm that its jobs have ended. The hook ends the prologs that wait for
 // the nodes: a job that gets a second prolog while its first runs never starts.
 var resetScript = `
-[ -z "$3" ] || scontrol update jobid="$3" requeue=1
 scontrol update nodename="$1" state=down reason="$2" && scontrol update nodename="$1" state=power_down_force
 code=$?
-[ -z "$3" ] || scontrol update jobid="$3" requeue=0
 ` + HookSuspend.path() + ` "$1"
 exit $code`
 
-// Reset tells Slurm that the nodes have no instance. They end up down and powered
-// off. Their batch jobs are requeued if they allow it or are in keep, and the rest fail.
-func (c *Controller) Reset(ctx context.Context, nodes []string, reason string, keep []JobRef) error {
-	// In a session of its own, the script runs to its end though the server dies.
-	_, err := c.run(ctx, "setsid", "--fork", "--wait", "sh", "-c", resetScript, "reset", strings.Join(nodes, ","), reason, joinRefs(keep))
-	return err
+// Reset tells Slurm that the nodes have no instance. They end up down and powered off. The
+// unbegun jobs are sent back first. Of the rest, those that allow it are requeued, and the others fail.
+func (c *Controller) Reset(ctx context.Context, nodes []string, reason string, unbegun []Job) error {
+	return c.sendBackThen(ctx, unbegun, "sh", "-c", resetScript, "reset", strings.Join(nodes, ","), reason)
 }
 
 func (c *Controller) update(ctx context.Context, nodes []string, changes ...string) error {

@@ -46,29 +46,11 @@ func TestNodeStates(t *testing.T) {
 	}
 }
 
-func TestJobsAreTheUnfinishedOnes(t *testing.T) {
-	jobs, err := NewController(cannedMachine{output: `{"jobs":[
-		{"job_id":1,"job_state":["COMPLETED"]},
-		{"job_id":2,"job_state":["FAILED","COMPLETING"],"state_reason":"None","het_job_id":{"set":true,"number":1}},
-		{"job_id":3,"job_state":["RUNNING","CONFIGURING"],"name":"mpi","user_name":"ada","partition":"batch","nodes":"a-[1-2]","batch_flag":true},
-		{"job_id":4,"job_state":["PENDING"],"state_reason":"Resources","batch_flag":true,"requeue":true,
-			"array_job_id":{"set":true,"number":4},"array_task_id":{"set":true,"number":0}}]}`}).Jobs(t.Context())
-	want := []Job{
-		{ID: 2, Ref: "1", State: JobCompleting, Failed: true, Interactive: true},
-		{ID: 3, Ref: "3", Name: "mpi", User: "ada", Queue: "batch", State: JobConfiguring, Nodes: "a-[1-2]"},
-		{ID: 4, Ref: "4_0", State: JobPending, Reason: "Resources", Requeues: true},
-	}
-	if !slices.Equal(jobs, want) {
-		t.Errorf("got %+v, %v", jobs, err)
-	}
-}
-
 func TestFailedObservationIsNotAnEmptyCluster(t *testing.T) {
 	for _, machine := range []cannedMachine{
 		{output: `{"nodes":[],"jobs":[],"errors":[{"error":"Unable to contact slurm controller"}]}`},
 		{output: `{"nodes":[],"jobs":[]}`, code: 1},
 		{output: `{"nodes":[`},
-		{output: ""},
 	} {
 		_, nodesErr := ReadNodes(t.Context(), machine)
 		if _, jobsErr := NewController(machine).Jobs(t.Context()); nodesErr == nil || jobsErr == nil {

@@ -17,14 +17,12 @@ func ExplainReason(job Job) (meaning, fix string) {
 		return "other jobs are ahead of it", ""
 	case "BeginTime":
 		return "its start time has not come, which for a requeued job is half a minute away at most", ""
-	case "ReqNodeNotAvail", "NodeDown":
+	case "ReqNodeNotAvail", "NodeDown", "Nodes required for job are DOWN":
 		return "nodes that it needs are out of service", ""
 	case "Dependency":
 		return "a job that it depends on has not finished", ""
 	case "DependencyNeverSatisfied":
-		return "a job that it depends on did not end as required", fmt.Sprintf("Cancel it, or run `scontrol update job=%d dependency=`.", job.ID)
-	case "JobHeldUser", "JobHeldAdmin", "JobHoldMaxRequeue":
-		return "it is held", fmt.Sprintf("Run `scontrol release %d`.", job.ID)
+		return "a job that it depends on did not end as required", fmt.Sprintf("Cancel it, or run `scontrol update job=%s dependency=`.", job.Ref)
 	case "PartitionNodeLimit":
 		return "it asks for more nodes than the queue has", ""
 	case "PartitionTimeLimit":
@@ -35,6 +33,9 @@ func ExplainReason(job Job) (meaning, fix string) {
 		return "its queue has been closed", fmt.Sprintf("Run `sudo scontrol update partition=%s state=up`.", job.Queue)
 	case "Licenses":
 		return "the licences that it asks for are in use", ""
+	}
+	if job.Held { // Slurm has many words for that
+		return "it is held", fmt.Sprintf("Run `scontrol release %s`.", job.Ref)
 	}
 	return "", ""
 }

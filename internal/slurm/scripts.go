@@ -20,25 +20,21 @@ type Script struct {
 	Started time.Time
 }
 
-// RunningScripts asks the controller's instance. It is much cheaper than Controller.Jobs.
-func RunningScripts(ctx context.Context, controller Runner) (runs []Script, err error) {
-	out, err := output(ctx, controller, "env", "SLURM_TIME_FORMAT=%s", "squeue", "--all", "--noheader", "--states=RUNNING",
-		"--Format=JobArrayID:|,JobID:|,BatchHost:|,StartTime:|,State:|,BatchFlag:|,Requeue:")
-	for line := range strings.Lines(string(out)) {
-		cells := strings.Split(strings.TrimSpace(line), "|")
-		// Only the first part of a heterogeneous job has a script.
-		ref, part, _ := strings.Cut(cells[0], "+")
-		if len(cells) != 7 || cells[4] != JobRunning || cells[5] == "0" || cells[6] == "0" || part != "" && part != "0" {
-			continue
+// RunningScripts asks the controller's instance.
+func RunningScripts(ctx context.Context, controller Runner) ([]Script, error) {
+	jobs, err := readJobs(ctx, controller, "--states="+JobRunning+","+JobConfiguring)
+	return scriptsOf(jobs), err
+}
+
+// scriptsOf leaves out a job while the Prolog runs on any of its nodes: with
+// PrologFlags=DeferBatch, its script is not started until the last has ended.
+func scriptsOf(jobs []Job) (runs []Script) {
+	for _, job := range jobs {
+		if job.State == JobRunning && job.Reason != reasonProlog && job.Requeues && !job.isFollower() {
+			runs = append(runs, Script{job.Ref, job.ID, job.ScriptHost, job.Started})
 		}
-		id, idErr := strconv.Atoi(cells[1])
-		started, timeErr := strconv.ParseInt(cells[3], 10, 64)
-		if idErr != nil || timeErr != nil {
-			return nil, fmt.Errorf("read squeue's line %q", line)
-		}
-		runs = append(runs, Script{JobRef(ref), id, cells[2], time.Unix(started, 0)})
 	}
-	return runs, err
+	return runs
 }
 
 // ControllerBoot returns text that changes whenever slurmctld starts anew.

@@ -15,21 +15,20 @@ func (p printing) Run(_ context.Context, _ []string, stdout, _ io.Writer) (int, 
 	return 0, err
 }
 
-func TestRunsAreOfRequeueableScripts(t *testing.T) {
-	runs, err := RunningScripts(t.Context(), printing(`7|7|a-1|100|RUNNING|1|1
-8_2|12|a-2|101|RUNNING|2|1
-20+0|20|a-3|102|RUNNING|1|1
-20+1|21|a-4|102|RUNNING|1|1
-30|30|a-1|103|CONFIGURING|1|1
-31|31|a-1|103|RUNNING|0|1
-32|32|a-1|103|RUNNING|1|0
-`))
-	var got []string
+func TestRunsAreOfRequeueableScriptsThatShouldHaveStarted(t *testing.T) {
+	runs := scriptsOf(parsed(t,
+		row{"JobArrayId": "7"}, row{"JobArrayId": "8_2"}, row{"JobArrayId": "20+0"}, row{"JobArrayId": "20+1"},
+		row{"JobArrayId": "30", "State": "CONFIGURING"}, row{"JobArrayId": "31", "BatchFlag": "0"}, row{"JobArrayId": "32", "Requeue": "0"},
+		row{"JobArrayId": "33", "Reason": "Prolog"},
+		row{"JobArrayId": "40+0"}, row{"JobArrayId": "40+1", "State": "CONFIGURING"},
+		row{"JobArrayId": "50+0"}, row{"JobArrayId": "50+1", "Reason": "Prolog"},
+	))
+	var got []JobRef
 	for _, run := range runs {
-		got = append(got, fmt.Sprintf("%s %d %s %d", run.Ref, run.ID, run.Host, run.Started.Unix()))
+		got = append(got, run.Ref)
 	}
-	if want := "[7 7 a-1 100 8_2 12 a-2 101 20 20 a-3 102]"; fmt.Sprint(got) != want || err != nil {
-		t.Errorf("got %v, %v; want %s", got, err, want)
+	if want := "[7 8_2 20]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
 	}
 }
 

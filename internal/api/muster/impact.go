@@ -154,7 +154,7 @@ func (a api) jobImpact(ctx context.Context, snapshot *cluster.Snapshot, byID map
 	}
 	for _, job := range jobs {
 		nodes, _ := slurm.ExpandHostlist(job.Nodes) // one that cannot be read has none of our names
-		if slices.ContainsFunc(strings.Split(job.Queue, ","), func(queue string) bool { return slices.Contains(queues, queue) }) ||
+		if job.ConfinedTo(queues...) ||
 			slices.ContainsFunc(nodes, func(node string) bool { group, _ := slurm.SplitNodeName(node); return slices.Contains(groups, group) }) {
 			impact.IDs = append(impact.IDs, job.ID)
 		}

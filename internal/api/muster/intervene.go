@@ -3,10 +3,8 @@ package muster
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/cluster"
@@ -70,18 +68,39 @@ func (l live) drainNode(ctx context.Context, r *wire.Request, in DrainRequest) (
 	if len(in.Reason) > maxReasonBytes {
 		return Outcome{}, fault.Invalid("reason", "must have at most %d bytes, not %d", maxReasonBytes, len(in.Reason))
 	}
-	return l.onNode(ctx, r, in.NodeRequest, func(node target) (string, error) {
+	return l.onNode(ctx, r, in.NodeRequest, func(node target) (_ string, err error) {
+		var unbegun []slurm.Job
 		message := in.Node + " is drained, and takes no job until it is undrained."
 		switch {
 		case node.Power == slurm.On && node.PowerDownAsked:
 			return "", fault.Conflict(fault.Resource{}, "%s is about to be powered down, which lifts any drain; drain it after that", in.Node)
 		case node.Busy() && node.Power != slurm.On:
-			message = in.Node + " is drained. Slurm requeues the jobs that were waiting for it to boot."
+			if unbegun, err = jobsWaitingFor(ctx, node, in.Node); err != nil {
+				return "", err
+			}
+			message = in.Node + " is drained. The jobs that were waiting for it to boot are back in the queue."
 		case node.Busy():
 			message = in.Node + " is draining: its jobs run on, and it takes no more."
 		}
-		return message, refusedBySlurm(node.controller.DrainForOperator(ctx, in.Node, cmp.Or(strings.TrimSpace(in.Reason), "drained")))
+		return message, refusedBySlurm(node.controller.DrainForOperator(ctx, in.Node, cmp.Or(strings.TrimSpace(in.Reason), "drained"), unbegun))
 	})
+}
+
+// jobsWaitingFor returns the jobs of a node that is booting, if they can all go back to the queue.
+func jobsWaitingFor(ctx context.Context, node target, name string) ([]slurm.Job, error) {
+	jobs, err := node.controller.Jobs(ctx)
+	if err != nil {
+		return nil, slurmIsAway(node.snapshot, err)
+	}
+	jobs = slices.DeleteFunc(jobs, func(job slurm.Job) bool {
+		return job.State != slurm.JobConfiguring || !slices.Contains(job.NodeNames(), name)
+	})
+	for _, job := range jobs {
+		if job.Interactive {
+			return nil, fault.Conflict(fault.Resource{}, "Slurm would end job %s, an srun or salloc that waits for %s to boot; drain the node once it is up, or cancel the job", job.Label, name)
+		}
+	}
+	return jobs, nil
 }
 
 // undrainable says why a node that is out of service cannot be put back, or is "".
@@ -125,17 +144,3 @@ func (l live) replaceNode(ctx context.Context, r *wire.Request, in ReplaceReques
 	})
 }
 
-func (l live) cancelJob(ctx context.Context, r *wire.Request, in CancelRequest) (Outcome, error) {
-	return l.intervene(ctx, r.Region, in.Cluster, func(snapshot *cluster.Snapshot, controller *slurm.Controller) (string, error) {
-		jobs, err := controller.Queue(ctx)
-		if err != nil {
-			return "", slurmIsAway(snapshot, err)
-		}
-		i := slices.IndexFunc(jobs, func(job slurm.QueuedJob) bool { return job.ID == in.Job })
-		if i < 0 {
-			return "", fault.NotFound(fault.Resource{Type: "Job", ID: strconv.Itoa(in.Job)},
-				"the cluster %s has no job %d that waits or runs; `muster jobs %[1]s` lists those that do", snapshot.Cluster.Name, in.Job)
-		}
-		return fmt.Sprintf("Job %s is cancelled.", jobs[i].Label), refusedBySlurm(controller.Cancel(ctx, jobs[i]))
-	})
-}

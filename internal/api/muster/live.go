@@ -49,13 +49,13 @@ func (l live) see(ctx context.Context, snapshot *cluster.Snapshot) sighting {
 		return sighting{err: errNoController}
 	}
 	return l.sightings.of(ctx, snapshot.Cluster.ID, func(ctx context.Context) sighting {
-		jobs, err := controller.Queue(ctx)
+		jobs, err := controller.Jobs(ctx)
 		if err != nil {
 			return sighting{err: err}
 		}
 		nodes, err := controller.Nodes(ctx)
-		running := slices.DeleteFunc(slices.Clone(jobs), slurm.QueuedJob.Waits)
-		waiting := slices.DeleteFunc(jobs, func(job slurm.QueuedJob) bool { return !job.Waits() })
+		running := slices.DeleteFunc(slices.Clone(jobs), slurm.Job.Waits)
+		waiting := slices.DeleteFunc(jobs, func(job slurm.Job) bool { return !job.Waits() })
 		return sighting{nodes, append(waiting, running...), err}
 	})
 }
@@ -107,7 +107,7 @@ func (l live) clusterActivity(snapshot *cluster.Snapshot, seen sighting) Cluster
 	return c
 }
 
-func (c JobCounts) with(job slurm.QueuedJob) JobCounts {
+func (c JobCounts) with(job slurm.Job) JobCounts {
 	if job.Waits() {
 		c.Waiting++
 	} else {

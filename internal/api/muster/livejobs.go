@@ -53,7 +53,7 @@ func slurmIsAway(snapshot *cluster.Snapshot, err error) error {
 	return fault.Conflict(fault.Resource{}, "Slurm in %s does not answer: %v", snapshot.Cluster.Name, err)
 }
 
-func (in JobsRequest) matches(job *slurm.QueuedJob) bool {
+func (in JobsRequest) matches(job *slurm.Job) bool {
 	switch {
 	case in.Job != 0 && job.ID != in.Job,
 		in.State != "" && job.Waits() != (in.State == JobsWaiting),
@@ -75,7 +75,7 @@ type explainer struct {
 // predicament is what a job's explanation depends on, but for its id.
 type predicament struct{ queue, state, reason, note, nodes string }
 
-func predicamentOf(job *slurm.QueuedJob) predicament {
+func predicamentOf(job *slurm.Job) predicament {
 	return predicament{job.Queue, job.State, job.Reason, job.Note, job.Nodes}
 }
 
@@ -83,13 +83,13 @@ func (l live) explainer(snapshot *cluster.Snapshot, seen sighting) explainer {
 	return explainer{diagnosis.Facts{Snapshot: snapshot, Nodes: seen.nodes, Journals: l.Evidence}, map[predicament]diagnosis.Cause{}}
 }
 
-func (e explainer) causes(job *slurm.QueuedJob) []diagnosis.Cause {
-	e.facts.Jobs = []slurm.Job{job.Job}
+func (e explainer) causes(job *slurm.Job) []diagnosis.Cause {
+	e.facts.Jobs = []slurm.Job{*job}
 	explanation, _ := e.facts.ExplainJob(job.ID) // it fails only for a job that the facts lack
 	return explanation.Causes
 }
 
-func (e explainer) why(job *slurm.QueuedJob) diagnosis.Cause {
+func (e explainer) why(job *slurm.Job) diagnosis.Cause {
 	if cause, known := e.known[predicamentOf(job)]; known {
 		return cause
 	}
@@ -100,7 +100,7 @@ func (e explainer) why(job *slurm.QueuedJob) diagnosis.Cause {
 
 // chiefCause chooses among causes that end, for a pending job, with Slurm's own reason.
 // What is wrong with a queue's nodes is not why a job that is held waits.
-func chiefCause(job *slurm.QueuedJob, causes []diagnosis.Cause) diagnosis.Cause {
+func chiefCause(job *slurm.Job, causes []diagnosis.Cause) diagnosis.Cause {
 	switch {
 	case len(causes) == 0:
 		return diagnosis.Cause{Text: "Its nodes are booting."}
@@ -108,27 +108,27 @@ func chiefCause(job *slurm.QueuedJob, causes []diagnosis.Cause) diagnosis.Cause 
 		return causes[0]
 	}
 	cause := causes[len(causes)-1]
-	if meaning, _ := slurm.ExplainReason(job.Job); meaning != "" {
+	if meaning, _ := slurm.ExplainReason(*job); meaning != "" {
 		cause.Text = strings.ToUpper(meaning[:1]) + meaning[1:] + "."
 	}
 	return cause
 }
 
-func (e explainer) list(jobs []slurm.QueuedJob, in JobsRequest) (JobList, error) {
-	var matching []*slurm.QueuedJob
+func (e explainer) list(jobs []slurm.Job, in JobsRequest) (JobList, error) {
+	var matching []*slurm.Job
 	for i := range jobs {
 		if in.matches(&jobs[i]) {
 			matching = append(matching, &jobs[i])
 		}
 	}
-	matching, total, err := page(in.Paging, matching, func(j *slurm.QueuedJob) string {
+	matching, total, err := page(in.Paging, matching, func(j *slurm.Job) string {
 		return strings.Join([]string{j.Label, j.Name, j.User, j.Queue, j.State, j.Reason, j.Nodes}, " ")
 	})
 	list := JobList{[]JobDetail{}, total}
 	for _, j := range matching {
 		detail := JobDetail{
 			Job:   Job{ID: j.ID, Name: j.Name, User: j.User, Queue: j.Queue, State: j.State, Reason: j.Reason, Nodes: j.Nodes, Note: j.Note},
-			Label: j.Label, NodeCount: j.NodeCount, CPUs: j.CPUs, TimeLimit: j.TimeLimit, SubmittedAt: j.SubmittedAt, StartedAt: j.StartedAt,
+			Label: j.Label, NodeCount: j.NodeCount, CPUs: j.CPUs, TimeLimit: j.TimeLimit, SubmittedAt: j.Submitted, StartedAt: j.Started,
 		}
 		if j.Waits() {
 			detail.Why = e.why(j).Text
@@ -143,9 +143,9 @@ func (e explainer) list(jobs []slurm.QueuedJob, in JobsRequest) (JobList, error)
 
 const mostWaits = 6
 
-func (e explainer) waits(jobs []slurm.QueuedJob) []Wait {
+func (e explainer) waits(jobs []slurm.Job) []Wait {
 	type crowd struct {
-		first *slurm.QueuedJob
+		first *slurm.Job
 		size  int
 	}
 	var crowds []*crowd

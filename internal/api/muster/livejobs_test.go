@@ -25,9 +25,9 @@ func largestQueue() (*cluster.Snapshot, sighting) {
 		if id == 1 {
 			job.Reason = "Resources"
 		} else if id%4096 == 0 {
-			job.Reason = "JobHeldUser"
+			job.Reason, job.Held = "JobHeldUser", true
 		}
-		seen.jobs = append(seen.jobs, slurm.QueuedJob{Job: job})
+		seen.jobs = append(seen.jobs, job)
 	}
 	return snapshot, seen
 }

@@ -175,6 +175,8 @@ type ReplaceRequest struct {
 type CancelRequest struct {
 	Cluster string `json:"cluster" wire:"required"`
 	Job     int    `json:"job" wire:"required"`
+	// Label is the job as the user was shown it. If it is given, nothing else is cancelled.
+	Label string `json:"label,omitempty"`
 }
 
 // Outcome is the reply of an action on a node or a job.

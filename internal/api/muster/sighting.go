@@ -13,7 +13,7 @@ import (
 type sighting struct {
 	nodes map[string]slurm.Node
 	// jobs has those that wait first.
-	jobs []slurm.QueuedJob
+	jobs []slurm.Job
 	err  error
 }
 

@@ -1,0 +1,136 @@
+package slurm
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// squeueColumns are the fields that are asked for, in order, each with the way to read it.
+var squeueColumns = []struct {
+	name string
+	read func(job *Job, cell string)
+}{
+	{"JobId", func(j *Job, cell string) { j.ID = leastOf(strings.TrimSpace(cell)) }},
+	{"JobArrayId", func(j *Job, cell string) { j.Label = cell }},
+	{"Name", func(j *Job, cell string) { j.Name = cell }},
+	{"UserName", func(j *Job, cell string) { j.User = cell }},
+	{"Partition", func(j *Job, cell string) { j.Queue = cell }},
+	{"State", func(j *Job, cell string) { j.State = plainState(cell) }},
+	{"Reason", func(j *Job, cell string) { j.Reason = strings.TrimPrefix(cell, "None") }},
+	{"admin_comment", func(j *Job, cell string) { j.Note = strings.TrimPrefix(cell, "(null)") }},
+	{"NodeList", func(j *Job, cell string) { j.Nodes = cell }},
+	{"ReqNodes", func(j *Job, cell string) { j.NamedNodes = cell }},
+	{"BatchHost", func(j *Job, cell string) { j.ScriptHost = strings.TrimPrefix(cell, "n/a") }},
+	{"NumNodes", func(j *Job, cell string) { j.NodeCount = leastOf(cell) }},
+	{"NumCPUs", func(j *Job, cell string) { j.CPUs = leastOf(cell) }},
+	{"TimeLimit", func(j *Job, cell string) { j.TimeLimit = cell }},
+	{"BatchFlag", func(j *Job, cell string) { j.Interactive = cell == "0" }},
+	{"Requeue", func(j *Job, cell string) { j.Requeues = cell != "0" && !j.Interactive }},
+	{"RestartCnt", func(j *Job, cell string) { j.Restarts = leastOf(cell) }},
+	{"PriorityLong", func(j *Job, cell string) { j.Held = cell == "0" && j.State == JobPending }},
+	{"SubmitTime", func(j *Job, cell string) { j.Submitted = timeOf(cell) }},
+	{"EligibleTime", func(j *Job, cell string) { j.Eligible = timeOf(cell) }},
+	{"StartTime", func(j *Job, cell string) { j.Started = timeOf(cell) }},
+}
+
+// Jobs returns the jobs that have not finished, by priority.
+func (c *Controller) Jobs(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.machine) }
+
+// readJobs asks for a few fields as text. squeue's JSON has over a hundred for
+// each job, and takes gigabytes to make for a long queue.
+func readJobs(ctx context.Context, controller Runner, options ...string) ([]Job, error) {
+	// A job's name may hold any character, but its owner cannot know this.
+	separator := "|" + rand.Text()[:12]
+	var format []string
+	for _, column := range squeueColumns {
+		format = append(format, column.name+":0"+separator)
+	}
+	// Without SLURM_BITSTR_LEN, a long list of an array's tasks is cut short.
+	command := []string{
+		"env", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0",
+		"squeue", "--all", "--noheader", "--noconvert", "--sort=-p,i", "--Format=" + strings.Join(format, ","),
+	}
+	out, err := output(ctx, controller, append(command, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	return parseJobs(string(out), separator)
+}
+
+func parseJobs(out, separator string) ([]Job, error) {
+	cells := strings.Split(out, separator)
+	if len(cells)%len(squeueColumns) != 1 || strings.TrimSpace(cells[len(cells)-1]) != "" {
+		return nil, fmt.Errorf("squeue printed %d fields, which are not those of whole jobs", len(cells))
+	}
+	jobs := make([]Job, len(cells)/len(squeueColumns))
+	for i := range jobs {
+		job := &jobs[i]
+		for n, column := range squeueColumns {
+			column.read(job, cells[i*len(squeueColumns)+n])
+		}
+		var err error
+		if job.Ref, err = refOf(job.Label); err != nil || job.ID == 0 {
+			return nil, fmt.Errorf("squeue printed %.40q for a job's id", job.Label)
+		}
+		if job.State == JobPending { // until it has nodes, that is the scheduler's guess
+			job.Started = time.Time{}
+		}
+		// COMPLETING hides how the job ended, but for its reason.
+		job.Failed = job.State == JobCompleting && (job.Reason == "NonZeroExitCode" || strings.HasPrefix(job.Reason, "RaisedSignal"))
+	}
+	alignComponents(jobs)
+	return jobs, nil
+}
+
+// plainState sees through the flags that squeue prints in place of a job's state (job_state_string, in 24.11).
+func plainState(state string) string {
+	switch state {
+	case "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "REQUEUED":
+		return JobPending
+	case "SIGNALING", "RESIZING":
+		return JobRunning
+	case "STAGE_OUT":
+		return JobCompleting
+	}
+	return state
+}
+
+// alignComponents has all of a heterogeneous job wait while any part does. Slurm calls a component
+// running once its own nodes are ready, but starts the script only when all are (_het_job_ready, in 24.11).
+func alignComponents(jobs []Job) {
+	booting, inProlog := map[JobRef]bool{}, map[JobRef]bool{}
+	for _, job := range jobs {
+		if strings.Contains(job.Label, "+") {
+			booting[job.Ref] = booting[job.Ref] || job.State == JobConfiguring
+			inProlog[job.Ref] = inProlog[job.Ref] || job.Reason == reasonProlog
+		}
+	}
+	for i := range jobs {
+		switch job := &jobs[i]; {
+		case job.State != JobRunning:
+		case booting[job.Ref]:
+			job.State = JobConfiguring
+		case inProlog[job.Ref]:
+			job.Reason = reasonProlog
+		}
+	}
+}
+
+// leastOf reads a count, or the start of a range such as 2-4.
+func leastOf(count string) int {
+	least, _, _ := strings.Cut(count, "-")
+	n, _ := strconv.Atoi(least) // one that Slurm does not know is 0
+	return n
+}
+
+func timeOf(seconds string) time.Time {
+	n, err := strconv.ParseInt(seconds, 10, 64)
+	if err != nil { // N/A
+		return time.Time{}
+	}
+	return time.Unix(n, 0).UTC()
+}
