@@ -51,10 +51,6 @@ type exam struct {
 }
 
 func (e exam) run(ctx context.Context) []Check {
-	egressName, egress := "firewall", e.firewall
-	if e.host.isRootless() {
-		egressName, egress = "slirp4netns", e.slirp
-	}
 	all := []struct {
 		name   string
 		check  func(context.Context) Check
@@ -70,7 +66,7 @@ func (e exam) run(ctx context.Context) []Check {
 		{"cgroups", e.cgroups, false},
 		{"disk", e.disk, false},
 		{"static binary", e.staticBinary, false},
-		{egressName, egress, false},
+		{"slirp4netns", e.slirp, false},
 		{"ARP table", e.arpTable, false},
 		{"stock image", e.stockImage, false},
 		{"own images", e.ownImages, false},

@@ -37,7 +37,7 @@ func newFakeHost() *fakeHost {
 	return &fakeHost{
 		root: true, static: true, cached: true,
 		stored:      []image.Image{{ID: image.DefaultID, UpdatedAt: daysAgo(3)}, {ID: "ami-1", Name: "science", CreatedAt: daysAgo(1), UpdatedAt: daysAgo(20)}},
-		outputs:     map[string]string{"runc": "runc version 1.1.5\n", "nft": "", "mmdebstrap": "mmdebstrap 1.3.5\n"},
+		outputs:     map[string]string{"runc": "runc version 1.1.5\n", "nft": "", "slirp4netns": "", "mmdebstrap": "mmdebstrap 1.3.5\n"},
 		files:       map[string]string{controllersPath: "cpuset cpu io memory pids\n", arpLimitPath: "4096\n"},
 		fileSystems: map[string]fileSystem{"/state": roomy, "/cache": roomy, "/sys/fs/cgroup": {magic: unix.CGROUP2_SUPER_MAGIC}},
 	}
@@ -80,21 +80,6 @@ func (h *fakeHost) exam(quick bool) exam {
 	return exam{host: h, home: "/state", cache: "/cache", quick: quick}
 }
 
-const droppingRuleset = `table ip6 filter {
-	chain FORWARD {
-		type filter hook forward priority filter; policy drop;
-	}
-}
-table inet site {
-	chain input {
-		type filter hook input priority filter; policy drop;
-	}
-	chain transit {
-		type filter hook forward priority filter; policy drop;
-	}
-}
-`
-
 func TestEachFaultIsFoundWithItsFix(t *testing.T) {
 	tests := []struct {
 		name   string
@@ -106,7 +91,8 @@ func TestEachFaultIsFoundWithItsFix(t *testing.T) {
 		{"not root", func(h *fakeHost) { h.root = false }, "root", Failed, "install uidmap; or run it with sudo"},
 		{"rootless", func(h *fakeHost) { h.rootless = true }, "root", Warning, "sudo"},
 		{"rootless has no caps", func(h *fakeHost) { h.rootless = true }, "cgroups", Warning, "MemoryMax"},
-		{"rootless with no slirp4netns", func(h *fakeHost) { h.rootless = true }, "slirp4netns", Warning, "install slirp4netns"},
+		{"no tunnel", func(h *fakeHost) { h.tunnel = unix.ENOENT }, "slirp4netns", Warning, "modprobe tun"},
+		{"no slirp4netns", func(h *fakeHost) { delete(h.outputs, "slirp4netns") }, "slirp4netns", Warning, "install slirp4netns"},
 		{"rootless with no tunnel", func(h *fakeHost) { h.rootless, h.tunnel = true, unix.EACCES }, "slirp4netns", Warning, "chmod 666"},
 		{"rootless under AppArmor", func(h *fakeHost) { h.rootless, h.usernsErr = true, unix.EPERM }, "user namespaces", Failed, "apparmor"},
 		{"root's checks as a user", func(h *fakeHost) { h.root = false }, "veth and bridge", Warning, "sudo"},
@@ -136,11 +122,6 @@ func TestEachFaultIsFoundWithItsFix(t *testing.T) {
 		{"old updates", func(h *fakeHost) { h.stored[0].UpdatedAt = daysAgo(40) }, "stock image", Warning, "build --refresh"},
 		{"an image on old updates", func(h *fakeHost) { h.stored[1].UpdatedAt = daysAgo(40) }, "own images", Warning, "--refresh --from"},
 		{"an old import", func(h *fakeHost) { h.stored[1] = image.Image{ID: "ami-1", CreatedAt: daysAgo(40)} }, "own images", Warning, "import a newer"},
-		{"unreadable rules", func(h *fakeHost) { h.broken = "nft" }, "firewall", Warning, "nf_tables"},
-		{"Docker", func(h *fakeHost) { h.outputs["iptables"] = "-P FORWARD DROP\n-A FORWARD -j DOCKER-USER\n" }, "firewall", Warning, "iptables -I FORWARD -i muster+"},
-		{"Docker, fixed", func(h *fakeHost) { h.outputs["iptables"] = "-P FORWARD DROP\n-A FORWARD -i muster+ -j ACCEPT\n" }, "firewall", OK, ""},
-		{"ufw", func(h *fakeHost) { h.outputs["iptables"] = "-P FORWARD DROP\n-A FORWARD -j ufw-before-forward\n" }, "firewall", Warning, "ufw route allow"},
-		{"nftables", func(h *fakeHost) { h.outputs["nft"] = droppingRuleset }, "firewall", Warning, "insert rule inet site transit "},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
@@ -194,22 +175,6 @@ func TestThisHostPassesAndIsLeftUntouched(t *testing.T) {
 	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) != 0 {
 		t.Errorf("left behind %v (%v)", left, err)
-	}
-}
-
-// The rules are loaded in a network namespace of the test's own.
-func TestTheNftablesFixWorks(t *testing.T) {
-	cmd := exec.CommandContext(t.Context(), "unshare", "--net", "sh", "-ec", `nft -f -; eval "$1"; nft list ruleset`, "sh")
-	h := newFakeHost()
-	h.outputs["nft"] = droppingRuleset
-	cmd.Args = append(cmd.Args, h.exam(false).firewall(t.Context()).Fix)
-	cmd.Stdin = strings.NewReader(droppingRuleset)
-	fixed, err := outputOf(cmd)
-	if err != nil || !strings.Contains(fixed, "chain transit") {
-		t.Fatalf("got %q, %v", fixed, err)
-	}
-	if chain := droppingChain(fixed); chain != "" {
-		t.Errorf("%s still drops in:\n%s", chain, fixed)
 	}
 }
 

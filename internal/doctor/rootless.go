@@ -3,24 +3,13 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/muster-hpc/muster/internal/idmap"
 	"github.com/muster-hpc/muster/internal/rootless"
 )
 
-const tunPath = "/dev/net/tun"
-
 func (thisHost) isRootless() bool                     { return idmap.Rootless() }
 func (thisHost) rootlessObstacle() *rootless.Obstacle { return rootless.Check() }
-
-func (thisHost) tryTunnel() error {
-	device, err := os.OpenFile(tunPath, os.O_RDWR, 0)
-	if err != nil {
-		return err
-	}
-	return device.Close()
-}
 
 func (e exam) root(context.Context) Check {
 	const useSudo = "run it with sudo"
@@ -40,13 +29,4 @@ func (e exam) root(context.Context) Check {
 func rootlessCgroups() Check {
 	return warning("rootless: nodes' CPU, memory and processes are not capped, and Slurm cannot enforce --mem or end a job's stray processes",
 		"cap them all together with `systemd-run --user --scope -p MemoryMax=16G muster up`, or run it with sudo")
-}
-
-// slirp stands in for the check of the host's firewall, through which nothing is then forwarded.
-func (e exam) slirp(ctx context.Context) Check {
-	const onlyNone = ", so only --egress none works"
-	if err := e.host.tryTunnel(); err != nil {
-		return warning(err.Error()+onlyNone, "as root, modprobe tun and chmod 666 "+tunPath)
-	}
-	return e.program(ctx, "slirp4netns", warning("not installed"+onlyNone, "apt-get install slirp4netns"))
 }

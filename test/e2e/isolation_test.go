@@ -82,7 +82,7 @@ func TestNATAndPurge(t *testing.T) {
 	inOutside := fmt.Sprintf("nsenter -t %d -n ", outside.Process.Pid)
 	shell(t, fmt.Sprintf("ip link add uplink type veth peer name wan netns %d; ip addr add 198.51.100.1/24 dev uplink; ip link set uplink up;", outside.Process.Pid)+
 		inOutside+"ip addr add 198.51.100.2/24 dev wan;"+inOutside+"ip link set wan up")
-	// The outside has no route to the nodes, so a reply proves the masquerade.
+	// The outside has no route to the nodes, so a reply proves that the host spoke for one.
 	// It listens on no port either: a refusal is that reply.
 	refusedOutside := func(c *rig.Cluster) bool {
 		return strings.Contains(c.Try("", "exec", c.Name, "--", "srun", "timeout", "10", "bash", "-c", ": </dev/tcp/198.51.100.2/80").Stderr, "refused") &&
@@ -104,7 +104,7 @@ func TestNATAndPurge(t *testing.T) {
 	c.Up("--egress", "nat")
 	equal(t, "the outside answers under nat", refusedOutside(c), true)
 	equal(t, "a job reaches the host's services", reaches(c, "198.51.100.1", hostService.Addr().(*net.TCPAddr).Port), false)
-	contains(t, shell(t, "nft list ruleset"), "masquerade", "ip daddr 169.254.0.0/16 goto refuse")
+	contains(t, shell(t, "nft list ruleset"), "ip daddr 169.254.0.0/16 goto refuse")
 	equal(t, "the job", c.Sh(rig.JobOutcome(job)), "RUNNING 0")
 
 	processes := c.Processes()

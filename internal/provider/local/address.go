@@ -12,13 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
-
-	"github.com/muster-hpc/muster/internal/poll"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
 )
@@ -145,7 +139,7 @@ func (s subnet) has(network provider.Network) bool {
 }
 
 // topology is the plan as the holder takes it.
-func (plan addressPlan) topology(claimed netip.Prefix, options Options) holder.Topology {
+func (plan addressPlan) topology(claimed netip.Prefix, peers []netip.Addr, way wayOut) holder.Topology {
 	var networks []holder.Network
 	for _, id := range slices.Sorted(maps.Keys(plan.Networks)) {
 		s := plan.Networks[id]
@@ -162,7 +156,7 @@ func (plan addressPlan) topology(claimed netip.Prefix, options Options) holder.T
 		networks = append(networks, network)
 	}
 	return holder.Topology{
-		Networks: networks, Egress: options.Egress == EgressNAT, Routed: len(options.Peers) > 0, Rules: hubRules(claimed, options),
+		Networks: networks, Egress: way != noWayOut, Peers: peers, Routed: len(peers) > 0, Rules: hubRules(claimed, peers, way),
 	}
 }
 
@@ -197,30 +191,17 @@ func (p *Provider) candidateRanges(ctx context.Context) ([]netip.Prefix, error) 
 // ranges are left out: claiming sorts those out, and one may be a dead holder's
 // that is about to be ours again.
 func hostPrefixes(ctx context.Context) ([]netip.Prefix, error) {
-	var routes []netlink.Route
-	var links []netlink.Link
-	err := poll.While(ctx, netlink.ErrDumpInterrupted, 10*time.Second, func() (err error) {
-		anyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
-		if routes, err = netlink.RouteListFiltered(netlink.FAMILY_V4, anyTable, netlink.RT_FILTER_TABLE); err == nil {
-			links, err = netlink.LinkList()
-		}
-		return err
-	})
+	routes, installations, err := holder.HostRoutes(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list the host's routes: %w", err)
+		return nil, err
 	}
-	foreign := map[int]bool{0: true} // 0 is a route without a link, such as a black hole
-	for _, link := range links {
-		foreign[link.Attrs().Index] = !strings.HasPrefix(link.Attrs().Name, holder.HostLinkPrefix)
-	}
-
 	var used []netip.Prefix
 	for _, server := range holder.HostResolvers() {
 		used = append(used, netip.PrefixFrom(server, server.BitLen()))
 	}
 	for _, route := range routes {
 		// Anything wider than a /8 is a default route, or a VPN's half of one.
-		if prefix, err := netip.ParsePrefix(route.Dst.String()); err == nil && prefix.Bits() >= 8 && foreign[route.LinkIndex] {
+		if prefix, err := netip.ParsePrefix(route.Dst.String()); err == nil && prefix.Bits() >= 8 && !installations[route.LinkIndex] {
 			used = append(used, prefix)
 		}
 	}

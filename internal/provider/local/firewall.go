@@ -38,19 +38,26 @@ add rule ip muster within iifname %[1]q oifname %[1]q accept
 }
 
 // hubRules is the hub's firewall. The hub has no IPv6.
-func hubRules(claimed netip.Prefix, options Options) string {
-	var arriving, passing strings.Builder
-	for _, peer := range options.Peers {
+func hubRules(claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
+	var arriving, passing, leaving strings.Builder
+	for _, peer := range peers {
 		fmt.Fprintf(&arriving, "\n\t\tip daddr %s accept", peer)
 		fmt.Fprintf(&passing, "\n\t\tiifname %q ip saddr %s accept", holder.Uplink, peer)
 		fmt.Fprintf(&passing, "\n\t\toifname %q ip daddr %s accept", holder.Uplink, peer)
 	}
-	if options.Egress == EgressNAT {
+	if way != noWayOut {
 		fmt.Fprintf(&passing, "\n\t\tip daddr 169.254.0.0/16 goto refuse")
-		fmt.Fprintf(&passing, "\n\t\tiifname \"%s*\" oifname %q ip daddr != %s accept", bridgePrefix, holder.Uplink, claimed)
+		fmt.Fprintf(&passing, "\n\t\tiifname \"%s*\" oifname %q ip daddr != %s accept", bridgePrefix, way.link(), claimed)
 	} else {
 		// There is no route either, but the kernel reports that only once a second.
 		fmt.Fprintf(&arriving, "\n\t\tmeta pkttype host ip daddr != %s goto refuse", claimed)
+	}
+	if way == relayed || way == relayedOnUplink { // slirp4netns serves one address
+		fmt.Fprintf(&leaving, `
+	chain postrouting {
+		type nat hook postrouting priority srcnat; policy accept;
+		oifname %q masquerade
+	}`, way.link())
 	}
 	return dropTable("muster") + expand(`table ip muster {$refuse
 	chain sources {
@@ -75,25 +82,37 @@ func hubRules(claimed netip.Prefix, options Options) string {
 		iifname "$uplink" ip saddr $host accept
 		jump within$passing
 		goto refuse
-	}
+	}$leaving
 }
 `, map[string]string{
-		"refuse": refuseChain, "arriving": arriving.String(), "passing": passing.String(),
+		"refuse": refuseChain, "arriving": arriving.String(), "passing": passing.String(), "leaving": leaving.String(),
 		"bridges": bridgePrefix + "*", "uplink": holder.Uplink,
 		"host": holder.HostAddress(claimed).String(), "gateway": holder.Gateway(claimed).String(), "port": strconv.Itoa(apiPort),
 	})
 }
 
-// hostRules is the host's table under nat, or with peers. It touches only packets on the
-// installation's own link. A translated destination is refused because it is
-// how a container's port is published on an address of the host's.
-func hostRules(table string, claimed netip.Prefix, peers []netip.Addr) string {
-	var admitted, unmasked strings.Builder
-	for _, peer := range peers {
-		fmt.Fprintf(&admitted, "\n\t\toifname %q ip saddr %s accept", holder.HostLink(claimed), peer)
-		fmt.Fprintf(&unmasked, "\n\t\tip saddr %s ip daddr %s return", claimed, peer)
-	}
-	return dropTable(table) + expand(`table ip $table {$refuse
+// relayChain repeats the hub's guard of the host, with no delay after the host
+// gains an address. Only here can a translated destination be seen, which is how a
+// container's port or a Kubernetes Service is published.
+const relayChain = `
+	chain output {
+		type filter hook output priority filter; policy accept;
+		meta skgid $relay oifname "lo" goto refuse
+		meta skgid $relay oifname "$installations" goto refuse
+		meta skgid $relay ip daddr 169.254.0.0/16 goto refuse
+		meta skgid $relay ct status dnat goto refuse
+	}`
+
+// closedChain keeps out what the host forwards for others, such as its
+// containers. If it masquerades for them, the hub takes them for the host.
+const closedChain = `
+	chain forward {
+		type filter hook forward priority filter; policy accept;
+		oifname "$link" goto refuse
+	}`
+
+// routingChains replace closedChain where the hub sends packets to the host.
+const routingChains = `
 	chain input {
 		type filter hook input priority filter; policy accept;
 		iifname "$link" ct state established,related accept
@@ -106,15 +125,35 @@ func hostRules(table string, claimed netip.Prefix, peers []netip.Addr) string {
 		iifname "$link" oifname "$installations" goto refuse
 		iifname "$link" ip daddr 169.254.0.0/16 goto refuse
 		iifname "$link" ct status dnat goto refuse
-	}
+	}`
+
+const masqueradeChain = `
 	chain postrouting {
 		type nat hook postrouting priority srcnat; policy accept;$unmasked
 		ip saddr $range oifname != "$link" masquerade
+	}`
+
+// hostRules is the host's table. It touches only packets on the installation's
+// own link and those of slirp4netns, and lets nothing past another table's rules.
+func hostRules(table string, claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
+	var admitted, unmasked strings.Builder
+	for _, peer := range peers {
+		fmt.Fprintf(&admitted, "\n\t\toifname %q ip saddr %s accept", holder.HostLink(claimed), peer)
+		fmt.Fprintf(&unmasked, "\n\t\tip saddr %s ip daddr %s return", claimed, peer)
 	}
-}
-`, map[string]string{
+	chains := closedChain
+	if len(peers) > 0 || way == masqueraded {
+		chains = routingChains
+	}
+	if way == relayed {
+		chains += relayChain
+	}
+	if way == masqueraded {
+		chains += masqueradeChain
+	}
+	return dropTable(table) + expand("table ip $table {$refuse"+chains+"\n}\n", map[string]string{
 		"table": table, "refuse": refuseChain, "range": claimed.String(), "admitted": admitted.String(), "unmasked": unmasked.String(),
-		"link": holder.HostLink(claimed), "installations": holder.HostLinkPrefix + "*",
+		"link": holder.HostLink(claimed), "installations": holder.HostLinkPrefix + "*", "relay": strconv.Itoa(holder.RelayGroup),
 	})
 }
 
@@ -122,17 +161,20 @@ func expand(text string, values map[string]string) string {
 	return os.Expand(text, func(name string) string { return values[name] })
 }
 
-func installHostRules(ctx context.Context, dir holder.Dir, claimed netip.Prefix, peers []netip.Addr) error {
-	if err := runNft(ctx, hostRules(dir.Label(), claimed, peers)); err != nil {
-		return err
-	}
-	// It stays on afterwards, since others may have come to depend on it.
-	const forwarding = "/proc/sys/net/ipv4/ip_forward"
-	if value, _ := os.ReadFile(forwarding); bytes.HasPrefix(value, []byte("1")) {
+const forwardingSetting = "/proc/sys/net/ipv4/ip_forward"
+
+func hostForwards() bool {
+	value, _ := os.ReadFile(forwardingSetting) // if it cannot be read, it is taken for off
+	return bytes.HasPrefix(value, []byte("1"))
+}
+
+// switchOnForwarding is never undone, since others may come to depend on it.
+func switchOnForwarding() error {
+	if hostForwards() {
 		return nil
 	}
-	if err := os.WriteFile(forwarding, []byte("1"), 0); err != nil {
-		return fmt.Errorf("switch on IP forwarding, which egress nat and login machines need: %w", err)
+	if err := os.WriteFile(forwardingSetting, []byte("1"), 0); err != nil {
+		return fmt.Errorf("switch on IP forwarding, which host.loginMachines needs: %w", err)
 	}
 	return nil
 }

@@ -60,6 +60,8 @@ func guestAction(action string, args []string) (string, error) {
 		return strings.Join(names, " "), err
 	case "get":
 		return get(args[0])
+	case "transfer":
+		return "", transfer(args[0], args[1])
 	case "dns":
 		return askDNS(args[0], args[1], args[2])
 	case "child":

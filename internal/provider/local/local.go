@@ -27,7 +27,7 @@ import (
 type Egress string
 
 const (
-	// EgressNAT lets instances out through the host, though not to the host itself.
+	// EgressNAT lets instances out as the host, though not to the host itself.
 	EgressNAT Egress = "nat"
 	// EgressNone leaves instances no way out.
 	EgressNone Egress = "none"

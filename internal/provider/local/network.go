@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/muster-hpc/muster/internal/idmap"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
 )
@@ -46,9 +45,10 @@ func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
 }
 
 func (p *Provider) configure(ctx context.Context, session *holder.Session, plan addressPlan, claimed netip.Prefix) error {
-	topology := plan.topology(claimed, p.options)
-	if idmap.Rootless() && topology.Egress {
-		rules, err := slirpRules()
+	way := wayOutOf(p.options.Egress, session.Info)
+	topology := plan.topology(claimed, p.options.Peers, way)
+	if way == relayedOnUplink {
+		rules, err := presentHostRules()
 		if err != nil {
 			return err
 		}

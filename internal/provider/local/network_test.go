@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -31,7 +30,7 @@ const (
 )
 
 // inNamespace runs work on a thread that is in ns for that long.
-func inNamespace(t *testing.T, ns netns.NsHandle, work func()) {
+func inNamespace(t testing.TB, ns netns.NsHandle, work func()) {
 	t.Helper()
 	runtime.LockOSThread()
 	home, err := netns.Get()
@@ -45,7 +44,7 @@ func inNamespace(t *testing.T, ns netns.NsHandle, work func()) {
 	work()
 }
 
-func addAddress(t *testing.T, name, prefix string) {
+func addAddress(t testing.TB, name, prefix string) {
 	t.Helper()
 	link, err := netlink.LinkByName(name)
 	must(t, err)
@@ -56,7 +55,7 @@ func addAddress(t *testing.T, name, prefix string) {
 }
 
 // serve answers on a free port of every address with the caller's address.
-func serve(t *testing.T) (port string) {
+func serve(t testing.TB) (port string) {
 	listener, err := net.Listen("tcp4", ":0")
 	must(t, err)
 	t.Cleanup(func() { must(t, listener.Close()) })
@@ -65,7 +64,7 @@ func serve(t *testing.T) (port string) {
 }
 
 // newOutside returns the outside's namespace and the URL of a server in it.
-func newOutside(t *testing.T) (outside netns.NsHandle, url string) {
+func newOutside(t testing.TB) (outside netns.NsHandle, url string) {
 	home, err := netns.Get()
 	must(t, err)
 	inNamespace(t, home, func() { outside, err = netns.New() })
@@ -152,7 +151,7 @@ func TestNetworksAreSeparate(t *testing.T) {
 }
 
 func TestEgress(t *testing.T) {
-	outside, outsideURL := newOutside(t)
+	_, outsideURL := newOutside(t)
 	hostPort := serve(t)
 	in := install(t, local.EgressNone)
 	in.network("one", "a")
@@ -163,14 +162,10 @@ func TestEgress(t *testing.T) {
 		in.reopen()
 		if egress == local.EgressNAT {
 			a.want(hostAddress, "get", outsideURL)
-			inNamespace(t, outside, func() {
-				_, err := net.DialTimeout("tcp4", net.JoinHostPort(a.Address.String(), guestPort), 30*time.Second)
-				wantError(t, err, refused)
-			})
 		} else {
 			a.wantError(refused, "get", outsideURL)
-			if rules := ruleset(t); rules != "" {
-				t.Errorf("under none the host has rules:\n%s", rules)
+			if rules := ruleset(t); strings.Contains(rules, "skgid") || in.relayPID() != 0 {
+				t.Errorf("under none slirp4netns runs, or has rules:\n%s", rules)
 			}
 			in.inHub(t, func() {
 				if routes, err := netlink.RouteGet(net.ParseIP(outsideAddress)); err == nil {
@@ -190,13 +185,13 @@ func TestEgress(t *testing.T) {
 func TestRulesBlockLinkLocalAndForgedSources(t *testing.T) {
 	in := install(t, local.EgressNAT)
 	in.network("one", "a")
-	const block = "ip daddr 169.254.0.0/16 goto refuse"
+	const block, wayOut = "ip daddr 169.254.0.0/16 goto refuse", `iifname "net*" oifname`
 	if rules := ruleset(t); !strings.Contains(rules, block) {
 		t.Errorf("the host lacks %q:\n%s", block, rules)
 	}
 	in.inHub(t, func() {
 		rules := ruleset(t)
-		if _, after, _ := strings.Cut(rules, block); strings.Count(rules, `oifname "uplink"`) != 1 || !strings.Contains(after, `oifname "uplink"`) {
+		if _, after, _ := strings.Cut(rules, block); strings.Count(rules, wayOut) != 1 || !strings.Contains(after, wayOut) {
 			t.Errorf("the hub lacks %q ahead of its one way out:\n%s", block, rules)
 		}
 		octets := in.addressRange().Addr().As4()

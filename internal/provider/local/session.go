@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/idmap"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
 )
 
@@ -70,18 +69,18 @@ func (p *Provider) restore(ctx context.Context, session *holder.Session) error {
 	if err := p.checkHomeUnchanged(ctx, session); err != nil {
 		return err
 	}
-	// The host's rules go in before the way out opens, and out after it closes.
-	routed := !idmap.Rootless() && (p.options.Egress == EgressNAT || len(p.options.Peers) > 0)
-	if routed {
-		if err := installHostRules(ctx, p.dir, claimed, p.options.Peers); err != nil {
+	// The host's guards go in before the way out opens, and out after it closes.
+	opens := p.options.Egress == EgressNAT || len(p.options.Peers) > 0
+	if opens {
+		if err := p.prepareHost(ctx, session.Info); err != nil {
 			return err
 		}
 	}
 	if err := p.configure(ctx, session, p.plan, claimed); err != nil {
 		return err
 	}
-	if !routed {
-		if err := removeHostRules(ctx, p.dir); err != nil {
+	if !opens {
+		if err := p.prepareHost(ctx, session.Info); err != nil {
 			return err
 		}
 	}

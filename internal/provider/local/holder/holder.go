@@ -59,6 +59,7 @@ func Run(dir Dir) error {
 		slog.Error("cannot start", "error", err)
 		return err
 	}
+	go h.watchImages()
 	for {
 		conn := accept(listener)
 		go h.serve(conn.(*net.UnixConn))
@@ -96,6 +97,7 @@ func newHolder(dir Dir) (*holder, error) {
 		dir: dir,
 		info: Info{
 			Cgroups:     cgroup.Unified() && !idmap.Rootless(),
+			Relays:      true,
 			LimitsSwap:  cgroup.LimitsSwap(dir.Label()),
 			OpenFiles:   raiseLimit(unix.RLIMIT_NOFILE, 1<<20),
 			LockedBytes: raiseLimit(unix.RLIMIT_MEMLOCK, unix.RLIM_INFINITY),

@@ -31,6 +31,10 @@ type hub struct {
 	rules   ruleset
 	slirp   *slirp
 	bridges map[string]netip.Prefix
+	peers   []netip.Addr
+	// guarding is true once the host's addresses are followed, and guarded has those that are refused.
+	guarding bool
+	guarded  []string
 }
 
 func (t *Topology) network(id string) (Network, bool) {
@@ -104,6 +108,19 @@ func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
 	return netip.Prefix{}, errors.New("the host's routes and other installations leave no address range free; choose a /16 in the settings")
 }
 
+// claimAlone takes a range without the host's knowledge, as the host has no route to it.
+func (h *hub) claimAlone(claimed netip.Prefix) error {
+	return h.namespace.do(func() error {
+		if err := addAddress(named("lo"), netip.PrefixFrom(Gateway(claimed), 32)); err != nil {
+			return err
+		}
+		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(claimed), Type: unix.RTN_UNREACHABLE}); err != nil {
+			return err
+		}
+		return serveDNS(claimed, h.topology.Load)
+	})
+}
+
 func (h *hub) route(hostLink netlink.Link, claimed netip.Prefix) error {
 	host, gateway := HostAddress(claimed), Gateway(claimed)
 	if err := setSysctl("ipv6/conf/"+hostLink.Attrs().Name+"/disable_ipv6", "1"); err != nil {
@@ -136,12 +153,15 @@ func (h *hub) configure(topology Topology) error {
 		if err := h.setRules(topology); err != nil {
 			return err
 		}
+		if err := h.setPeers(topology.Peers); err != nil {
+			return err
+		}
 		return h.setBridges(topology.Networks)
 	})
 	if err != nil {
 		return err
 	}
-	if err := h.setEgress(topology.Egress || topology.Routed); err != nil {
+	if err := h.setSlirp(topology.Egress); err != nil {
 		return fmt.Errorf("set the way out: %w", err)
 	}
 	h.topology.Store(&topology)
@@ -163,6 +183,7 @@ func (h *hub) setBridges(networks []Network) error {
 		}
 		// A bridge without a MAC of its own takes a port's, and changes it as they go.
 		bridge := &netlink.Bridge{LinkAttrs: linkAttrs(network.Bridge, macOf(network.Router()))}
+		bridge.MTU = networkMTU
 		err := netlink.LinkAdd(bridge)
 		if err == nil {
 			err = bringUp(bridge, netip.PrefixFrom(network.Router(), network.Subnet.Bits()))
@@ -175,20 +196,28 @@ func (h *hub) setBridges(networks []Network) error {
 	return nil
 }
 
-func (h *hub) setEgress(on bool) error {
-	if idmap.Rootless() {
-		return h.setSlirp(on)
-	}
-	return h.namespace.do(func() error {
-		route := defaultRoute(HostAddress(h.claimed))
-		if on {
-			return netlink.RouteReplace(route)
-		}
-		if err := netlink.RouteDel(route); !errors.Is(err, unix.ESRCH) {
-			return err
-		}
+func (h *hub) setPeers(peers []netip.Addr) error {
+	if slices.Equal(peers, h.peers) {
 		return nil
-	})
+	}
+	routeTo := func(peer netip.Addr) *netlink.Route {
+		return &netlink.Route{Dst: ipNet(netip.PrefixFrom(peer, 32)), Gw: HostAddress(h.claimed).AsSlice()}
+	}
+	for _, peer := range h.peers {
+		if slices.Contains(peers, peer) {
+			continue
+		}
+		if err := netlink.RouteDel(routeTo(peer)); err != nil && !errors.Is(err, unix.ESRCH) {
+			return fmt.Errorf("remove the route to %s: %w", peer, err)
+		}
+	}
+	for _, peer := range peers {
+		if err := netlink.RouteReplace(routeTo(peer)); err != nil {
+			return fmt.Errorf("add a route to %s: %w", peer, err)
+		}
+	}
+	h.peers = peers
+	return nil
 }
 
 // connect gives an instance's namespace its link to a network.
@@ -198,6 +227,7 @@ func (h *hub) connect(instance *namespace, network Network, address netip.Addr) 
 		LinkAttrs: linkAttrs(portName(address), nil),
 		PeerName:  "eth0", PeerHardwareAddr: macOf(address), PeerNamespace: netlink.NsFd(instance.fd()), PeerTxQLen: -1,
 	}
+	port.MTU = networkMTU // of both ends
 	eth0 := named(port.PeerName)
 	// The address comes last, so that the instance cannot send until it is heard.
 	for _, step := range []struct {

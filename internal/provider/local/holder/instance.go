@@ -45,6 +45,9 @@ type instance struct {
 	pid         int
 	reaped      bool
 	terminating bool
+	layers      []layer
+	// lostImage is true if it was killed because a layer was deleted.
+	lostImage bool
 }
 
 func (h *holder) list() []Instance {
@@ -164,6 +167,13 @@ func (h *holder) start(inst *instance, launch Launch, network Network) (err erro
 	if inst.imageLock, err = lockImage(launch.LockFile); err != nil {
 		return err
 	}
+	layers, err := openLayers(launch.Layers)
+	h.mu.Lock()
+	inst.layers = layers
+	h.mu.Unlock()
+	if err != nil {
+		return err
+	}
 	if err := cgroup.Delegate(launch.Cgroup, launch.Owner); err != nil {
 		return fmt.Errorf("delegate the cgroup: %w", err)
 	}
@@ -215,6 +225,9 @@ func (h *holder) recordExit(inst *instance, output *output, code int) {
 	text := output.finish()
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if inst.lostImage {
+		text += "\n" + lostImageOutput
+	}
 	inst.status.Exited, inst.status.Code, inst.status.Output = true, code, text
 	close(inst.exited)
 	if !inst.terminating && !inst.task {
@@ -269,5 +282,8 @@ func (h *holder) forget(inst *instance) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	for _, l := range inst.layers {
+		discard(l.folder)
+	}
 	delete(h.instances, inst.id)
 }

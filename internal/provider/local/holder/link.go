@@ -21,6 +21,8 @@ const (
 	Uplink = "uplink"
 	// HostLinkPrefix begins the name of the host's end, for every installation.
 	HostLinkPrefix = "muster"
+	// networkMTU is an EC2 instance's. With 1,500, slirp4netns takes about four times the CPU for the same bytes.
+	networkMTU = 9001
 )
 
 // HostLink names the host's link to a range. Names are unique on a host, so to

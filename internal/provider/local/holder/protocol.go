@@ -73,14 +73,18 @@ type Info struct {
 	// OpenFiles and LockedBytes are the highest rlimits an instance can have.
 	OpenFiles   uint64 `json:"openFiles"`
 	LockedBytes uint64 `json:"lockedBytes"`
+	// Relays is true if egress is through slirp4netns on RelayLink. An earlier holder has it on Uplink.
+	Relays bool `json:"relays,omitempty"`
 }
 
 // Topology is the whole wanted state of the hub.
 type Topology struct {
 	Networks []Network `json:"networks"`
-	// Egress gives the hub a default route and lets it forward DNS questions.
+	// Egress gives the hub a way out and lets it forward DNS questions.
 	Egress bool `json:"egress"`
-	// Routed gives it the default route alone.
+	// Peers are the machines to which it has a route through the host.
+	Peers []netip.Addr `json:"peers,omitempty"`
+	// Routed says that there are peers, to a holder without Info.Relays.
 	Routed bool `json:"routed,omitempty"`
 	// Rules is an nft script that replaces the hub's firewall.
 	Rules string `json:"rules"`

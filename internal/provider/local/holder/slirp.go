@@ -7,33 +7,29 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
-	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
+	"github.com/muster-hpc/muster/internal/idmap"
 )
 
-// An ordinary user cannot link the hub to the host. Its uplink is then a tap
-// device, whose packets slirp4netns turns into connections of the user's own.
+// The hub's way out is a tap device, whose packets slirp4netns turns into
+// ordinary connections from the host. The host forwards nothing, so it is no
+// router, and its firewall sees only a program that connects out.
+
+const (
+	// RelayLink is the tap device.
+	RelayLink = "relay"
+	// RelayGroup is the group id by which root's firewall knows slirp4netns's sockets. No instance has it.
+	RelayGroup = idmap.HostBase - 1
+)
 
 // slirpSubnet is in the part of a range that no network has.
 func slirpSubnet(claimed netip.Prefix) netip.Prefix {
 	octets := claimed.Addr().As4()
 	return netip.PrefixFrom(netip.AddrFrom4([4]byte{octets[0], octets[1], 0, 128}), 25)
-}
-
-// claimAlone takes a range without the host's knowledge, as the host has no route to it.
-func (h *hub) claimAlone(claimed netip.Prefix) error {
-	return h.namespace.do(func() error {
-		if err := addAddress(named("lo"), netip.PrefixFrom(Gateway(claimed), 32)); err != nil {
-			return err
-		}
-		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(claimed), Type: unix.RTN_UNREACHABLE}); err != nil {
-			return err
-		}
-		return serveDNS(claimed, h.topology.Load)
-	})
 }
 
 // slirp is one run of slirp4netns.
@@ -46,6 +42,9 @@ type slirp struct {
 func (h *hub) setSlirp(on bool) (err error) {
 	switch running := h.slirp; {
 	case on && running == nil:
+		if err := h.startHostGuard(); err != nil {
+			return err
+		}
 		h.slirp, err = h.startSlirp()
 	case !on && running != nil:
 		h.slirp = nil
@@ -58,7 +57,7 @@ func (h *hub) setSlirp(on bool) (err error) {
 func (h *hub) startSlirp() (*slirp, error) {
 	program, err := LookPath("slirp4netns")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w, or use --egress none", err)
 	}
 	ready, readyEnd, err := os.Pipe()
 	if err != nil {
@@ -70,10 +69,13 @@ func (h *hub) startSlirp() (*slirp, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The hub answers for names, and its MTU is the instances'.
+	// The hub answers for names.
 	cmd := exec.Command(program, "--configure", "--cidr", slirpSubnet(h.claimed).String(), "--disable-host-loopback", "--disable-dns",
-		"--enable-sandbox", "--enable-seccomp", "--ready-fd", "3", "--netns-type", "path", "/proc/self/fd/4", Uplink)
+		"--mtu", strconv.Itoa(networkMTU), "--enable-sandbox", "--enable-seccomp", "--ready-fd", "3", "--netns-type", "path", "/proc/self/fd/4", RelayLink)
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{readyEnd, h.namespace.file}, pipe
+	if !idmap.Rootless() {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Gid: RelayGroup}}
+	}
 	exited, err := h.reaper.Start(cmd)
 	discard(pipe)
 	discard(readyEnd)
