@@ -99,7 +99,8 @@ func refreshStock(cmd *cobra.Command, store *image.Store, name string) error {
 	if _, err := store.Refresh(cmd.Context(), cmd.ErrOrStderr()); err != nil {
 		return err
 	}
-	cmd.PrintErrln("New instances get the updates. Running ones keep their files until they are replaced, as by `muster replace CLUSTER NODE`.")
+	cmd.PrintErrln("New instances get the updates. Running ones keep their files until they are replaced, as by `muster replace CLUSTER NODE`;\n" +
+		"`muster replace CLUSTER login --now` replaces the one whose sshd you may have published.")
 	return nil
 }
 

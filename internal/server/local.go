@@ -15,6 +15,9 @@ import (
 // HolderCommand is the argument with which the binary runs local.RunHolder.
 const HolderCommand = "holder"
 
+const routedNotice = "The running instances were started by an earlier Muster, whose egress nat makes this host a router. " +
+	"When no job runs, end that with `muster down`, `sysctl -w net.ipv4.ip_forward=0` (unless Docker or another program needs it) and `muster up`."
+
 func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 	stock, err := s.images.EnsureUsable(ctx, s.Progress)
 	if err != nil {
@@ -28,16 +31,23 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 	if err != nil {
 		return b, err
 	}
+	if err := s.images.AddInstallation(s.home.StorePath()); err != nil {
+		// It only keeps other installations' `muster image rm` off the images, and a full disk must not stop the start.
+		s.Log.Warn("the image cache does not know of this installation", "error", err)
+	}
+	keeper := &imageKeeper{server: s}
+	s.background = append(s.background, keeper.run)
 	p, err := s.openOnHost(ctx, local.Options{
 		Dir: s.home.ProviderDir(), Binary: binary, HolderArgs: []string{HolderCommand},
 		Egress: local.Egress(s.settings.Egress), Range: addresses, Overcommit: s.Config.Overcommit, Log: s.Log,
-		Rootfs: func(_ context.Context, id string) (rootfs local.Rootfs, err error) {
-			rootfs.Layers, rootfs.LockFile, err = s.images.Rootfs(id)
-			return rootfs, err
-		},
+		Rootfs: keeper.rootfs,
 	})
 	if err != nil {
 		return b, err
+	}
+	var notices []string
+	if p.RoutesThroughHost() {
+		notices = append(notices, routedNotice)
 	}
 	capabilities, gateway := p.Capabilities(), netip.MustParseAddrPort(strings.TrimPrefix(p.Endpoint(), "http://"))
 	return backend{
@@ -46,6 +56,7 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 		host: cluster.Host{
 			Slurm:        slurm.Host{Version: slurm.ParseVersion(stock.SlurmVersion), Cgroups: capabilities.Cgroups},
 			Architecture: capabilities.Architecture, StockImage: stock.ID, GPUs: len(s.Config.Host.GPUs), Uncapped: idmap.Rootless(),
+			Notices: notices,
 		},
 	}, nil
 }

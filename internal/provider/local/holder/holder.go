@@ -59,6 +59,7 @@ func Run(dir Dir) error {
 		slog.Error("cannot start", "error", err)
 		return err
 	}
+	go h.recordAlive()
 	go h.watchImages()
 	for {
 		conn := accept(listener)
