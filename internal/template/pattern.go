@@ -36,36 +36,104 @@ func readPattern(r *report, at *node) *pattern {
 	return &pattern{at.text, translated}
 }
 
-// fromJava rewrites \Q…\E and the POSIX classes, which regexp2 does not know.
+// fromJava rewrites \Q…\E, the POSIX classes, and classes' unions and intersections, which regexp2 does not know.
 func fromJava(java string) string {
 	var out strings.Builder
 	inClass := false
 	for java != "" {
-		width := 1
-		if java[0] == '\\' {
-			width = min(2, len(java))
-		}
-		piece := java[:width]
-		java = java[width:]
-		switch piece {
-		case "[", "]":
-			inClass = piece == "["
-		case `\Q`:
-			piece, java, _ = strings.Cut(java, `\E`)
-			piece = regexp2.Escape(piece)
-		case `\p`:
-			for _, class := range posixClasses {
-				if rest, ok := strings.CutPrefix(java, "{"+class[0]+"}"); ok {
-					if piece, java = class[1], rest; !inClass {
-						piece = "[" + piece + "]"
-					}
-					break
-				}
+		if inside, opens := strings.CutPrefix(java, "["); opens && !inClass {
+			if class, rest, closed := classFromJava(inside); closed {
+				out.WriteString(class)
+				java = rest
+				continue
 			}
+		}
+		var piece string
+		piece, java = pieceFromJava(java, inClass)
+		if piece == "[" || piece == "]" { // of a class that Java would refuse, such as [[]
+			inClass = piece == "["
 		}
 		out.WriteString(piece)
 	}
 	return out.String()
+}
+
+// pieceFromJava translates the first character or escape.
+func pieceFromJava(java string, inClass bool) (piece, rest string) {
+	width := 1
+	if java[0] == '\\' {
+		width = min(2, len(java))
+	}
+	piece, rest = java[:width], java[width:]
+	switch piece {
+	case `\Q`:
+		piece, rest, _ = strings.Cut(rest, `\E`)
+		return regexp2.Escape(piece), rest
+	case `\p`:
+		for _, class := range posixClasses {
+			after, found := strings.CutPrefix(rest, "{"+class[0]+"}")
+			if found && inClass {
+				return class[1], after
+			} else if found {
+				return "[" + class[1] + "]", after
+			}
+		}
+	}
+	return piece, rest
+}
+
+// classFromJava translates a class from just after its opening bracket. In Java
+// a class may hold others, as in [a-c[x-z]], and intersect them, as in [a-z&&[^aeiou]].
+func classFromJava(java string) (class, rest string, closed bool) {
+	rest, negated := strings.CutPrefix(java, "^")
+	var conditions string
+	for first := true; ; first = false {
+		var operand string
+		operand, rest, closed = unionFromJava(rest, first)
+		if !closed {
+			return "", "", false
+		}
+		if operand != "" {
+			conditions += "(?=" + operand + ")"
+		}
+		if rest[0] == ']' {
+			break
+		}
+		rest = rest[len("&&"):]
+	}
+	if negated {
+		conditions = "(?!" + conditions + ")"
+	}
+	return "(?:" + conditions + `[\s\S])`, rest[len("]"):], true
+}
+
+// unionFromJava translates a class's members up to the next && or its closing
+// bracket, with which rest then starts. A bracket that comes first in a class is a member.
+func unionFromJava(java string, first bool) (union, rest string, closed bool) {
+	var plain string
+	var members []string
+	for rest = java; !strings.HasPrefix(rest, "&&") && (!strings.HasPrefix(rest, "]") || first && rest == java); {
+		var member string
+		switch {
+		case rest == "":
+			return "", "", false
+		case rest[0] == '[':
+			member, rest, closed = classFromJava(rest[1:])
+			if !closed {
+				return "", "", false
+			}
+			members = append(members, member)
+		case rest[0] == '^':
+			plain, rest = plain+`\^`, rest[1:]
+		default:
+			member, rest = pieceFromJava(rest, true)
+			plain += member
+		}
+	}
+	if plain != "" {
+		members = append(members, "["+plain+"]")
+	}
+	return strings.Join(members, "|"), rest, true
 }
 
 // patternClock is the time that a template's patterns may still take.
