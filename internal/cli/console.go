@@ -5,10 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"os/exec"
-	"os/user"
-	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,7 +43,10 @@ key that this command used.`,
 				return err
 			}
 			cmd.PrintErrln("This link works once, within two minutes.")
-			if noOpen || openInBrowser(address) != nil {
+			if !noOpen {
+				err = openInBrowser(cmd.Context(), address)
+			}
+			if noOpen || err != nil {
 				cmd.PrintErr(c.routeFromElsewhere(link))
 			}
 			return nil
@@ -68,24 +67,4 @@ func (c connection) routeFromElsewhere(link muster.ConsoleLink) string {
 	}
 	host, _ := os.Hostname() // the hint stands without it
 	return fmt.Sprintf("From another machine, first run: ssh -N -L %s:%s %s\n", endpoint.Port(), endpoint.Host, cmp.Or(host, "HOST"))
-}
-
-// openInBrowser does not wait, as xdg-open may last as long as the browser.
-func openInBrowser(address string) error {
-	if os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
-		return exec.ErrNotFound
-	}
-	open := exec.Command("xdg-open", address)
-	open.Dir, open.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
-	// Under sudo the desktop is the caller's, and browsers refuse to run as root.
-	if caller, err := user.LookupId(os.Getenv("SUDO_UID")); err == nil && os.Geteuid() == 0 {
-		uid, uidErr := strconv.ParseUint(caller.Uid, 10, 32)
-		gid, gidErr := strconv.ParseUint(caller.Gid, 10, 32)
-		if err := cmp.Or(uidErr, gidErr); err != nil {
-			return err
-		}
-		open.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-		open.Env = append(os.Environ(), "HOME="+caller.HomeDir, "USER="+caller.Username, "XDG_RUNTIME_DIR=/run/user/"+caller.Uid)
-	}
-	return open.Start()
 }
