@@ -22,6 +22,9 @@ func KubernetesOptions(dir home.Dir, settings config.Kubernetes) (kubernetes.Opt
 	if settings.Context = cmp.Or(settings.Context, last.Context); settings.Context == last.Context {
 		settings.Namespace = cmp.Or(settings.Namespace, last.Namespace)
 	}
+	if last.Copied { // the label is its original's
+		last.Installation = ""
+	}
 	return kubernetes.Options{Settings: settings, Installation: last.Installation, StockImage: image.DefaultID}, err
 }
 
@@ -59,7 +62,12 @@ func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) er
 	if err := errors.Join(lastErr, err); err != nil {
 		return err
 	}
-	if last.Installation != "" && (place.Server != last.Server || place.Namespace != last.Namespace) {
+	moved := place.Server != last.Server || place.Namespace != last.Namespace
+	if last.Copied && !moved {
+		return fmt.Errorf("%s is a restored copy, and its original's Pods and claims are in the namespace %s. To run beside it, set another kubernetes.namespace in %s; "+
+			"if the original is gone for good, restore again with --replace --take-over", s.home, last.Namespace, config.FileName)
+	}
+	if last.Installation != "" && !last.Copied && moved {
 		clusters, err := cluster.NewService(cluster.Options{DB: s.db}).AllClusters(ctx)
 		if err != nil {
 			return err
