@@ -189,7 +189,7 @@ func (b *bench) providerChurner(namespace string) *churner {
 	const image = "stock"
 	settings := config.DefaultKubernetes()
 	settings.Kubeconfig, settings.Namespace, settings.Image = rig.Kubernetes.Kubeconfig, namespace, rig.Image
-	settings.Endpoint = "http://" + testkube.HostIP + ":8470"
+	settings.Endpoint = "https://" + testkube.HostIP + ":8470"
 	settings.PodTemplate = `{"spec": {"nodeSelector": {"` + simulatedLabel + `": "true"}, "tolerations": [{"key": "` + simulatedLabel + `", "operator": "Exists"}]}}`
 	p, err := kubernetes.Open(b.Context(), kubernetes.Options{Settings: settings, Installation: "bench", StockImage: image})
 	b.check(err)

@@ -49,6 +49,9 @@ func Main(args []string) error {
 	if len(args) > 0 && helpers[args[0]] != nil {
 		return helpers[args[0]](args[1:])
 	}
+	if len(args) > 0 && args[0] == relayArgument {
+		return runRelayed(args[1:])
+	}
 	if len(args) > 0 || os.Getpid() != 1 && !systemd.Running() {
 		return errors.New("the agent is the first process of an instance; Muster starts it itself")
 	}

@@ -36,5 +36,5 @@ func reboot() error {
 	if err := wipe.Instance(); err != nil {
 		return fmt.Errorf("reboot: %w", err)
 	}
-	return syscall.Exec(Command[0], Command, os.Environ())
+	return syscall.Exec(Command[0], os.Args, os.Environ())
 }

@@ -17,7 +17,7 @@ type Kubernetes struct {
 	Context    string `yaml:"context"`
 	Namespace  string `yaml:"namespace"`
 
-	// Endpoint is the URL at which Pods reach the server. It is empty if the provider is not set up.
+	// Endpoint is the URL at which Pods reach the server, always over TLS. It is empty if the provider is not set up.
 	Endpoint string `yaml:"endpoint"`
 	// Listen is where the server accepts them. Empty is Endpoint's port: on its address if this machine has that, or else on all.
 	Listen string `yaml:"listen"`
@@ -52,7 +52,8 @@ type Kubernetes struct {
 	InstanceTypes []TypeMachines    `yaml:"instanceTypes"`
 	PodTemplate   PodTemplate       `yaml:"podTemplate"`
 
-	// CapacityWait is how long a Pod may be unschedulable, and EvictionNotice how long an evicted node lives on.
+	// CapacityWait is how long a Pod may be unschedulable unless an autoscaler is bringing
+	// a machine, and EvictionNotice how long an evicted node lives on.
 	CapacityWait   string `yaml:"capacityWait"`
 	EvictionNotice string `yaml:"evictionNotice"`
 }

@@ -6,7 +6,7 @@ import (
 )
 
 func TestKubernetesSettings(t *testing.T) {
-	const setUp = "kubernetes:\n  endpoint: http://192.0.2.10:8470\n  image: registry.example/node:1\n"
+	const setUp = "kubernetes:\n  endpoint: https://192.0.2.10:8470\n  image: registry.example/node:1\n"
 	c, err := parse(setUp + "  podTemplate:\n    spec:\n      priorityClassName: low\n  zones: {us-east-1a: rack-1}\n")
 	if k := c.Kubernetes; err != nil || k.RequestPercent != 100 || k.AllowMounts || !strings.Contains(string(k.PodTemplate), `"low"`) {
 		t.Errorf("got %+v, %v, want the template and the other settings' defaults", k, err)
@@ -14,7 +14,7 @@ func TestKubernetesSettings(t *testing.T) {
 	for text, want := range map[string]string{
 		"provider: kubernetes\n":                                        "kubernetes.endpoint: must be the URL",
 		"kubernetes:\n  endpoint: http://127.0.0.1:8470\n":              ":2: kubernetes.endpoint: a Pod cannot reach",
-		"kubernetes:\n  endpoint: https://muster:8470\n":                ":2: kubernetes.endpoint: must be the URL",
+		"kubernetes:\n  endpoint: https://muster\n":                     ":2: kubernetes.endpoint: must be the URL",
 		"kubernetes:\n  endpoint: http://muster:8470\n":                 "kubernetes.image: must be the reference",
 		setUp + "  kubeconfig: ~/.kube/config\n":                        ":4: kubernetes.kubeconfig: must be an absolute path",
 		setUp + "  namespace: My_Lab\n":                                 ":4: kubernetes.namespace:",

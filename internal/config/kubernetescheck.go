@@ -93,8 +93,8 @@ func checkPodEndpoint(endpoint string) error {
 	if err == nil {
 		_, err = strconv.ParseUint(parsed.Port(), 10, 16)
 	}
-	if err != nil || endpoint != "http://"+parsed.Host || parsed.Hostname() == "" || parsed.Port() == "0" {
-		return fmt.Errorf("must be the URL at which Pods reach this server, such as http://192.0.2.10:8470, not %q", endpoint)
+	if err != nil || endpoint != "https://"+parsed.Host && endpoint != "http://"+parsed.Host || parsed.Hostname() == "" || parsed.Port() == "0" {
+		return fmt.Errorf("must be the URL at which Pods reach this server, such as https://192.0.2.10:8470, not %q", endpoint)
 	}
 	if address := net.ParseIP(parsed.Hostname()); address.IsLoopback() || address.IsUnspecified() || parsed.Hostname() == "localhost" {
 		return fmt.Errorf("a Pod cannot reach this server at %s; give its address on the machines' network", parsed.Hostname())

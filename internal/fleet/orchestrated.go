@@ -39,6 +39,22 @@ func (r *reconciler) isOrchestrated() bool {
 	return ok
 }
 
+// retirement is what an orchestrated provider has against an instance that runs.
+func (r *reconciler) retirement(i *cluster.Instance) provider.Retirement {
+	if orchestrated, ok := r.Provider.(provider.Orchestrated); ok {
+		return orchestrated.Retirement(i.ID)
+	}
+	return provider.Retirement{}
+}
+
+// nodeDeath is death, and counts a node that was cut off before it registered, as that can never join.
+func (r *reconciler) nodeDeath(i *cluster.Instance) string {
+	if i.State == cluster.Booting && r.retirement(i).CutOff {
+		return r.retirement(i).Reason
+	}
+	return r.death(i.ID)
+}
+
 // attachable leaves out what only this machine has, if instances run elsewhere. The cluster has a notice of that.
 func (r *reconciler) attachable(mounts []provider.Mount) []provider.Mount {
 	return slices.DeleteFunc(mounts, func(m provider.Mount) bool { return m.Host.Path != "" && r.isOrchestrated() })

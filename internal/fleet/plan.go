@@ -309,6 +309,8 @@ func retirementOf(group Group, s slot, instance Instance) End {
 		return End{Reason: cluster.UnhealthyNode, Detail: "Slurm drained the node: " + s.Reason}
 	case instance.Outdated && !s.HeldByAdmin():
 		return End{Reason: cluster.ReplacementRequested, Detail: "the group's launch settings have changed"}
+	case instance.Unwanted != "" && !s.HeldByAdmin():
+		return End{Reason: cluster.ReplacementRequested, Detail: instance.Unwanted}
 	}
 	return End{}
 }

@@ -48,7 +48,9 @@ type Instance struct {
 	ID    string
 	State cluster.InstanceState
 	// Outdated is true if the group would no longer launch it as it is.
-	Outdated   bool
+	Outdated bool
+	// Unwanted is why the provider would have it go once it is idle, or "".
+	Unwanted   string
 	LaunchedAt time.Time
 	// Dead says what became of an instance that the provider does not have running, or is "".
 	Dead string
@@ -71,8 +73,8 @@ func (r *reconciler) world(nodes map[string]slurm.Node, observed bool) World {
 	for _, i := range r.Instances {
 		if standard := standards[i.Compute.GroupID]; i.Role == link.Compute && standard != nil {
 			world.Instances[i.Hostname] = Instance{
-				ID: i.ID, State: i.State, Outdated: standard.Outdated(i), LaunchedAt: i.LaunchedAt,
-				Dead: r.death(i.ID), Failure: r.found[i.ID].Failure, InterruptAt: i.InterruptAt, Warned: r.notices[i.ID].warned,
+				ID: i.ID, State: i.State, Outdated: standard.Outdated(i), Unwanted: r.retirement(i).Reason, LaunchedAt: i.LaunchedAt,
+				Dead: r.nodeDeath(i), Failure: r.found[i.ID].Failure, InterruptAt: i.InterruptAt, Warned: r.notices[i.ID].warned,
 			}
 		}
 	}

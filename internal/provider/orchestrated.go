@@ -19,9 +19,20 @@ type Orchestrated interface {
 	// interruptions that can wait. A repeat costs nothing.
 	Guard(ctx context.Context, network string, busy []string) error
 
+	// Retirement says whether an instance that runs should make way for another. It calls nothing.
+	Retirement(instanceID string) Retirement
+
 	// LacksShare reports whether a share was made after an instance that has its
 	// pool was launched. Such a provider attaches shares only at launch.
 	LacksShare(ctx context.Context, instanceID, name string) (bool, error)
+}
+
+// Retirement is zero for an instance that may stay.
+type Retirement struct {
+	// Reason is why it should go once its jobs have ended.
+	Reason string
+	// CutOff says that its agent cannot reach the server. Its Slurm daemons, and so its jobs, do not mind.
+	CutOff bool
 }
 
 // Directory is the names of a network, as one of its instances is told them.

@@ -57,8 +57,8 @@ func (c countedConn) Close() error {
 
 // CloseWrite lets net/http end a refused upload without a reset, which would cost the client the reply.
 func (c countedConn) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		return tcp.CloseWrite()
+	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
 	}
 	return nil
 }

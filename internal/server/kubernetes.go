@@ -6,12 +6,16 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/agent"
 	"github.com/muster-hpc/muster/internal/api/ec2"
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/ids"
 	"github.com/muster-hpc/muster/internal/image"
+	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -24,7 +28,13 @@ func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
 	}
 	options.Installation = cmp.Or(options.Installation, ids.Hex(12))
 	options.Egress, options.Log = s.settings.Egress == string(local.EgressNAT), s.Log
-	listener, err := listenForPods(options.Settings)
+	// Pods trust this authority alone, whatever certificate tls.certFile gives other clients.
+	certificate, err := access.SelfIssued(s.home.TLSDir(), []string{link.ServerName}, s.Log)
+	if err != nil {
+		return b, err
+	}
+	options.Authority, options.RelayCommand = certificate.AuthorityPEM, agent.RelayCommand
+	listener, err := listenForPods(options.Settings, certificate)
 	if err != nil {
 		return b, err
 	}
@@ -50,6 +60,7 @@ func kubernetesNotices(c config.Config) []string {
 		}
 	}
 	k := c.Kubernetes
+	add(strings.HasPrefix(k.Endpoint, "http://"), "Pods reach the server over TLS, though kubernetes.endpoint in muster.yaml says http://; write https:// there.")
 	add(len(k.Zones) == 0, "Subnets do not decide where Pods run; map their zones under kubernetes.zones in muster.yaml.")
 	add(len(k.Spot.NodeSelector)+len(k.Spot.Tolerations) == 0, "Spot and On-Demand nodes run on the same machines; choose Spot's under kubernetes.spot in muster.yaml.")
 	add(!k.AllowMounts, "No node can mount an EFS or FSx file system unless kubernetes.allowMounts is true in muster.yaml.")

@@ -3,23 +3,25 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
-// podsListener is kubernetes.listen, which other machines reach without TLS.
+// podsListener is kubernetes.listen, which takes only TLS.
 type podsListener struct{ net.Listener }
 
 // podsPort is true in the context of each request that came to it.
 type podsPort struct{}
 
-func listenForPods(settings config.Kubernetes) (net.Listener, error) {
+func listenForPods(settings config.Kubernetes, certificate *access.Certificate) (net.Listener, error) {
 	own, err := net.InterfaceAddrs()
 	if err != nil {
 		return nil, err
@@ -28,7 +30,7 @@ func listenForPods(settings config.Kubernetes) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another port in kubernetes.endpoint or kubernetes.listen of %s", err, config.FileName)
 	}
-	return podsListener{listener}, nil
+	return podsListener{tls.NewListener(listener, &tls.Config{GetCertificate: certificate.Get, MinVersion: tls.VersionTLS13})}, nil
 }
 
 // podsAddress is the endpoint's own, unless that is a name or is forwarded: then calls may come to any address.
@@ -51,10 +53,10 @@ func isForPods(listener net.Listener) bool {
 	return ok
 }
 
-const notForOperators = "this port is for Pods and has no TLS, so it takes no operator's key; " +
+const notForOperators = "this port is for Pods, and takes no operator's key; " +
 	"use the endpoint that `muster env` prints on the server's machine, or the port of tls.listen in " + config.FileName
 
-// screenOperators keeps operators' keys, and their sessions, to loopback and TLS.
+// screenOperators keeps operators' keys, and their sessions, to the ports that the operator chose for them.
 func screenOperators(ctx context.Context, caller wire.Caller) *wire.Refusal {
 	if ctx.Value(podsPort{}) == true && caller.InstanceID == "" && caller.Role == nil {
 		return &wire.Refusal{Cause: wire.Forbidden, Message: notForOperators}

@@ -3,6 +3,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -154,20 +155,21 @@ func TestTheChartServesTheOperatorsCertificate(t *testing.T) {
 
 func TestTheChartGrantsWhatTheProviderNeedsAndNoMore(t *testing.T) {
 	t.Parallel()
+	a := newChartAdmin(t)
 	var want, got []string
 	for _, p := range kubernetes.Permissions() {
 		for _, verb := range p.Verbs {
-			want = append(want, fmt.Sprintln(verb, p.Group, p.Resource, p.ClusterWide))
+			want = append(want, fmt.Sprintln(verb, p.Group, p.Resource, p.ClusterWide, cmp.Or(p.Namespace, a.namespace)))
 		}
 	}
-	grant := func(rules []rbacv1.PolicyRule, clusterWide bool) {
+	grant := func(rules []rbacv1.PolicyRule, clusterWide bool, namespace string) {
 		for _, rule := range rules {
 			for _, verb := range rule.Verbs {
-				got = append(got, fmt.Sprintln(verb, strings.Join(rule.APIGroups, ","), strings.Join(rule.Resources, ","), clusterWide))
+				got = append(got, fmt.Sprintln(verb, strings.Join(rule.APIGroups, ","), strings.Join(rule.Resources, ","), clusterWide, namespace))
 			}
 		}
 	}
-	rendered := newChartAdmin(t).must("", "helm", "template", "muster", chartDir, "--set", "image="+musterImage)
+	rendered := a.must("", "helm", "template", "muster", chartDir, "--set", "image="+musterImage)
 	for document := range strings.SplitSeq(strings.TrimPrefix(rendered, "---\n"), "\n---\n") {
 		object, _, err := scheme.Codecs.UniversalDeserializer().Decode([]byte(document), nil, nil)
 		if err != nil {
@@ -175,9 +177,9 @@ func TestTheChartGrantsWhatTheProviderNeedsAndNoMore(t *testing.T) {
 		}
 		switch role := object.(type) {
 		case *rbacv1.Role:
-			grant(role.Rules, false)
+			grant(role.Rules, false, role.Namespace)
 		case *rbacv1.ClusterRole:
-			grant(role.Rules, true)
+			grant(role.Rules, true, a.namespace)
 		}
 	}
 	slices.Sort(want)

@@ -4,18 +4,15 @@ package kubernetes
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -37,7 +34,7 @@ const apart = `  evictionNotice: 15s
 func TestProviderRunsTheExample(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, apart).start()
-	wantWithin(t, s.Run("doctor"), "Kubernetes permissions", "a node's Pod would be admitted")
+	wantWithin(t, s.Run("doctor"), "Kubernetes permissions", "a node and a function would be admitted")
 	wantWithin(t, s.Run("deploy", "../../examples/cloudformation/cluster.yaml", "--stack", "lab"), "The stack lab is created", "Nodes are Pods")
 	for _, step := range []struct {
 		name string
@@ -91,12 +88,7 @@ func jobOutlivesAll(t *testing.T, s *site, c *rig.Cluster) {
 
 	s.api.setAway(true)
 	defer s.api.setAway(false)
-	rig.Until(t, "the server to miss the API server", func() string {
-		if log, _ := os.ReadFile(home.Dir(s.Home).LogPath()); !strings.Contains(string(log), "cannot watch Pods") {
-			return "no word of it"
-		}
-		return ""
-	})
+	s.untilLogged("cannot watch Pods")
 	s.Kill()
 	wantEqual(t, "the job's state with no server", s.kubectl("exec", first.Name, "--", "squeue", "-h", "-j", job, "-o", "%T"), "RUNNING")
 	s.Up()
@@ -128,22 +120,17 @@ func finishWithinNotice(t *testing.T, s *site, c *rig.Cluster) {
 
 func deleteBusyPod(t *testing.T, s *site, c *rig.Cluster) {
 	job := c.Hold("-w compute-1")
-	busy := s.pod("compute-1")
-	rig.UntilEqual(t, "the Pod's label", "true", func() string { return s.pod("compute-1").Labels["muster/busy"] })
-	pods := kube.Client.CoreV1().Pods(s.namespace)
-	// A refusal may say when to try again, which a client would otherwise do.
-	err := kube.Client.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(busy.Name).SubResource("eviction").
-		Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: busy.Name}}).MaxRetries(0).Do(t.Context()).Error()
-	if !apierrors.IsTooManyRequests(err) {
+	busy := s.busyPod("compute-1")
+	if err := s.evict(busy.Name); !apierrors.IsTooManyRequests(err) {
 		t.Fatalf("evicting a busy Pod gave %v, want the budget's refusal", err)
 	}
 
-	s.Check(pods.Delete(t.Context(), busy.Name, metav1.DeleteOptions{}))
+	s.Check(kube.Client.CoreV1().Pods(s.namespace).Delete(t.Context(), busy.Name, metav1.DeleteOptions{}))
 	c.UntilSh("squeue -h -j "+job+" -O restartcnt | xargs", "1")
 	c.Sh("touch release-" + job)
 	c.UntilSh(rig.JobOutcome(job), "COMPLETED 1")
 	for _, node := range c.Nodes("--all") {
-		if node.InstanceID == busy.Name {
+		if node.InstanceID == busy.Labels["muster/instance"] {
 			wantWithin(t, string(node.Reason)+" "+node.Detail, "EXTERNALLY_TERMINATED", "interrupted")
 		}
 	}
@@ -155,11 +142,9 @@ func downAndUp(t *testing.T, s *site, c *rig.Cluster) {
 	s.Run("down")
 	wantEqual(t, "the Pods and Secrets", s.kubectl("get", "pods,secrets", "--output", "name"), "")
 
-	settings := filepath.Join(s.Home, "muster.yaml")
-	text, err := os.ReadFile(settings)
-	s.Check(errors.Join(err, os.WriteFile(settings, []byte(strings.Replace(string(text), s.namespace, "elsewhere", 1)), 0o600)))
+	s.editSettings(s.namespace, "elsewhere")
 	wantWithin(t, s.Try("", "up").Stderr, "kubernetes.namespace: the cluster demo is in "+s.namespace)
-	s.Check(os.WriteFile(settings, text, 0o600))
+	s.editSettings("elsewhere", s.namespace)
 	s.Up()
 	c.UntilSh(rig.JobOutcome(job), "PENDING 0")
 }

@@ -24,10 +24,13 @@ import (
 var obedient = []string{"sh", "-c", `trap exit TERM; busybox nc -l -p 7000 >/dev/shm/script & wait; . /dev/shm/script`}
 
 // providerOpener returns a function that closes the last provider that it opened, and opens another.
-func providerOpener(t *testing.T, namespace string) func() provider.Provider {
+func providerOpener(t *testing.T, namespace string, edits ...func(*config.Kubernetes)) func() provider.Provider {
 	settings := config.DefaultKubernetes()
 	settings.Kubeconfig, settings.Namespace, settings.RequestPercent = kube.Kubeconfig, namespace, 1
-	settings.Endpoint, settings.Image, settings.EvictionNotice = "http://"+testkube.HostIP+":8470", testkube.BusyboxImage, "1s"
+	settings.Endpoint, settings.Image, settings.EvictionNotice = "https://"+testkube.HostIP+":8470", testkube.BusyboxImage, "1s"
+	for _, edit := range edits {
+		edit(&settings)
+	}
 	var current *kubernetes.Provider
 	t.Cleanup(func() { _ = current.Close() })
 	return func() provider.Provider {

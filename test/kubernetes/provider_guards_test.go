@@ -3,6 +3,8 @@
 package kubernetes
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -30,24 +33,29 @@ func TestProviderKeepsOperatorsOffThePodsPort(t *testing.T) {
 	s.Check(err)
 	assumed := s.Config()
 	assumed.Credentials = credentials.NewStaticCredentialsProvider(*session.Credentials.AccessKeyId, *session.Credentials.SecretAccessKey, *session.Credentials.SessionToken)
+	authority, err := os.ReadFile(filepath.Join(home.Dir(s.Home).TLSDir(), "authority.pem"))
+	s.Check(err)
+	roots, endpoint := x509.NewCertPool(), "https://"+s.address
+	roots.AppendCertsFromPEM(authority)
+	asPod := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: link.ServerName}}}
 	for _, client := range []*pcs.Client{s.PCS(), pcs.NewFromConfig(assumed)} {
 		_, err := client.ListClusters(t.Context(), nil)
 		s.Check(err)
-		_, err = client.ListClusters(t.Context(), nil, func(o *pcs.Options) { o.BaseEndpoint = &s.endpoint })
+		_, err = client.ListClusters(t.Context(), nil, func(o *pcs.Options) { o.BaseEndpoint, o.HTTPClient = &endpoint, asPod })
 		wantWithin(t, fmt.Sprint(err), "AccessDenied", "this port is for Pods", "tls.listen")
 	}
 
-	scrape, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.endpoint+"/metrics", nil)
+	scrape, err := http.NewRequestWithContext(t.Context(), http.MethodGet, endpoint+"/metrics", nil)
 	s.Check(err)
 	scrape.SetBasicAuth(s.AWSEnv["AWS_ACCESS_KEY_ID"], s.AWSEnv["AWS_SECRET_ACCESS_KEY"])
-	reply, err := http.DefaultClient.Do(scrape)
+	reply, err := asPod.Do(scrape)
 	s.Check(err)
 	text, err := io.ReadAll(reply.Body)
 	s.Check(errors.Join(err, reply.Body.Close()))
 	wantWithin(t, string(text), "this port is for Pods")
 
 	// The port is free on another address only if the server has not taken them all.
-	beside, err := net.Listen("tcp", "127.0.0.2"+s.endpoint[strings.LastIndex(s.endpoint, ":"):])
+	beside, err := net.Listen("tcp", "127.0.0.2"+s.address[strings.LastIndex(s.address, ":"):])
 	s.Check(err)
 	s.Check(beside.Close())
 }
@@ -64,8 +72,7 @@ func TestProviderStaysWithItsKubernetes(t *testing.T) {
 
 	// A second relay gives the same Kubernetes a new address, under the same context.
 	moved, settings := relayAPI(t), filepath.Join(s.Home, "muster.yaml")
-	text, err := os.ReadFile(settings)
-	s.Check(errors.Join(err, os.WriteFile(settings, []byte(strings.Replace(string(text), s.api.kubeconfig, moved.kubeconfig, 1)), 0o600)))
+	s.editSettings(s.api.kubeconfig, moved.kubeconfig)
 	wantWithin(t, s.Try("", "up").Stderr, "the cluster lab is in the Kubernetes at "+recorded.Server, "now leads to "+moved.url, dir.KubernetesPath())
 	kept, err := dir.Kubernetes()
 	s.Check(err)
@@ -82,14 +89,31 @@ func TestProviderStaysWithItsKubernetes(t *testing.T) {
 	rig.UntilEqual(t, "what a purge leaves", "", s.made)
 }
 
+func TestARestoredCopyLeavesItsOriginalsPods(t *testing.T) {
+	t.Parallel()
+	original := newSite(t, "").start()
+	c := original.Elastic("lab", 0, 1)
+	job := c.Hold("-N1")
+	file := filepath.Join(t.TempDir(), "backup.zip")
+	original.Run("backup", file)
+	before := original.made()
+
+	restored := &site{Muster: rig.New(t, ""), t: t}
+	restored.Run("restore", file)
+	restored.editSettings(original.address, restored.freeAddress())
+	wantWithin(t, restored.Try("", "up").Stderr, "is a restored copy", "in the namespace "+original.namespace, "--take-over")
+	restored.Run("down", "--purge")
+	wantEqual(t, "the original's objects", original.made(), before)
+	c.Release(job)
+}
+
 // It cordons a machine, so no other test may run beside it.
 func TestProviderMakesADrainWaitForAJob(t *testing.T) {
 	s := newSite(t, "").start()
 	c := s.CreateCluster("lab")
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 1))
 	job := c.Hold("-N1")
-	rig.UntilEqual(t, "the Pod's label", "true", func() string { return s.pod("compute-1").Labels["muster/busy"] })
-	busy := s.pod("compute-1")
+	busy := s.busyPod("compute-1")
 
 	output, err := os.Create(filepath.Join(t.TempDir(), "drain"))
 	s.Check(err)
@@ -99,7 +123,7 @@ func TestProviderMakesADrainWaitForAJob(t *testing.T) {
 		s.Check(err)
 		return string(text)
 	}
-	drain := s.Command(t.Context(), "kubectl", s.kubectlArgs("drain", busy.Spec.NodeName, "--force", "--delete-emptydir-data", "--timeout", rig.Patience.String(),
+	drain := s.Command(t.Context(), "kubectl", s.kubectlArgs("drain", busy.Spec.NodeName, "--delete-emptydir-data", "--timeout", rig.Patience.String(),
 		"--pod-selector", "muster/node=compute-1,muster/cluster="+busy.Labels["muster/cluster"])...)
 	drain.Stdout, drain.Stderr = output, output
 	defer s.kubectl("uncordon", busy.Spec.NodeName)

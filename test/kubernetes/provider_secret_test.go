@@ -41,7 +41,7 @@ func TestNodesShareASecretForAsLongAsOneHasIt(t *testing.T) {
 	must(launches.Wait())
 	for _, host := range hosts {
 		rig.UntilEqual(t, "the boot file of "+host, "key of "+host, func() string {
-			log, _ := pods.GetLogs("i-"+host, &corev1.PodLogOptions{}).DoRaw(ctx)
+			log, _ := pods.GetLogs("lab-i"+host, &corev1.PodLogOptions{}).DoRaw(ctx)
 			return strings.TrimSpace(string(log))
 		})
 	}
@@ -71,7 +71,7 @@ func TestNodesShareASecretForAsLongAsOneHasIt(t *testing.T) {
 
 	p = open() // who has which is learnt from the Pods
 	must(p.Terminate(ctx, "i-controller"))
-	must(pods.Delete(ctx, "i-f", *metav1.NewDeleteOptions(0)))
+	must(pods.Delete(ctx, "lab-if", *metav1.NewDeleteOptions(0)))
 	for i, host := range hosts[1:] {
 		if now := entries(); now[host] == nil {
 			t.Fatalf("%s lost its Secret when %q had ended", host, hosts[:i+1])

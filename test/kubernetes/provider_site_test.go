@@ -3,6 +3,7 @@
 package kubernetes
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/test/rig"
 	"github.com/muster-hpc/muster/test/testkube"
 )
@@ -25,9 +27,9 @@ type site struct {
 	*rig.Muster
 	t         *testing.T
 	namespace string
-	// endpoint is where its Pods reach it.
-	endpoint string
-	api      *apiRelay
+	// address is where its Pods reach it.
+	address string
+	api     *apiRelay
 }
 
 // newSite returns one that is not started. More is further lines of the kubernetes section.
@@ -39,13 +41,23 @@ func newSite(t *testing.T, more string) *site {
 }
 
 func (s *site) configure(more string) {
+	s.address = s.freeAddress()
+	text := fmt.Sprintf("provider: kubernetes\nkubernetes:\n  kubeconfig: %s\n  namespace: %s\n  endpoint: https://%s\n  image: %s\n  requestPercent: 1\n%s",
+		s.api.kubeconfig, s.namespace, s.address, musterImage, more)
+	s.Check(os.WriteFile(filepath.Join(s.Home, "muster.yaml"), []byte(text), 0o600))
+}
+
+func (s *site) freeAddress() string {
 	free, err := net.Listen("tcp", testkube.HostIP+":0")
 	s.Check(err)
 	s.Check(free.Close())
-	s.endpoint = "http://" + free.Addr().String()
-	text := fmt.Sprintf("provider: kubernetes\nkubernetes:\n  kubeconfig: %s\n  namespace: %s\n  endpoint: %s\n  image: %s\n  requestPercent: 1\n%s",
-		s.api.kubeconfig, s.namespace, s.endpoint, musterImage, more)
-	s.Check(os.WriteFile(filepath.Join(s.Home, "muster.yaml"), []byte(text), 0o600))
+	return free.Addr().String()
+}
+
+func (s *site) editSettings(old, replacement string) {
+	path := filepath.Join(s.Home, "muster.yaml")
+	text, err := os.ReadFile(path)
+	s.Check(errors.Join(err, os.WriteFile(path, []byte(strings.Replace(string(text), old, replacement, 1)), 0o600)))
 }
 
 func (s *site) start() *site {
@@ -87,6 +99,16 @@ func (s *site) pod(node string) (found corev1.Pod) {
 	return found
 }
 
+func (s *site) untilLogged(text string) {
+	s.t.Helper()
+	rig.Until(s.t, "the server to log "+text, func() string {
+		if log, _ := os.ReadFile(home.Dir(s.Home).LogPath()); !strings.Contains(string(log), text) {
+			return "no word of it"
+		}
+		return ""
+	})
+}
+
 // made lists all that is in the namespace but what Kubernetes puts in each.
 func (s *site) made() string {
 	all := s.kubectl("get", "pods,secrets,configmaps,services,persistentvolumeclaims,networkpolicies,poddisruptionbudgets", "--output", "name")
@@ -96,7 +118,7 @@ func (s *site) made() string {
 // in returns the same site for a subtest, with its cluster.
 func (s *site) in(t *testing.T, cluster string) (*site, *rig.Cluster) {
 	c := (&rig.Cluster{Muster: s.Muster, Name: cluster}).In(t)
-	return &site{c.Muster, t, s.namespace, s.endpoint, s.api}, c
+	return &site{c.Muster, t, s.namespace, s.address, s.api}, c
 }
 
 func wantEqual[T comparable](t *testing.T, what string, got, want T) {

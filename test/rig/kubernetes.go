@@ -43,7 +43,7 @@ func init() {
 			os.Exit(1)
 		}
 	}
-	newSite = func(t T) site { return &namespace{name: Kubernetes.Namespace(t), endpoint: "http://" + freeAddress()} }
+	newSite = func(t T) site { return &namespace{name: Kubernetes.Namespace(t), endpoint: "https://" + freeAddress()} }
 }
 
 type namespace struct{ name, endpoint string }
@@ -106,7 +106,7 @@ func (n *namespace) agents(m *Muster) map[string][]int {
 		agents[pod.Spec.Hostname], hostnames[string(pod.UID)] = []int{}, pod.Spec.Hostname
 	}
 	for _, p := range processes() {
-		if len(p.Args) != 2 || p.Args[1] != "agent" {
+		if len(p.Args) < 2 || p.Args[1] != "agent" {
 			continue
 		}
 		cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", p.PID))

@@ -34,6 +34,10 @@ state:
   # A claim to use in place of a new one.
   existingClaim: ""
 
+# For one upgrade only: start although the database was lost, or is older than
+# its clusters. See docs/storage.md.
+acceptStore: false
+
 # The server's Pod. Those of nodes are under settings.kubernetes.
 resources:
   requests: {cpu: 100m, memory: 256Mi}

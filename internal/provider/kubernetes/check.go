@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,14 +45,14 @@ func Check(ctx context.Context, settings config.Kubernetes) []Finding {
 	}
 	return append(findings,
 		Finding{"storage", "the classes and claims exist", p.checkStorage(ctx)},
-		Finding{"Pods", "a node's Pod would be admitted", p.checkAdmission(ctx)})
+		Finding{"Pods", "those of a controller, a login instance, a node and a function would be admitted", p.checkAdmission(ctx)})
 }
 
 func (p *Provider) allowed(ctx context.Context, permission Permission, verb string) (bool, error) {
 	asked := &authorizationv1.ResourceAttributes{Group: permission.Group, Verb: verb}
 	asked.Resource, asked.Subresource, _ = strings.Cut(permission.Resource, "/")
 	if !permission.ClusterWide {
-		asked.Namespace = p.client.namespace
+		asked.Namespace = cmp.Or(permission.Namespace, p.client.namespace)
 	}
 	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: asked}}
 	err := p.client.create(ctx, accessReviews, review)
@@ -68,7 +69,7 @@ func (p *Provider) checkPermissions(ctx context.Context) error {
 				if allowed, err := p.allowed(ctx, permission, verb); err != nil {
 					return err
 				} else if !allowed {
-					missing[i] = append(missing[i], verb+" "+permission.Resource)
+					missing[i] = append(missing[i], permission.describe(verb))
 				}
 			}
 			return nil
@@ -116,29 +117,60 @@ func (p *Provider) checkStorage(ctx context.Context) error {
 	return err
 }
 
-// checkAdmission has the API server judge Pods without storing them. That finds a
-// missing namespace, a Pod Security Standard that is too strict, and a bad template.
+// checkAdmission has the API server judge each sort of Pod without storing it. That finds
+// a missing namespace, a Pod Security Standard that is too strict, a quota's demands and a bad template.
 func (p *Provider) checkAdmission(ctx context.Context) error {
-	if err := p.tryPod(ctx, func(*corev1.Pod) {}); err != nil || !p.options.Settings.AllowMounts {
-		return err
+	own := provider.Spec{ID: "i-check", Network: "check", Hostname: "check-1", Image: p.options.StockImage, Command: []string{provider.BinaryPath}}
+	controller, node := own, own
+	controller.Ports, node.Limits = []int{1}, ownNeeds
+	for _, instance := range []struct {
+		whose string
+		spec  provider.Spec
+	}{{"a controller's", controller}, {"a login instance's", own}, {"a node's", node}} {
+		if err := p.tryInstance(ctx, instance.spec, func(*corev1.Pod) {}); err != nil {
+			return refusal(instance.whose, err)
+		}
 	}
-	if err := p.tryPod(ctx, letMount); err != nil {
+	task, _, err := p.taskPod(provider.Task{Image: own.Image, Command: own.Command, MemoryMiB: 128})
+	if err == nil {
+		err = p.tryPod(ctx, task)
+	}
+	if err != nil {
+		return refusal("a function's", err)
+	}
+	if !p.options.Settings.AllowMounts {
+		return nil
+	}
+	if err := p.tryInstance(ctx, node, letMount); err != nil {
 		return fmt.Errorf("a Pod that can mount file systems is refused (%w); "+
 			"label the namespace pod-security.kubernetes.io/enforce=privileged, or set kubernetes.allowMounts to false in muster.yaml", err)
 	}
 	return nil
 }
 
-func (p *Provider) tryPod(ctx context.Context, edit func(*corev1.Pod)) error {
-	object, _, err := p.instancePod(provider.Spec{
-		ID: "muster-check", Network: "check", Hostname: "check-1", Image: p.options.StockImage,
-		Command: []string{provider.BinaryPath}, Limits: provider.Resources{CPUs: 1, MemoryMiB: 128},
-	})
-	if err == nil {
-		edit(object)
-		err = p.finishPod(ctx, object)
+func refusal(whose string, err error) error {
+	if strings.Contains(err.Error(), "must specify limits.") {
+		return fmt.Errorf("%s Pod is refused (%w); only nodes have limits of their own, "+
+			"so give the namespace a LimitRange whose default is at least 1 CPU and 1Gi", whose, err)
 	}
+	return fmt.Errorf("%s Pod is refused: %w", whose, err)
+}
+
+func (p *Provider) tryInstance(ctx context.Context, spec provider.Spec, edit func(*corev1.Pod)) error {
+	object, _, err := p.instancePod(spec)
 	if err != nil {
+		return err
+	}
+	addClaim(object, "check", "/home") // every instance has one
+	edit(object)
+	return p.tryPod(ctx, object)
+}
+
+func (p *Provider) tryPod(ctx context.Context, object *corev1.Pod) error {
+	if err := p.finishPod(ctx, object); err != nil {
+		return err
+	}
+	if err := p.setOwner(ctx, object); err != nil {
 		return err
 	}
 	return p.client.do(ctx, "create", pods, p.client.rest.Post().Param("dryRun", metav1.DryRunAll).Body(object), nil)

@@ -21,8 +21,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/provider"
@@ -35,6 +38,8 @@ const callTimeout = 15 * time.Second
 type kind struct {
 	path, resource string
 	clusterWide    bool
+	// namespace is empty for the provider's own.
+	namespace string
 }
 
 var (
@@ -44,6 +49,9 @@ var (
 	services       = kind{path: "/api/v1", resource: "services"}
 	claims         = kind{path: "/api/v1", resource: "persistentvolumeclaims"}
 	events         = kind{path: "/api/v1", resource: "events"}
+	machineEvents  = kind{path: "/api/v1", resource: "events", namespace: metav1.NamespaceDefault}
+	machines       = kind{path: "/api/v1", resource: "nodes", clusterWide: true}
+	namespaces     = kind{path: "/api/v1", resource: "namespaces", clusterWide: true}
 	policies       = kind{path: "/apis/networking.k8s.io/v1", resource: "networkpolicies"}
 	budgets        = kind{path: "/apis/policy/v1", resource: "poddisruptionbudgets"}
 	storageClasses = kind{path: "/apis/storage.k8s.io/v1", resource: "storageclasses", clusterWide: true}
@@ -115,7 +123,7 @@ func Locate(settings config.Kubernetes) (Place, error) {
 }
 
 func (c *client) at(request *rest.Request, k kind) *rest.Request {
-	return request.AbsPath(k.path).NamespaceIfScoped(c.namespace, !k.clusterWide).Resource(k.resource)
+	return request.AbsPath(k.path).NamespaceIfScoped(cmp.Or(k.namespace, c.namespace), !k.clusterWide).Resource(k.resource)
 }
 
 // do leaves the reply unread if into is nil.
@@ -128,9 +136,15 @@ func (c *client) do(ctx context.Context, verb string, k kind, request *rest.Requ
 	return c.explain(verb, k, err)
 }
 
-// create replaces object with what was stored.
+// quotaConflicts spaces out the tries at a creation, over ten to twenty seconds.
+var quotaConflicts = wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.5, Jitter: 1, Steps: 15}
+
+// create replaces object with what was stored. Under a ResourceQuota, the API server
+// answers 409 Conflict, and stores nothing, if it loses a race to update the quota's count.
 func (c *client) create(ctx context.Context, k kind, object runtime.Object) error {
-	return c.do(ctx, "create", k, c.rest.Post().Body(object), object)
+	return retry.RetryOnConflict(quotaConflicts, func() error {
+		return c.do(ctx, "create", k, c.rest.Post().Body(object), object)
+	})
 }
 
 // ensure creates an object unless one has its name.
@@ -158,6 +172,11 @@ func (c *client) list(ctx context.Context, k kind, options metav1.ListOptions, i
 	return c.do(ctx, "list", k, c.selecting(options), into)
 }
 
+func (c *client) watch(ctx context.Context, k kind, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	return c.at(c.selecting(options), k).MaxRetries(0).Watch(ctx)
+}
+
 func (c *client) selecting(options metav1.ListOptions) *rest.Request {
 	return c.rest.Get().SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
@@ -173,15 +192,19 @@ func (c *client) patch(ctx context.Context, k kind, name string, partial runtime
 
 // delete takes a missing object for deleted. Grace is in seconds, and only a Pod has any.
 func (c *client) delete(ctx context.Context, k kind, name string, grace int64) error {
-	err := c.do(ctx, "delete", k, c.rest.Delete().Name(name).Body(&metav1.DeleteOptions{GracePeriodSeconds: &grace}), nil)
+	return c.deleteWith(ctx, k, name, metav1.NewDeleteOptions(grace))
+}
+
+func (c *client) deleteWith(ctx context.Context, k kind, name string, options *metav1.DeleteOptions) error {
+	err := c.do(ctx, "delete", k, c.rest.Delete().Name(name).Body(options), nil)
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
 }
 
-// names lists the objects that have some labels.
-func (c *client) names(ctx context.Context, k kind, selector string) (names []string, err error) {
+// metadata lists the objects that have some labels, without their content.
+func (c *client) metadata(ctx context.Context, k kind, selector string) ([]metav1.PartialObjectMetadata, error) {
 	const metadataOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 	result := c.at(c.selecting(metav1.ListOptions{LabelSelector: selector}), k).SetHeader("Accept", metadataOnly).Timeout(callTimeout).Do(ctx)
 	if err := result.Error(); err != nil {
@@ -189,19 +212,16 @@ func (c *client) names(ctx context.Context, k kind, selector string) (names []st
 	}
 	var list metav1.PartialObjectMetadataList
 	text, _ := result.Raw() // its error is the one above
-	err = json.Unmarshal(text, &list)
-	for _, item := range list.Items {
-		names = append(names, item.Name)
-	}
-	return names, err
+	err := json.Unmarshal(text, &list)
+	return list.Items, err
 }
 
 // deleteAll deletes the objects that have some labels, kind by kind.
 func (c *client) deleteAll(ctx context.Context, selector string, kinds ...kind) error {
 	for _, k := range kinds {
-		names, err := c.names(ctx, k, selector)
-		for _, name := range names {
-			err = errors.Join(err, c.delete(ctx, k, name, 0))
+		found, err := c.metadata(ctx, k, selector)
+		for _, object := range found {
+			err = errors.Join(err, c.delete(ctx, k, object.Name, 0))
 		}
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster-hpc/muster/internal/provider"
 )
@@ -124,13 +125,12 @@ func (p *Provider) createInstance(ctx context.Context, n *network, spec provider
 		return nil, err
 	}
 	if len(spec.Ports) > 0 {
-		address, err := p.ensureService(ctx, n, spec)
+		address, err := p.ensureService(ctx, spec)
 		if err != nil {
 			return nil, err
 		}
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, annotationAddress, address)
 	}
-	secret.OwnerReferences = n.owner
 	if spec.Limits == (provider.Resources{}) { // it is not a node, and no node is root on it
 		return p.createPod(ctx, object, func() error { return p.createSecret(ctx, secret) })
 	}
@@ -142,7 +142,10 @@ func (p *Provider) createPod(ctx context.Context, object *corev1.Pod, makeSecret
 	if err := p.finishPod(ctx, object); err != nil {
 		return nil, err
 	}
-	name := object.Name
+	if err := p.setOwner(ctx, object); err != nil {
+		return nil, err
+	}
+	name, id := object.Name, idOf(object)
 	if err := makeSecret(); err != nil {
 		return nil, err
 	}
@@ -150,7 +153,7 @@ func (p *Provider) createPod(ctx context.Context, object *corev1.Pod, makeSecret
 	if apierrors.IsAlreadyExists(err) {
 		err = p.client.get(ctx, pods, name, object)
 	} else if err != nil {
-		return nil, errors.Join(err, p.releaseSecret(ctx, name))
+		return nil, errors.Join(err, p.releaseSecret(ctx, id))
 	}
 	if err != nil {
 		return nil, err
@@ -161,10 +164,10 @@ func (p *Provider) createPod(ctx context.Context, object *corev1.Pod, makeSecret
 	if !isLater(p.version, object.ResourceVersion) { // else the watch is ahead, and may have seen it go
 		p.remember(object)
 	}
-	if p.pods[name] == nil {
+	if p.pods[id] == nil {
 		return nil, fmt.Errorf("the Pod %s was deleted as soon as it was made", name)
 	}
-	return p.pods[name], nil
+	return p.pods[id], nil
 }
 
 // Terminate implements provider.Provider.
@@ -181,7 +184,11 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 		return p.remove(ctx, known)
 	}
 	// A launch that seemed to fail may have got through.
-	return errors.Join(p.client.delete(ctx, pods, id, dismissalGrace), p.releaseSecret(ctx, id))
+	unseen, err := p.client.metadata(ctx, pods, p.own(labels.Set{labelInstance: id}).String())
+	for _, object := range unseen {
+		err = errors.Join(err, p.client.delete(ctx, pods, object.Name, dismissalGrace))
+	}
+	return errors.Join(err, p.releaseSecret(ctx, id))
 }
 
 // remove deletes a Pod and its Secret, and waits until the Pod is gone.
@@ -199,7 +206,7 @@ func (p *Provider) remove(ctx context.Context, known *pod) error {
 	if err := p.client.delete(ctx, pods, known.name, grace); err != nil {
 		return err
 	}
-	if err := p.releaseSecret(ctx, known.name); err != nil {
+	if err := p.releaseSecret(ctx, known.id); err != nil {
 		return err
 	}
 	if p.awaitGone(ctx, known, deadline.Add(lostAfter)) || ctx.Err() != nil {
@@ -230,17 +237,17 @@ func (p *Provider) Guard(ctx context.Context, network string, busy []string) err
 	p.mu.Lock()
 	for id, known := range p.pods {
 		if known.network == network && known.busy != wanted[id] && known.deleteAt.IsZero() {
-			changes[id] = wanted[id]
+			changes[known.name] = wanted[id]
 		}
 	}
 	p.mu.Unlock()
 
 	var calls errgroup.Group
 	calls.SetLimit(parallelCalls)
-	for id, isBusy := range changes {
+	for name, isBusy := range changes {
 		calls.Go(func() error {
 			label := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{labelBusy: fmt.Sprint(isBusy)}}}
-			if err := p.client.patch(ctx, pods, id, label); !apierrors.IsNotFound(err) {
+			if err := p.client.patch(ctx, pods, name, label); !apierrors.IsNotFound(err) {
 				return err
 			}
 			return nil

@@ -21,6 +21,7 @@ const (
 	labelManager      = "app.kubernetes.io/managed-by"
 	labelInstallation = "muster/installation"
 	labelCluster      = "muster/cluster"
+	labelInstance     = "muster/instance"
 	labelNode         = "muster/node"
 	labelBusy         = "muster/busy"
 	labelTask         = "muster/task"
@@ -29,6 +30,9 @@ const (
 
 	// annotationAddress has the address of the Service in front of a Pod.
 	annotationAddress = "muster/address"
+	// These two have where a Pod seeks the server, and the SHA-256 of the authority that it trusts.
+	annotationServer    = "muster/server"
+	annotationAuthority = "muster/authority"
 )
 
 // Provider is the provider.Provider for Kubernetes.
@@ -45,14 +49,17 @@ type Provider struct {
 	background sync.WaitGroup
 	// networking orders changes to networks, and claiming those to claims.
 	networking, claiming sync.Mutex
+	owner                owner
 
 	mu sync.Mutex
-	// pods is what the watch has told up to version, and what Launch has made since.
+	// pods is what the watch has told up to version, and what Launch has made since, by id.
 	pods    map[string]*pod
 	version string
 	// stale says why pods may be out of date.
 	stale     error
 	launching map[string]*launch
+	// drained has the machines that are being emptied, by name.
+	drained map[string]drainedMachine
 	// secretOf has the name of each instance's Secret, by id, until it is terminated.
 	secretOf map[string]string
 	networks map[string]*network
@@ -76,6 +83,7 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.closed = ctx.Done()
 	p.background.Go(func() { p.watchPods(ctx) })
+	p.background.Go(func() { p.watchMachines(ctx) })
 	p.background.Go(func() { p.tend(ctx) })
 	return p, nil
 }
@@ -94,7 +102,7 @@ func unconnected(options Options) *Provider {
 	return &Provider{
 		options: options, opened: time.Now(), exits: make(chan struct{}, 1), synced: make(chan struct{}),
 		pods: map[string]*pod{}, launching: map[string]*launch{}, secretOf: map[string]string{}, networks: map[string]*network{},
-		shares: map[string]map[string][]byte{}, claimed: map[string]string{},
+		shares: map[string]map[string][]byte{}, claimed: map[string]string{}, drained: map[string]drainedMachine{},
 	}
 }
 
@@ -122,9 +130,6 @@ func (p *Provider) Capabilities() provider.Capabilities {
 	return provider.Capabilities{Architecture: p.options.Settings.Architecture, LaunchesLater: true}
 }
 
-// Endpoint implements provider.Provider.
-func (p *Provider) Endpoint() string { return p.options.Settings.Endpoint }
-
 // Exits implements provider.Provider. It also fires when the API server comes back.
 func (p *Provider) Exits() <-chan struct{} { return p.exits }
 
@@ -144,6 +149,13 @@ func (p *Provider) own(more labels.Set) labels.Set {
 
 func (p *Provider) meta(name string, more labels.Set) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Labels: p.own(more)}
+}
+
+// podName has no hyphen within the instance's id. EKS's network policy agent takes
+// Pods whose names agree up to the last hyphen for replicas, and gives them the
+// sum of their policies, which would join all clusters' networks.
+func podName(network, instanceID string) string {
+	return objectName(network, strings.ReplaceAll(instanceID, "-", ""))
 }
 
 // objectName spells one of Muster's ids or host names as Kubernetes requires.

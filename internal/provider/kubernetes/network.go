@@ -23,10 +23,10 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-// network is a cluster's. A ConfigMap is its record, and owns what else it has but Pods and claims.
+// network is a cluster's. A ConfigMap is its record. That owns nothing, or its
+// deletion would take the controller's address and the NetworkPolicy from running jobs.
 type network struct {
-	size  int
-	owner []metav1.OwnerReference
+	size int
 
 	// The provider's mutex guards these. The directory is zero when it must be made anew.
 	hosts     []string
@@ -43,10 +43,7 @@ func networkName(id string) string { return objectName("muster", id) }
 
 func networkOf(record *corev1.ConfigMap) *network {
 	size, _ := strconv.Atoi(record.Data["size"]) // one that was tampered with matches no Size
-	return &network{
-		size: size, hosts: strings.Fields(record.Data["hosts"]),
-		owner: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: record.Name, UID: record.UID}},
-	}
+	return &network{size: size, hosts: strings.Fields(record.Data["hosts"])}
 }
 
 func (p *Provider) findNetwork(ctx context.Context, id string) (*network, error) {
@@ -101,7 +98,7 @@ func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) e
 		if err := p.client.create(ctx, configMaps, record); err != nil {
 			return err
 		}
-		n = p.keepNetwork(wanted.ID, record)
+		p.keepNetwork(wanted.ID, record)
 	case err != nil:
 		return err
 	case n.size != wanted.Size:
@@ -115,14 +112,12 @@ func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) e
 		p.mu.Unlock()
 	}
 
-	owned := p.meta(record.Name, members)
-	owned.OwnerReferences = n.owner
-	// For Pods without a controller a budget can only name a least number, so it names one that is never met.
-	budget := &policyv1.PodDisruptionBudget{ObjectMeta: *owned.DeepCopy(), Spec: policyv1.PodDisruptionBudgetSpec{
+	// For Pods whose owner has no count of replicas a budget can only name a least number, so it names one that is never met.
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: p.meta(record.Name, members), Spec: policyv1.PodDisruptionBudgetSpec{
 		MinAvailable: new(intstr.FromInt32(math.MaxInt32)),
 		Selector:     &metav1.LabelSelector{MatchLabels: p.own(labels.Set{labelCluster: wanted.ID, labelBusy: "true"})},
 	}}
-	return errors.Join(p.ensurePolicy(ctx, owned, true), p.client.ensure(ctx, budgets, budget))
+	return errors.Join(p.ensurePolicy(ctx, p.meta(record.Name, members), true), p.client.ensure(ctx, budgets, budget))
 }
 
 // DeleteNetwork implements provider.Provider.
@@ -141,12 +136,12 @@ func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
 	if member != "" {
 		return fmt.Errorf("the network %s still has the instance %s", id, member)
 	}
-	return p.client.deleteAll(ctx, p.own(labels.Set{labelCluster: id}).String(), services, budgets, policies, configMaps)
+	return p.client.deleteAll(ctx, p.own(labels.Set{labelCluster: id}).String(), secrets, services, budgets, policies, configMaps)
 }
 
 // ensureService returns the address that each instance of a host name has in
 // turn. Slurm's daemons, and running jobs, keep the controller's for as long as they live.
-func (p *Provider) ensureService(ctx context.Context, n *network, spec provider.Spec) (address string, err error) {
+func (p *Provider) ensureService(ctx context.Context, spec provider.Spec) (address string, err error) {
 	service := &corev1.Service{
 		ObjectMeta: p.meta(objectName("muster", spec.Network, spec.Hostname), labels.Set{labelCluster: spec.Network}),
 		Spec: corev1.ServiceSpec{
@@ -156,7 +151,6 @@ func (p *Provider) ensureService(ctx context.Context, n *network, spec provider.
 			PublishNotReadyAddresses: true,
 		},
 	}
-	service.OwnerReferences = n.owner
 	for _, port := range spec.Ports {
 		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{Name: fmt.Sprint("tcp-", port), Port: int32(port)})
 	}

@@ -20,6 +20,10 @@ type Options struct {
 	Installation string
 	// StockImage is the id that stands for Settings.Image.
 	StockImage string
+	// Authority is the certificate, in PEM, of the authority that Pods trust to be the server's.
+	Authority string
+	// RelayCommand goes before each Pod's command, and runs that with a relay to the server.
+	RelayCommand []string
 	// Egress lets instances reach addresses outside Kubernetes.
 	Egress bool
 	Log    *slog.Logger

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-hpc/muster/internal/config"
 )
@@ -40,6 +41,9 @@ func overlay(object *corev1.Pod, template config.PodTemplate) error {
 		merged.Labels = map[string]string{}
 	}
 	maps.Copy(merged.Labels, object.Labels) // the provider finds its Pods by these
+	for key, value := range object.Annotations {
+		metav1.SetMetaDataAnnotation(&merged.ObjectMeta, key, value)
+	}
 	if object.Labels[labelTask] != "" {
 		from := merged.Spec
 		merged.Spec = object.Spec

@@ -32,7 +32,7 @@ const (
 // so that it is not the first to be evicted from a full machine.
 var ownNeeds = provider.Resources{CPUs: 1, MemoryMiB: 1024}
 
-// basePod is what instances and tasks have in common: one container, and a Secret, at first of the Pod's name.
+// basePod is what instances and tasks have in common: one container, and a Secret, both at first of the given name.
 func (p *Provider) basePod(name, imageID string, command []string, more labels.Set) (*corev1.Pod, *corev1.Secret, error) {
 	settings := p.options.Settings
 	image := settings.Images[imageID]
@@ -89,6 +89,7 @@ func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret,
 	if err != nil {
 		return nil, nil, err
 	}
+	object.Name, object.Labels[labelInstance] = podName(spec.Network, spec.ID), spec.ID
 	_, notice := p.options.Settings.Waits()
 	object.Spec.Hostname, object.Spec.TerminationGracePeriodSeconds = objectName(spec.Hostname), new(int64(notice.Seconds()))
 	if len(spec.Ports) > 0 {
@@ -162,8 +163,9 @@ func place(object *corev1.Pod, settings config.Kubernetes, placement provider.Pl
 	}
 }
 
-// finishPod lets a Pod find the server without DNS, and lays the operator's template over it.
+// finishPod lets a Pod reach the server, even without DNS, and lays the operator's template over it.
 func (p *Provider) finishPod(ctx context.Context, object *corev1.Pod) error {
+	p.addRelay(object)
 	if object.Spec.DNSPolicy == corev1.DNSNone {
 		server, err := p.findServer(ctx)
 		if err != nil {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"net/url"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -17,19 +16,16 @@ import (
 // linkLocal has the metadata service of a cloud's machine, and so that machine's credentials.
 const linkLocal = "169.254.0.0/16"
 
-// server is where Endpoint leads.
+// server is where Settings.Endpoint leads.
 type server struct {
-	// name is empty if Endpoint has an address.
+	// name is empty if that has an address.
 	name      string
 	addresses []netip.Addr
 	port      string
 }
 
 func (p *Provider) findServer(ctx context.Context) (server, error) {
-	endpoint, err := url.Parse(p.Endpoint())
-	if err != nil {
-		return server{}, err
-	}
+	endpoint := p.serverURL()
 	if address, err := netip.ParseAddr(endpoint.Hostname()); err == nil {
 		return server{addresses: []netip.Addr{address}, port: endpoint.Port()}, nil
 	}

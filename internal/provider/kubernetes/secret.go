@@ -3,11 +3,14 @@ package kubernetes
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-hpc/muster/internal/ids"
 )
@@ -41,7 +44,7 @@ func (p *Provider) createSecret(ctx context.Context, secret *corev1.Secret) erro
 
 // shareSecret is createSecret for a node, whose Pod it points at its entries. A lone launch waits for no other.
 func (p *Provider) shareSecret(ctx context.Context, n *network, object *corev1.Pod, own *corev1.Secret) error {
-	if err := p.releaseEarlierSecret(ctx, object.Name); err != nil {
+	if err := p.releaseEarlierSecret(ctx, idOf(object)); err != nil {
 		return err
 	}
 	mine, first := p.fillParcel(n, object, own)
@@ -77,11 +80,11 @@ func (p *Provider) fillParcel(n *network, object *corev1.Pod, own *corev1.Secret
 		n.filling = &parcel{secret: secret, made: make(chan struct{})}
 	}
 	shared := n.filling
-	shared.bytes, p.secretOf[object.Name] = shared.bytes+size, shared.secret.Name
+	shared.bytes, p.secretOf[idOf(object)] = shared.bytes+size, shared.secret.Name
 	if source := secretSource(object); source != nil {
 		source.SecretName = shared.secret.Name
 		for _, path := range slices.Sorted(maps.Keys(own.Data)) {
-			key := object.Name + "." + path
+			key := idOf(object) + "." + path
 			shared.secret.Data[key], source.Items = own.Data[path], append(source.Items, corev1.KeyToPath{Key: key, Path: path})
 		}
 	}
@@ -107,12 +110,11 @@ func (p *Provider) secretInUse(name string) bool {
 	return false
 }
 
-// releaseSecret deletes a Pod's Secret unless another has it too. What a
-// crash leaves behind goes with the cluster, as Secrets cannot be listed.
-func (p *Provider) releaseSecret(ctx context.Context, podName string) error {
+// releaseSecret deletes a Pod's Secret unless another has it too.
+func (p *Provider) releaseSecret(ctx context.Context, id string) error {
 	p.mu.Lock()
-	name := cmp.Or(p.secretOf[podName], podName)
-	delete(p.secretOf, podName)
+	name := cmp.Or(p.secretOf[id], id)
+	delete(p.secretOf, id)
 	inUse := p.secretInUse(name)
 	p.mu.Unlock()
 	if inUse {
@@ -122,18 +124,45 @@ func (p *Provider) releaseSecret(ctx context.Context, podName string) error {
 	if err != nil { // the next try needs the name
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.secretOf[podName] = name
+		p.secretOf[id] = name
 	}
 	return err
 }
 
 // releaseEarlierSecret is for a launch that is repeated after its Pod has gone.
-func (p *Provider) releaseEarlierSecret(ctx context.Context, podName string) error {
+func (p *Provider) releaseEarlierSecret(ctx context.Context, id string) error {
 	p.mu.Lock()
-	_, has := p.secretOf[podName]
+	_, has := p.secretOf[id]
 	p.mu.Unlock()
 	if !has {
 		return nil
 	}
-	return p.releaseSecret(ctx, podName)
+	return p.releaseSecret(ctx, id)
+}
+
+// removeUnusedSecrets deletes those that no Pod has or is about to have, as a crash leaves them.
+func (p *Provider) removeUnusedSecrets(ctx context.Context) error {
+	// The list comes first, so that each Secret in it is already accounted for if it is wanted.
+	found, err := p.client.metadata(ctx, secrets, p.own(nil).String())
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	used := map[string]bool{}
+	for _, name := range p.secretOf {
+		used[name] = true
+	}
+	found = slices.DeleteFunc(found, func(secret metav1.PartialObjectMetadata) bool {
+		return used[secret.Name] || p.launching[secret.Name] != nil || strings.HasPrefix(secret.Name, taskPrefix(p.opened))
+	})
+	p.mu.Unlock()
+
+	for _, secret := range found {
+		// A launch that is repeated meanwhile makes a new Secret of the same name.
+		failure := p.client.deleteWith(ctx, secrets, secret.Name, metav1.NewPreconditionDeleteOptions(string(secret.UID)))
+		if !apierrors.IsConflict(failure) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
 }

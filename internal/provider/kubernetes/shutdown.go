@@ -34,7 +34,10 @@ func (p *Provider) shutDown(ctx context.Context, purge bool) error {
 	for _, known := range all {
 		removals.Go(func() error { return p.remove(ctx, known) })
 	}
-	if err := removals.Wait(); err != nil || !purge {
+	if err := removals.Wait(); err != nil {
+		return err
+	}
+	if err := p.client.deleteAll(ctx, p.own(nil).String(), secrets); err != nil || !purge {
 		return err
 	}
 	return p.client.deleteAll(ctx, p.own(nil).String(), services, budgets, policies, configMaps, claims)

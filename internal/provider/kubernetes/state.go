@@ -17,12 +17,17 @@ import (
 
 // pod is the little that is kept of a Pod. The provider's mutex guards all of it that can change.
 type pod struct {
+	// id is its instance's, or else its name.
+	id                            string
 	name, network, hostname, pool string
 	uid                           types.UID
 	task                          bool
 	// service is the address of the Service in front of it, if it has one.
 	service netip.Addr
 	claims  []string
+	// cutOff says why it cannot reach this server, or is "".
+	cutOff          string
+	toleratesCordon bool
 
 	version string
 	podState
@@ -32,7 +37,7 @@ type pod struct {
 
 	// announced is the address that its agent says it has.
 	announced netip.Addr
-	// seenAt is when it was first seen, and lookAt when next to ask why it is pending.
+	// seenAt is when it was first seen or got its machine, and lookAt when next to ask why it is pending.
 	seenAt, lookAt time.Time
 	// stuck is why it has been pending for too long.
 	stuck error
@@ -40,6 +45,7 @@ type pod struct {
 
 // podState is what a Pod's metadata and status say.
 type podState struct {
+	machine string
 	address netip.Addr
 	started bool
 	ended   bool
@@ -56,10 +62,12 @@ type podState struct {
 	dismissed bool
 }
 
+func idOf(object *corev1.Pod) string { return cmp.Or(object.Labels[labelInstance], object.Name) }
+
 func newPod(object *corev1.Pod) *pod {
 	known := &pod{
-		name: object.Name, uid: object.UID, network: object.Labels[labelCluster], hostname: object.Labels[labelNode], pool: object.Labels[labelPool],
-		task: object.Labels[labelTask] != "", changed: make(chan struct{}), seenAt: time.Now(),
+		id: idOf(object), name: object.Name, uid: object.UID, network: object.Labels[labelCluster], hostname: object.Labels[labelNode], pool: object.Labels[labelPool],
+		task: object.Labels[labelTask] != "", changed: make(chan struct{}), seenAt: time.Now(), toleratesCordon: toleratesCordon(object),
 	}
 	known.service, _ = netip.ParseAddr(object.Annotations[annotationAddress]) // most have none
 	for _, volume := range object.Spec.Volumes {
@@ -73,7 +81,7 @@ func newPod(object *corev1.Pod) *pod {
 func (known *pod) pending() bool { return !known.started && !known.ended && known.failure == "" }
 
 func (known *pod) instance() provider.Instance {
-	instance := provider.Instance{ID: known.name, Network: known.network, Hostname: known.hostname, InterruptAt: known.deleteAt}
+	instance := provider.Instance{ID: known.id, Network: known.network, Hostname: known.hostname, InterruptAt: known.deleteAt}
 	if known.started {
 		instance.Address = cmp.Or(known.service, known.address)
 	}
@@ -94,7 +102,7 @@ func (known *pod) instance() provider.Instance {
 const killed = 137
 
 func stateOf(object *corev1.Pod) podState {
-	s := podState{busy: object.Labels[labelBusy] == "true"}
+	s := podState{machine: object.Spec.NodeName, busy: object.Labels[labelBusy] == "true"}
 	for _, ip := range object.Status.PodIPs {
 		if address, err := netip.ParseAddr(ip.IP); err == nil && address.Is4() {
 			s.address = address
@@ -145,7 +153,7 @@ func (s *podState) readContainer(container corev1.ContainerStatus) {
 	case ended != nil && ended.Reason == "StartError":
 		s.failure = words(ended.Reason, ended.Message)
 	case ended != nil:
-		s.started, s.ended, s.exit = true, true, provider.Exit{Code: int(ended.ExitCode), Output: ended.Message}
+		s.started, s.ended, s.exit = true, true, provider.Exit{Code: int(ended.ExitCode), Output: explainExit(ended.Message)}
 		if ended.Reason == "OOMKilled" {
 			s.exit.Output += "the Pod ran out of memory"
 		}

@@ -107,7 +107,7 @@ func (p *Provider) taskPod(task provider.Task) (*corev1.Pod, *corev1.Secret, err
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: from}})
 	}
 	container.WorkingDir = provider.TaskDir
-	memory := provider.Resources{MemoryMiB: task.MemoryMiB}
+	memory := provider.Resources{MemoryMiB: task.MemoryMiB + relayMiB}
 	container.Resources = corev1.ResourceRequirements{Limits: quantities(memory, 100), Requests: quantities(memory, p.options.Settings.RequestPercent)}
 	container.Resources.Requests[corev1.ResourceCPU] = quantities(ownNeeds, 1)[corev1.ResourceCPU] // a quota on CPUs refuses a Pod that names none
 	security := container.SecurityContext

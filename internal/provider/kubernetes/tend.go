@@ -20,6 +20,11 @@ const (
 	troubleWait = time.Minute
 	// inquireEvery spaces out the questions about a Pod that has met no trouble.
 	inquireEvery = 20 * time.Second
+	// sweepEvery spaces out the searches for unused Secrets. The first is at the start.
+	sweepEvery = 10 * time.Minute
+
+	// notableEvents leaves out those that every healthy Pod has.
+	notableEvents = "reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=Killing"
 )
 
 // troubles are the warnings of what a Pod's status does not show.
@@ -27,17 +32,29 @@ var troubles = []string{
 	"ProvisioningFailed", "FailedBinding", "FailedAttachVolume", "FailedMount", "FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady",
 }
 
-// tend does what no event prompts: it gives up on Pods that stay pending, and
-// removes the tasks of an earlier server. It calls the API only if there are such.
+// tend does what no event prompts: it passes on Spot notices, gives up on Pods
+// that stay pending, and removes what an earlier server left.
 func (p *Provider) tend(ctx context.Context) {
 	patience, _ := p.options.Settings.Waits()
 	ticks := time.NewTicker(min(patience/4, 5*time.Second))
 	defer ticks.Stop()
+	var sweptAt, warnedAt time.Time
 	for {
 		if p.fresh(ctx) == nil {
+			err := p.passOnNotices(ctx)
+			if err != nil && time.Since(warnedAt) > time.Minute {
+				p.options.Log.Warn("a Spot notice may not reach its jobs", "error", err)
+				warnedAt = time.Now()
+			}
+			if time.Since(sweptAt) > sweepEvery {
+				sweptAt = time.Now()
+				if err := p.removeUnusedSecrets(ctx); err != nil && ctx.Err() == nil {
+					p.options.Log.Warn("cannot remove unused Secrets", "error", err)
+				}
+			}
 			p.removeOldTasks(ctx)
 			if overdue := p.overdue(patience); len(overdue) > 0 {
-				p.inquire(ctx, overdue)
+				p.inquire(ctx, overdue, patience)
 			}
 		}
 		select {
@@ -52,7 +69,7 @@ func (p *Provider) overdue(patience time.Duration) (overdue []*pod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, known := range p.pods {
-		if known.pending() && known.stuck == nil && time.Since(known.seenAt) > patience && (known.lacksMachine() || time.Now().After(known.lookAt)) {
+		if known.pending() && known.stuck == nil && time.Since(known.seenAt) > patience && time.Now().After(known.lookAt) {
 			overdue = append(overdue, known)
 		}
 	}
@@ -60,16 +77,16 @@ func (p *Provider) overdue(patience time.Duration) (overdue []*pod) {
 }
 
 // inquire finds out why Pods are pending. One that has met no trouble, as during a long pull, gets more time.
-func (p *Provider) inquire(ctx context.Context, overdue []*pod) {
-	var warned corev1.EventList
-	if err := p.client.list(ctx, events, metav1.ListOptions{FieldSelector: "type=" + corev1.EventTypeWarning}, &warned); err != nil {
+func (p *Provider) inquire(ctx context.Context, overdue []*pod, patience time.Duration) {
+	var told corev1.EventList
+	if err := p.client.list(ctx, events, metav1.ListOptions{FieldSelector: notableEvents}, &told); err != nil {
 		p.options.Log.Warn("cannot tell why Pods are pending", "error", err) // their own status may still say
 	}
-	slices.SortFunc(warned.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-	latest := map[string]string{}
-	for _, event := range warned.Items {
+	slices.SortFunc(told.Items, func(a, b corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
+	scaleUps, latest := readScaleUps(told.Items), map[string]string{}
+	for _, event := range told.Items {
 		// A warning that has stopped coming is of a trouble that has passed.
-		if slices.Contains(troubles, event.Reason) && time.Since(event.LastTimestamp.Time) < troubleWait {
+		if slices.Contains(troubles, event.Reason) && time.Since(lastSeen(event)) < troubleWait {
 			latest[event.InvolvedObject.Name] = words(event.Reason, event.Message)
 		}
 	}
@@ -77,8 +94,9 @@ func (p *Provider) inquire(ctx context.Context, overdue []*pod) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, known := range overdue {
-		known.lookAt = time.Now().Add(inquireEvery)
-		if known.stuck = known.whyPending(latest, time.Since(known.seenAt).Round(time.Second)); known.stuck != nil {
+		known.lookAt = time.Now().Add(min(patience, inquireEvery))
+		known.stuck = known.whyPending(latest, scaleUps, time.Since(known.seenAt).Round(time.Second))
+		if known.stuck != nil {
 			// Somebody may have deleted a claim, which the next launch then makes anew.
 			maps.DeleteFunc(p.claimed, func(_, claim string) bool { return slices.Contains(known.claims, claim) })
 			p.changed(known, false)
@@ -92,9 +110,11 @@ func (known *pod) lacksMachine() bool {
 }
 
 // whyPending is given the latest warning about each object, by name.
-func (known *pod) whyPending(warnings map[string]string, waited time.Duration) error {
+func (known *pod) whyPending(warnings map[string]string, scaleUps scaleUps, waited time.Duration) error {
 	switch {
 	case !known.pending():
+		return nil
+	case known.lacksMachine() && scaleUps.bringMachineFor(known.name) && waited < longestWait:
 		return nil
 	case known.lacksMachine():
 		return fmt.Errorf("%w: no machine took the Pod in %s: %s", provider.ErrNoCapacity, waited, known.hindrance)

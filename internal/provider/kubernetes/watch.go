@@ -20,13 +20,22 @@ import (
 
 // watchPods keeps p.pods up to date until the context ends.
 func (p *Provider) watchPods(ctx context.Context) {
-	var silent klog.Logger // setStale logs what an operator needs
-	source := podSource{p, &cache.ListWatch{ListWithContextFunc: p.listPods, WatchFuncWithContext: p.startWatch}}
-	cache.NewReflectorWithOptions(source, &corev1.Pod{}, source, cache.ReflectorOptions{
+	follow(ctx, &cache.ListWatch{ListWithContextFunc: p.listPods, WatchFuncWithContext: p.startWatch}, &corev1.Pod{}, podStore{p})
+}
+
+// follow keeps a store filled with the objects of one type until the context ends.
+func follow(ctx context.Context, source *cache.ListWatch, example runtime.Object, store cache.ReflectorStore) {
+	var silent klog.Logger // the sources log what an operator needs
+	cache.NewReflectorWithOptions(listThenWatch{source}, example, store, cache.ReflectorOptions{
 		Logger:  &silent,
 		Backoff: &wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 4 * time.Second, Steps: math.MaxInt32, Jitter: 0.2},
 	}).RunWithContext(klog.NewContext(ctx, silent))
 }
+
+// listThenWatch is a source whose watch starts only once the store is whole.
+type listThenWatch struct{ *cache.ListWatch }
+
+func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (p *Provider) listPods(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	// With a version, a lagging API server could answer, and a running instance would seem to be gone.
@@ -40,8 +49,8 @@ func (p *Provider) listPods(ctx context.Context, options metav1.ListOptions) (ru
 }
 
 func (p *Provider) startWatch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.LabelSelector, options.Watch = p.own(nil).String(), true
-	changes, err := p.client.at(p.client.selecting(options), pods).MaxRetries(0).Watch(ctx)
+	options.LabelSelector = p.own(nil).String()
+	changes, err := p.client.watch(ctx, pods, options)
 	if err == nil && isEmpty(changes) {
 		err = errors.New("the API server closed the connection")
 	}
@@ -99,20 +108,14 @@ func (p *Provider) List(ctx context.Context) ([]provider.Instance, error) {
 	return list, nil
 }
 
-// podSource is both what a reflector reads and the store that it fills.
-type podSource struct {
-	p *Provider
-	*cache.ListWatch
-}
+// podStore is the store that a reflector of Pods fills.
+type podStore struct{ p *Provider }
 
-// IsWatchListSemanticsUnSupported has the reflector list and then watch, so that a watch starts only once the store is whole.
-func (podSource) IsWatchListSemanticsUnSupported() bool { return true }
+func (podStore) Resync() error { return nil }
 
-func (podSource) Resync() error { return nil }
+func (s podStore) Add(object any) error { return s.Update(object) }
 
-func (s podSource) Add(object any) error { return s.Update(object) }
-
-func (s podSource) Update(object any) error {
+func (s podStore) Update(object any) error {
 	s.p.mu.Lock()
 	defer s.p.mu.Unlock()
 	s.p.version = object.(*corev1.Pod).ResourceVersion
@@ -120,27 +123,27 @@ func (s podSource) Update(object any) error {
 	return nil
 }
 
-func (s podSource) Delete(object any) error {
+func (s podStore) Delete(object any) error {
 	s.p.mu.Lock()
 	defer s.p.mu.Unlock()
 	deleted := object.(*corev1.Pod)
 	s.p.version = deleted.ResourceVersion
-	s.p.forget(deleted.Name, deleted.ResourceVersion)
+	s.p.forget(idOf(deleted), deleted.ResourceVersion)
 	return nil
 }
 
-func (s podSource) Replace(objects []any, version string) error {
+func (s podStore) Replace(objects []any, version string) error {
 	s.p.mu.Lock()
 	defer s.p.mu.Unlock()
 	s.p.version = version
 	listed := map[string]bool{}
 	for _, object := range objects {
-		listed[object.(*corev1.Pod).Name] = true
+		listed[idOf(object.(*corev1.Pod))] = true
 		s.p.remember(object.(*corev1.Pod))
 	}
-	for name := range s.p.pods {
-		if !listed[name] {
-			s.p.forget(name, version)
+	for id := range s.p.pods {
+		if !listed[id] {
+			s.p.forget(id, version)
 		}
 	}
 	return nil
@@ -154,31 +157,36 @@ func isLater(version, than string) bool {
 
 // remember takes in a Pod's state unless a later one is known. The caller holds p.mu.
 func (p *Provider) remember(object *corev1.Pod) {
-	known := p.pods[object.Name]
+	id := idOf(object)
+	known := p.pods[id]
 	if known != nil && isLater(known.version, object.ResourceVersion) {
 		return
 	}
 	if known != nil && known.uid != object.UID {
-		p.forget(object.Name, object.ResourceVersion)
+		p.forget(id, object.ResourceVersion)
 		known = nil
 	}
 	if known == nil {
 		known = newPod(object)
-		p.pods[object.Name] = known
+		known.cutOff = p.whyCutOff(object)
+		p.pods[id] = known
 		if source := secretSource(object); source != nil && !known.task {
-			p.secretOf[object.Name] = source.SecretName
+			p.secretOf[id] = source.SecretName
 		}
 	}
 	before := known.podState
+	if before.machine == "" && object.Spec.NodeName != "" {
+		known.seenAt = time.Now() // a new machine's network and volumes need their time too
+	}
 	if known.version, known.podState = object.ResourceVersion, stateOf(object); known.podState != before {
 		p.changed(known, known.address != before.address || known.ended != before.ended)
 	}
 }
 
 // forget drops a Pod that was gone at a version, unless it was made after that. The caller holds p.mu.
-func (p *Provider) forget(name, version string) {
-	if known := p.pods[name]; known != nil && !isLater(known.version, version) {
-		delete(p.pods, name)
+func (p *Provider) forget(id, version string) {
+	if known := p.pods[id]; known != nil && !isLater(known.version, version) {
+		delete(p.pods, id)
 		known.gone = true
 		p.changed(known, true)
 	}

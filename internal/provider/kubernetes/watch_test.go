@@ -23,7 +23,7 @@ func TestAnOlderListKeepsANewerLaunch(t *testing.T) {
 	}
 	p.remember(at("deleted", "9"))
 	p.remember(at("launched", "101"))
-	if err := (podSource{p: p}).Replace([]any{at("adopted", "50")}, "100"); err != nil {
+	if err := (podStore{p: p}).Replace([]any{at("adopted", "50")}, "100"); err != nil {
 		t.Fatal(err)
 	}
 	if got := slices.Sorted(maps.Keys(p.pods)); !slices.Equal(got, []string{"adopted", "launched"}) {
@@ -61,7 +61,7 @@ func TestWhatAStatusMeans(t *testing.T) {
 		}
 		known := newPod(object)
 		known.podState = stateOf(object)
-		known.stuck = known.whyPending(map[string]string{"i-1": test.warning}, time.Minute)
+		known.stuck = known.whyPending(map[string]string{"i-1": test.warning}, scaleUps{}, time.Minute)
 		got := "waits"
 		switch instance := known.instance(); {
 		case errors.Is(instance.Failure, provider.ErrNoCapacity):

@@ -53,7 +53,7 @@ labels: {{- include "muster.labels" . | nindent 2 }}
 {{- $_ := merge $kubernetes (dict
   "image" $image
   "namespace" .Release.Namespace
-  "endpoint" (printf "http://%s-nodes.%s.svc:%s" $name .Release.Namespace (include "muster.nodesPort" .))
+  "endpoint" (printf "https://%s-nodes.%s.svc:%s" $name .Release.Namespace (include "muster.nodesPort" .))
   "serverSelector" (include "muster.selector" . | fromYaml)) }}
 {{- with .Values.imagePullSecrets }}
   {{- $_ := merge $kubernetes (dict "podTemplate" (dict "spec" (dict "imagePullSecrets" .))) }}

@@ -10,11 +10,12 @@ metadata: {{- include "muster.metadata" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, get, list, patch, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, delete, list]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, delete, get, list, patch]}
   - {apiGroups: [""], resources: [services], verbs: [create, delete, get, list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, delete, get, list, patch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete, list, patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, delete, list]}
 ---
@@ -32,6 +33,7 @@ metadata:
   name: {{ $wideName }}
   labels: {{- include "muster.labels" . | nindent 4 }}
 rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -40,5 +42,25 @@ metadata:
   name: {{ $wideName }}
   labels: {{- include "muster.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $wideName }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+---
+# Events about machines, such as Karpenter's Spot notices, are in the namespace "default".
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $wideName }}
+  namespace: default
+  labels: {{- include "muster.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $wideName }}
+  namespace: default
+  labels: {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $wideName }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}

@@ -37,7 +37,7 @@ spec:
         - name: server
           image: {{ .Values.image | quote }}
           imagePullPolicy: IfNotPresent
-          command: [muster, serve]
+          command: [muster, serve{{ if .Values.acceptStore }}, --accept-store{{ end }}]
           env:
             - {name: PATH, value: "/opt/muster/bin:/usr/local/bin:/usr/bin:/bin"}
             - {name: HOME, value: /tmp}
@@ -54,7 +54,8 @@ spec:
             timeoutSeconds: 10
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: api, scheme: HTTPS}
+            # Plain /readyz also fails for a stopped cluster, which can only be mended through this server.
+            httpGet: {path: "/readyz?scope=server", port: api, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 10
           terminationMessagePolicy: FallbackToLogsOnError

@@ -10,7 +10,7 @@ spec:
   ports:
     - {name: api, port: {{ .Values.api.port }}, targetPort: api}
 ---
-# The nodes' port has no TLS, so it has a Service of its own, which is never published.
+# The nodes' port is for Muster's own Pods, so it has a Service of its own, which is never published.
 apiVersion: v1
 kind: Service
 metadata:
