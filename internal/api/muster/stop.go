@@ -27,6 +27,12 @@ type Stopping struct {
 
 func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ empty) (stopping Stopping, err error) {
 	a.Fleet.HoldLaunches(time.Now().Add(downtime.Lease))
+	progress := a.Downtime.Stop()
+	if !progress.Done {
+		return Stopping{WarningJobs: true, EndingJobs: progress.Ending, JobsDeadline: progress.Deadline}, nil
+	}
+	stopping = Stopping{JobsWarned: len(progress.Failures) == 0, Failures: progress.Failures, Jobs: progress.Jobs}
+
 	snapshots, err := a.snapshots(ctx)
 	if err != nil {
 		return stopping, err
