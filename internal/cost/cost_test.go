@@ -24,6 +24,7 @@ func TestSplit(t *testing.T) {
 		"two jobs share the cores":   {[]Use{use(10, 50, 1), use(30, 70, 2)}, []Money{10, 20}, 70},
 		"oversubscribed":             {[]Use{use(10, 110, 4), use(50, 110, 2)}, []Money{80, 20}, 0},
 		"beyond the instance's life": {[]Use{use(-5, 500, 2), use(0, 9, 4), use(200, 300, 4)}, []Money{50, 0, 0}, 50},
+		"the largest share":          {[]Use{use(10, 110, 1).OrLarger(3, 4).OrLarger(1, 2).OrLarger(5, 0)}, []Money{75}, 25},
 		"backwards":                  {[]Use{use(50, 40, 4)}, []Money{0}, 100},
 	} {
 		split, shares := lease.Split(Span{To: second(1000)}, test.uses)

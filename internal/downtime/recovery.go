@@ -110,18 +110,11 @@ func (r *recovery) slurmHasDeadNodes(ctx context.Context, controller *slurm.Cont
 }
 
 func (r *recovery) nameCasualties(ctx context.Context, controller *slurm.Controller) error {
-	casualties, settled, err := controller.Casualties(ctx, r.started)
+	failed, requeued, settled, err := controller.Casualties(ctx, r.started)
 	if err != nil || !settled && r.isPatient() {
 		return err
 	}
-	jobs := make([]home.InterruptedJob, len(casualties))
-	for i, job := range casualties {
-		jobs[i] = home.InterruptedJob{Cluster: r.cluster.Name, ID: job.Label, Name: job.Name, User: job.User, Fate: home.Lost, At: time.Now().UTC()}
-		if job.Requeued {
-			jobs[i].Fate = home.StartsAgain
-		}
-	}
-	r.report(jobs)
+	r.report(append(withFate(r.cluster.Name, failed, home.Lost), withFate(r.cluster.Name, requeued, home.StartsAgain)...))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.bereaved, r.cluster.ID)

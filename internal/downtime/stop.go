@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // Lease is how long one call of Stop keeps it going, so that a caller who gives up leaves no mark.
@@ -121,7 +119,7 @@ func (s *Service) evacuate(ctx context.Context, c *cluster.Cluster) ([]home.Inte
 	}
 	killWait := snapshot.SlurmConfig(s.options.Clusters.HostOf(c).Slurm, nil).Settings.KillWait()
 
-	e := evacuation{controller: controller, warned: map[slurm.JobRef]slurm.Job{}, cancelled: map[slurm.JobRef]bool{}}
+	e := evacuation{controller: controller}
 	err = e.run(ctx, killWait+clearingUp, func(ending int, deadline time.Time) {
 		s.updateStop(func(stop *stopping) {
 			stop.ending[c.ID] = ending
@@ -144,96 +142,3 @@ func (s *Service) checkNoNodeRuns(ctx context.Context, c *cluster.Cluster) error
 	return err
 }
 
-// evacuation gets one cluster's jobs off their nodes.
-type evacuation struct {
-	controller *slurm.Controller
-	// warned has the jobs that had begun, or that cannot wait in the queue. Of those, cancelled cannot start again.
-	warned    map[slurm.JobRef]slurm.Job
-	cancelled map[slurm.JobRef]bool
-	// queue is Slurm's, as last read.
-	queue []slurm.Job
-}
-
-// run gives jobs so long to end, from when they are first warned. It fails if one could not be warned.
-func (e *evacuation) run(ctx context.Context, patience time.Duration, tell func(ending int, deadline time.Time)) error {
-	var deadline time.Time
-	for {
-		queue, err := e.controller.Jobs(ctx)
-		if err != nil {
-			return err
-		}
-		e.queue = queue
-		ending := len(refsWhere(queue, func(job slurm.Job) bool { return job.State != slurm.JobPending }))
-		if ending == 0 {
-			return nil
-		}
-		// A job that a failure leaves running is in the next plan too.
-		err = e.warn(ctx, slurm.PlanEvacuation(queue))
-		if deadline.IsZero() {
-			deadline = time.Now().Add(patience)
-		}
-		tell(ending, deadline)
-		if time.Now().After(deadline) {
-			return err
-		}
-		if !sleep(ctx, lookEvery) {
-			return ctx.Err()
-		}
-	}
-}
-
-func (e *evacuation) warn(ctx context.Context, plan slurm.Evacuation) error {
-	byRef := map[slurm.JobRef]slurm.Job{}
-	for _, job := range e.queue {
-		byRef[job.Ref] = job
-	}
-	for _, ref := range plan.Requeue {
-		e.warned[ref] = byRef[ref]
-	}
-	for _, ref := range plan.Cancel {
-		e.warned[ref], e.cancelled[ref] = byRef[ref], true
-	}
-	return e.controller.Evacuate(ctx, plan)
-}
-
-func (e *evacuation) hastenRestarts(ctx context.Context) error {
-	requeued := refsWhere(e.queue, func(job slurm.Job) bool {
-		_, warned := e.warned[job.Ref]
-		return warned && job.State == slurm.JobPending && !job.Held
-	})
-	if len(requeued) == 0 {
-		return nil
-	}
-	return e.controller.StartAfter(ctx, slices.Collect(maps.Keys(requeued)), restartAfter)
-}
-
-// interrupted leaves out a job that finished by itself just before it would have been requeued.
-func (e *evacuation) interrupted(clusterName string) (jobs []home.InterruptedJob) {
-	queued := refsWhere(e.queue, func(slurm.Job) bool { return true })
-	held := refsWhere(e.queue, func(job slurm.Job) bool { return job.Held })
-	for _, warned := range slices.SortedFunc(maps.Values(e.warned), func(a, b slurm.Job) int { return a.ID - b.ID }) {
-		job := home.InterruptedJob{Cluster: clusterName, ID: string(warned.Ref), Name: warned.Name, User: warned.User, At: time.Now().UTC()}
-		switch {
-		case e.cancelled[warned.Ref]:
-			job.Fate = home.Lost
-		case held[warned.Ref]:
-			job.Fate = home.Held
-		case queued[warned.Ref]:
-			job.Fate = home.StartsAgain
-		default:
-			continue
-		}
-		jobs = append(jobs, job)
-	}
-	return jobs
-}
-
-func refsWhere(jobs []slurm.Job, match func(slurm.Job) bool) map[slurm.JobRef]bool {
-	refs := map[slurm.JobRef]bool{}
-	for _, job := range jobs {
-		if match(job) {
-			refs[job.Ref] = true
-		}
-	}
-	return refs
-}

@@ -55,3 +55,24 @@ func TestPurgeTakesAnUnfinishedWrite(t *testing.T) {
 		t.Errorf("left: %v, %v", left, err)
 	}
 }
+
+func TestAnothersFilesAreNotReplaced(t *testing.T) {
+	dir := Dir(t.TempDir())
+	const foreign = `{"type": "service_account"}`
+	older := dir.LogPath() + ".1"
+	if err := errors.Join(os.WriteFile(dir.path(serverFile), []byte(foreign), 0o600), os.WriteFile(older, []byte(foreign), 0o600),
+		os.WriteFile(dir.LogPath(), nil, 0o600), os.Truncate(dir.LogPath(), maxLogBytes)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := dir.LastServer(); err == nil || !strings.Contains(err.Error(), "was not written by Muster") {
+		t.Errorf("another's server.json: got %v", err)
+	}
+	log, err := dir.OpenLog()
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = log.Close()
+	if text, err := os.ReadFile(older); string(text) != foreign {
+		t.Errorf("another's server.log.1 has %.40q, %v", text, err)
+	}
+}

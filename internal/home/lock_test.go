@@ -58,6 +58,9 @@ func TestLockKeepsOutASecondServerUntilTheFirstDies(t *testing.T) {
 		t.Fatalf("the second server got %v", err)
 	}
 	wantHolder(server.Process.Pid)
+	if starting, err := dir.IsStarting(); !starting || err != nil {
+		t.Fatalf("a server that has announced no address is taken to have: %v", err)
+	}
 
 	_ = server.Process.Kill()
 	_ = server.Wait()

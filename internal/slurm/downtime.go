@@ -2,11 +2,8 @@ package slurm
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -64,102 +61,86 @@ func (c *Controller) ResumeQueues(ctx context.Context) error {
 	return err
 }
 
-// Evacuation is how to get every job off its nodes. A job is in one of the first three lists.
+// Evacuation is how to get every job off its nodes.
 type Evacuation struct {
-	// Requeue are batch jobs that start again, and Cancel the running jobs that cannot.
-	Requeue, Cancel []JobRef
-	// Withdraw are batch jobs that wait for their nodes to boot. They have not
+	// Requeue are batch jobs that start again, and Cancel the jobs that cannot.
+	Requeue, Cancel []Job
+	// SendBack are batch jobs that wait for their nodes to boot. They have not
 	// begun, so they go back to the queue even if they forbid a requeue.
-	Withdraw []JobRef
-
-	noRequeue, suspended []JobRef
-	booting              []string // hostlists
+	SendBack []Job
 }
 
-// PlanEvacuation sorts the jobs that have nodes. The parts of a heterogeneous job share one fate.
+// PlanEvacuation sorts the jobs that have nodes. The components of a heterogeneous job share one fate.
 func PlanEvacuation(jobs []Job) (e Evacuation) {
-	parts := map[JobRef][]Job{}
-	var refs []JobRef
+	forbidding := map[JobRef]bool{}
 	for _, job := range jobs {
-		if !job.Runs() && job.State != JobConfiguring {
-			continue
-		}
-		if parts[job.Ref] == nil {
-			refs = append(refs, job.Ref)
-		}
-		parts[job.Ref] = append(parts[job.Ref], job)
+		forbidding[job.Ref] = forbidding[job.Ref] || !job.Requeues
 	}
-	for _, ref := range refs {
-		e.add(ref, parts[ref])
+	for _, job := range jobs {
+		switch booting := job.State == JobConfiguring; {
+		case !booting && !job.Runs():
+		case booting && !job.Interactive:
+			e.SendBack = append(e.SendBack, job)
+		case forbidding[job.Ref]:
+			e.Cancel = append(e.Cancel, job)
+		default:
+			e.Requeue = append(e.Requeue, job)
+		}
 	}
 	return e
-}
-
-func (e *Evacuation) add(ref JobRef, parts []Job) {
-	interactive, requeues, begun := false, true, true
-	for _, part := range parts {
-		interactive, requeues = interactive || part.Interactive, requeues && part.Requeues
-		if part.State == JobConfiguring {
-			begun, e.booting = false, append(e.booting, part.Nodes)
-		}
-	}
-	if parts[0].State == JobSuspended {
-		e.suspended = append(e.suspended, ref)
-	}
-	switch {
-	case interactive, begun && !requeues:
-		e.Cancel = append(e.Cancel, ref)
-	case begun:
-		e.Requeue = append(e.Requeue, ref)
-	default:
-		e.Withdraw = append(e.Withdraw, ref)
-		if !requeues {
-			e.noRequeue = append(e.noRequeue, ref)
-		}
-	}
 }
 
 // Evacuate has Slurm send SIGTERM to each job's script and steps, and SIGKILL after
 // KillWait. Slurm settles a job's fate first, so how it then exits changes nothing.
 // A failure for one job does not keep the others from being warned.
 func (c *Controller) Evacuate(ctx context.Context, e Evacuation) error {
-	held, wakeErr := c.wakeSuspended(ctx, e.suspended)
-	var requeue, requeueHeld []JobRef
-	for _, ref := range e.Requeue {
-		if slices.Contains(held, ref) {
-			requeueHeld = append(requeueHeld, ref)
+	sendBackErr := c.sendBackAndEndPrologs(ctx, e.SendBack) // first, before their nodes come up
+	suspendedByHand, wakeErr := c.wakeSuspended(ctx, slices.Concat(e.Requeue, e.Cancel))
+	var again, held []JobRef
+	for _, job := range e.Requeue {
+		if suspendedByHand[job.Ref] {
+			held = append(held, job.Ref)
 		} else {
-			requeue = append(requeue, ref)
+			again = append(again, job.Ref)
 		}
 	}
-	// Without "incomplete", a job that has just finished would run again (_job_requeue_op in Slurm 24.11).
-	requeueErr := c.inBatches(ctx, requeue, `scontrol requeue incomplete "$1"`)
-	holdErr := c.inBatches(ctx, requeueHeld, `scontrol requeuehold incomplete "$1"`)
-	cancelErr := c.inBatches(ctx, e.Cancel, `IFS=,; scancel --quiet $1`)
-	return errors.Join(wakeErr, requeueErr, holdErr, cancelErr, c.withdraw(ctx, e))
+	requeueErr := c.Requeue(ctx, again)
+	holdErr := c.onJobs(ctx, held, "scontrol", "requeuehold", "incomplete")
+	return errors.Join(sendBackErr, wakeErr, requeueErr, holdErr, c.CancelJobs(ctx, RefsOf(e.Cancel)))
+}
+
+// sendBackAndEndPrologs calls the hook as Reset does: a job that gets a second prolog while its first runs never starts.
+func (c *Controller) sendBackAndEndPrologs(ctx context.Context, unbegun []Job) (err error) {
+	for some := range slices.Chunk(unbegun, jobsPerCommand) {
+		hostlists := make([]string, len(some))
+		for i, job := range some {
+			hostlists[i] = job.Nodes
+		}
+		err = errors.Join(err, c.sendBackThen(ctx, some, HookSuspend.path(), strings.Join(hostlists, ",")))
+	}
+	return err
 }
 
 // resumeLag is for the order to resume to reach the nodes, of which Slurm gives no word.
 const resumeLag = 2 * time.Second
 
-// wakeSuspended resumes jobs, as slurmd kills a suspended one with no warning (_rpc_terminate_job in
-// Slurm 24.11). It returns those that a person had suspended, which are not to go on by themselves.
-func (c *Controller) wakeSuspended(ctx context.Context, suspended []JobRef) (byHand []JobRef, err error) {
+// wakeSuspended resumes jobs, as slurmd kills a suspended one with no warning (_rpc_terminate_job,
+// in 24.11). It returns those that a person had suspended, which are not to go on by themselves.
+func (c *Controller) wakeSuspended(ctx context.Context, jobs []Job) (byHand map[JobRef]bool, err error) {
+	suspended := slices.DeleteFunc(jobs, func(job Job) bool { return job.State != JobSuspended })
 	if len(suspended) == 0 {
 		return nil, nil
 	}
-	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--states=suspended", "--format=%Q %i")
+	// A suspension by hand takes a job's priority away, and preemption does not (_job_suspend_op).
+	priorities, err := c.readColumn(ctx, JobSuspended, "%Q")
 	if err != nil {
 		return nil, err
 	}
-	for line := range strings.Lines(string(out)) {
-		// Preemption leaves a job its priority.
-		if label, isHeld := strings.CutPrefix(strings.TrimSpace(line), "0 "); isHeld {
-			leader, _, _ := strings.Cut(label, "+")
-			byHand = append(byHand, JobRef(leader))
-		}
+	byHand = map[JobRef]bool{}
+	for _, job := range suspended {
+		byHand[job.Ref] = priorities[job.ID] == "0"
 	}
-	err = c.inBatches(ctx, suspended, `scontrol resume "$1"`)
+	err = c.onJobs(ctx, RefsOf(suspended), "scontrol", "resume")
 	select {
 	case <-time.After(resumeLag):
 	case <-ctx.Done():
@@ -167,71 +148,36 @@ func (c *Controller) wakeSuspended(ctx context.Context, suspended []JobRef) (byH
 	return byHand, err
 }
 
-func (c *Controller) withdraw(ctx context.Context, e Evacuation) error {
-	forbidding := setOfRefs(e.noRequeue)
-	allowing := slices.DeleteFunc(slices.Clone(e.Withdraw), func(ref JobRef) bool { return forbidding[ref] })
-	allowedErr := c.inBatches(ctx, allowing, `scontrol requeue incomplete "$1"`)
-	forcedErr := c.inBatches(ctx, e.noRequeue, `scontrol update jobid="$1" requeue=1; scontrol requeue incomplete "$1"; scontrol update jobid="$1" requeue=0`)
-	var hookErr error
-	if len(e.booting) > 0 { // as in resetScript, this ends the prologs that wait for the nodes
-		slices.Sort(e.booting)
-		_, hookErr = c.run(ctx, HookSuspend.path(), strings.Join(slices.Compact(e.booting), ","))
+// readColumn returns, by Job.ID, a one-word field that Job lacks, of the jobs in a state.
+func (c *Controller) readColumn(ctx context.Context, state, format string) (map[int]string, error) {
+	out, err := c.run(ctx, "env", "SLURM_TIME_FORMAT=%s", "squeue", "--all", "--noheader", "--states="+state, "--format=%A "+format)
+	cells := map[int]string{}
+	for line := range strings.Lines(string(out)) {
+		id, cell, _ := strings.Cut(strings.TrimSpace(line), " ")
+		cells[leastOf(id)] = cell
 	}
-	return errors.Join(allowedErr, forcedErr, hookErr)
+	return cells, err
 }
 
-func setOfRefs(refs []JobRef) map[JobRef]bool {
-	set := make(map[JobRef]bool, len(refs))
-	for _, ref := range refs {
-		set[ref] = true
-	}
-	return set
-}
-
-// inBatches runs a script with some of the jobs as its argument, with commas between, until all
-// have been. In a session of its own, each run goes on to its end though the server dies.
-func (c *Controller) inBatches(ctx context.Context, jobs []JobRef, script string) (err error) {
-	for batch := range slices.Chunk(jobs, jobsPerCommand) {
-		_, batchErr := c.run(ctx, "setsid", "--fork", "--wait", "sh", "-c", script, "evacuate", joinRefs(batch))
-		err = errors.Join(err, batchErr)
-	}
-	return err
-}
-
-// Casualty is a job whose run was ended by the loss of its nodes.
-type Casualty struct {
-	// Label is the id as squeue shows it.
-	Label, Name, User string
-	Requeued          bool
-}
-
-// Casualties returns the jobs that Slurm has failed for a lost node, or requeued, since a
-// time. It is not settled while a job is completing, as that may yet be one.
-func (c *Controller) Casualties(ctx context.Context, since time.Time) (casualties []Casualty, settled bool, err error) {
-	fields := []string{"JobArrayID", "Name", "UserName", "State", "RestartCnt", "SubmitTime", "EndTime"}
-	separator := "|" + rand.Text()[:16] // no job's name can hold it
-	out, err := c.run(ctx, "env", "SLURM_TIME_FORMAT=%s", "squeue", "--all", "--states=all", "--noheader", "--sort=i",
-		"--Format="+strings.Join(fields, ":"+separator+",")+":"+separator)
+// Casualties returns the jobs that Slurm has failed for a lost node since a time, and
+// those that it has requeued. It is not settled while a job is completing, as that may yet be one.
+func (c *Controller) Casualties(ctx context.Context, since time.Time) (failed, requeued []Job, settled bool, err error) {
+	jobs, err := readJobs(ctx, c.machine, "--states=all")
 	if err != nil {
-		return nil, false, err
+		return nil, nil, false, err
 	}
-	cells := strings.Split(string(out), separator)
-	if len(cells)%len(fields) != 1 {
-		return nil, false, fmt.Errorf("squeue printed %d fields, which are not those of whole jobs", len(cells)-1)
-	}
+	failedAt, err := c.readColumn(ctx, "NODE_FAIL", "%e")
 	settled, since = true, since.Truncate(time.Second)
-	for job := range slices.Chunk(cells[:len(cells)-1], len(fields)) {
-		casualty := Casualty{Label: strings.TrimSpace(job[0]), Name: job[1], User: job[2]}
-		restarts, _ := strconv.Atoi(job[4]) // it is always a number
-		switch state, submitted, ended := job[3], timeOf(job[5]), timeOf(job[6]); {
-		case state == JobCompleting:
+	for _, job := range jobs {
+		switch {
+		case job.State == JobCompleting:
 			settled = false
-		case state == "NODE_FAIL" && !ended.Before(since):
-			casualties = append(casualties, casualty)
-		case restarts > 0 && !submitted.Before(since): // a requeue renews the time of submission (batch_requeue_fini)
-			casualty.Requeued = true
-			casualties = append(casualties, casualty)
+		case job.isFollower():
+		case !timeOf(failedAt[job.ID]).Before(since):
+			failed = append(failed, job)
+		case job.Restarts > 0 && !job.Submitted.Before(since):
+			requeued = append(requeued, job)
 		}
 	}
-	return casualties, settled, nil
+	return failed, requeued, settled, err
 }

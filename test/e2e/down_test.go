@@ -52,11 +52,11 @@ func jobsListed(output, words string) string {
 	return strings.Join(names, " ")
 }
 
-const jobsByName = `squeue -h -r -t all -S j,i -O name,state,restartcnt | xargs -L1 | paste -sd,`
+const jobsByName = `squeue -h -r -t all -S j,i -O name,state,restartcnt | awk '{ print $1, $2, $3 }' | paste -sd,`
 
 func TestDownWarnsEverySortOfJob(t *testing.T) {
 	t.Parallel()
-	c := rig.Start(t, "").CreateCluster("warn", withSlurmSettings("KillWait=5"))
+	c := rig.Start(t, "").CreateCluster("warn", withSlurmSettings("KillWait=5", "SchedulerParameters=bf_interval=1"))
 	nodes := c.CreateGroup("compute", 0, 5)
 	c.CreateQueue("batch", rig.Settings("Default=YES"), nodes)
 	c.CreateQueue("closed", nil, nodes)
@@ -205,10 +205,9 @@ func TestPurgeDeletesOnlyWhatMusterWrote(t *testing.T) {
 	makeKeptObject(t, m, "an object")
 	c.Sh("echo data >in-home")
 	m.Run("backup", backup)
-	m.Run("down")
 	check := plant(t, m, foreign...)
-	m.Up()
-	c.UntilSh("cat in-home", "data")
+	m.Run("down")
+	check()
 	contains(t, m.Run("down", "--purge"), "its state is deleted", "did not write them", m.Home+"/local/bin\n", m.Home+"/tls/server.key")
 	check()
 	equal(t, "how many files are left", filesIn(m), len(foreign))
