@@ -16,7 +16,7 @@ import (
 
 const relayArgument = "relay"
 
-// RelayCommand, put before another command, runs that with a relay to the server on loopback.
+// RelayCommand goes before another command, and runs that with a relay to the server on loopback.
 var RelayCommand = []string{provider.BinaryPath, "agent", relayArgument}
 
 // runRelayed runs the agent in this process, which must stay the instance's

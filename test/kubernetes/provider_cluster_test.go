@@ -120,7 +120,7 @@ func finishWithinNotice(t *testing.T, s *site, c *rig.Cluster) {
 
 func deleteBusyPod(t *testing.T, s *site, c *rig.Cluster) {
 	job := c.Hold("-w compute-1")
-	busy := s.busyPod("compute-1")
+	busy := s.busyPod()
 	if err := s.evict(busy.Name); !apierrors.IsTooManyRequests(err) {
 		t.Fatalf("evicting a busy Pod gave %v, want the budget's refusal", err)
 	}

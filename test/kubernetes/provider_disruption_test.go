@@ -43,7 +43,7 @@ func TestSpotNoticeWarnsAJobAndADrainSparesIt(t *testing.T) {
 		"Karpenter's expiry": karpenterTaints,
 	} {
 		job := c.Hold("-N1")
-		busy := s.busyPod("compute-1")
+		busy := s.busyPod()
 		begin()
 		c.UntilSh("sinfo -h -n compute-1 -o %E | grep -c 'draining its machine "+machine+"'", "1")
 		if err := s.evict(busy.Name); !apierrors.IsTooManyRequests(err) {
@@ -58,7 +58,7 @@ func TestSpotNoticeWarnsAJobAndADrainSparesIt(t *testing.T) {
 		t.Log(name)
 		job := c.Sh(savingJob)
 		c.UntilSh("ls started-"+job, "started-"+job)
-		s.busyPod("compute-1")
+		s.busyPod()
 		notify()
 		c.UntilSh("ls warned-"+job, "warned-"+job)
 		restore()
@@ -76,11 +76,11 @@ func TestSpotNoticeWarnsAJobAndADrainSparesIt(t *testing.T) {
 	})
 }
 
-// busyPod waits until the disruption budget covers a node's Pod.
-func (s *site) busyPod(node string) corev1.Pod {
+// busyPod waits until the disruption budget covers the Pod of compute-1.
+func (s *site) busyPod() corev1.Pod {
 	s.t.Helper()
-	rig.UntilEqual(s.t, "the Pod's label", "true", func() string { return s.pod(node).Labels["muster/busy"] })
-	return s.pod(node)
+	rig.UntilEqual(s.t, "the Pod's label", "true", func() string { return s.pod("compute-1").Labels["muster/busy"] })
+	return s.pod("compute-1")
 }
 
 // evict tries once. A refusal may say when to try again, which a client would otherwise do.

@@ -113,7 +113,7 @@ func TestProviderMakesADrainWaitForAJob(t *testing.T) {
 	c := s.CreateCluster("lab")
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 1))
 	job := c.Hold("-N1")
-	busy := s.busyPod("compute-1")
+	busy := s.busyPod()
 
 	output, err := os.Create(filepath.Join(t.TempDir(), "drain"))
 	s.Check(err)
