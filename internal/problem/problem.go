@@ -74,6 +74,11 @@ func (b *Board) Raise(p Problem) (isNew bool) {
 	return !known
 }
 
+// Has reports whether a problem is on the board.
+func (b *Board) Has(clusterID string, code Code) bool {
+	return slices.ContainsFunc(b.All(), func(p Problem) bool { return p.ClusterID == clusterID && p.Code == code })
+}
+
 // Clear takes a problem off the board, if it is there. The cluster's id is empty for one of the installation.
 func (b *Board) Clear(clusterID string, code Code) {
 	b.clearWhere(func(k key) bool { return k == key{clusterID, code} })

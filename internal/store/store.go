@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // the "sqlite" driver
@@ -31,6 +32,8 @@ type DB struct {
 	// here in order, where they would otherwise poll for the file's lock.
 	writer  *pool
 	readers *pool
+	dir     string
+	reserve reserve
 }
 
 // Open opens or creates the store at path and migrates it to this release's format.
@@ -43,7 +46,7 @@ func Open(ctx context.Context, path string) (*DB, error) {
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
-	db := &DB{}
+	db := &DB{dir: filepath.Dir(path)}
 	if err := db.open(ctx, path); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, explainFull(err)), db.Close())
 	}
@@ -93,7 +96,7 @@ func (db *DB) format(ctx context.Context) (int64, error) {
 
 // Close closes the store.
 func (db *DB) Close() error {
-	var errs []error
+	errs := []error{db.reserve.close()}
 	for _, p := range []*pool{db.readers, db.writer} {
 		if p != nil {
 			errs = append(errs, p.Close())
@@ -119,8 +122,9 @@ func (db *DB) View(ctx context.Context, fn func(*Tx) error) error {
 }
 
 // Update runs fn alone among writers, and keeps its changes only if it returns nil.
+// Under an Urgent context, fn runs again if the disk was full.
 func (db *DB) Update(ctx context.Context, fn func(*Tx) error) error {
-	return explainFull(db.writer.transact(ctx, fn))
+	return db.write(ctx, fn)
 }
 
 // Version stays the same for as long as nothing is written. A View that begins after it sees all that it counts.
