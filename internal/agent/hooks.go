@@ -13,12 +13,13 @@ import (
 func (a *agent) startController(ctx context.Context) error {
 	nodes := newNodeWatch(func(ctx context.Context) (map[string]slurm.Node, error) { return slurm.ReadNodes(ctx, a) }, a.poke)
 	go nodes.run(ctx)
-	hearOfDowns := a.keepDowns(ctx)
+	hearOfDowns, hearOfReasons := a.keepDowns(ctx), a.keepReasons(ctx)
 	a.keepSpools(ctx, func(message link.Message) {
 		if node, ok := slurm.NodeHeardFrom(message); ok {
 			nodes.heard(node)
 		}
 		hearOfDowns(message)
+		hearOfReasons(message)
 	})
 	return a.serveHooks(ctx, nodes)
 }

@@ -36,19 +36,10 @@ func Reason(text string) string {
 // OutOfService reports whether the node is down or drained.
 func (n Node) OutOfService() bool { return n.Down || n.Drained }
 
-// lapses are Slurm's words for an instance that never came, fell silent or is rebooting.
-var lapses = []string{"Not responding", "ResumeTimeout reached", "reboot issued", "reboot timed out"}
-
-// mishaps are Slurm's words for an instance that has failed a job. The node's next instance may do better.
-var mishaps = append([]string{"Prolog error", "Epilog error", "Prolog/Epilog failure", "Job env setup error"}, breakdowns...)
-
-// breakdowns are the mishaps that are no fault of a script, which someone would want to look at.
-var breakdowns = []string{"Kill task failed", "Duplicate jobid", "batch job complete failure"}
-
 // BrokenDown reports whether Slurm has drained the node for a fault of its instance.
 func (n Node) BrokenDown() bool {
 	_, held := n.hold()
-	return n.Drained && !held && slices.ContainsFunc(breakdowns, func(words string) bool { return strings.Contains(n.Reason, words) })
+	return n.Drained && !held && slices.ContainsFunc(strings.Split(n.Reason, reasonJoint), isBreakdown)
 }
 
 // Lapsed reports whether Slurm has set the node down for its silence.
@@ -62,9 +53,8 @@ func (n Node) Lapsed() bool {
 func (n Node) hold() (reason string, held bool) {
 	for i, reason := range slices.Backward(strings.Split(n.Reason, reasonJoint)) {
 		lapse := slices.Contains(lapses, reason)
-		mishap := slices.ContainsFunc(mishaps, func(words string) bool { return strings.HasPrefix(reason, words) })
 		switch {
-		case !n.OutOfService(), mishap, lapse && !n.Drained, n.Rebooting && reason == "Reboot ASAP":
+		case !n.OutOfService(), isMishap(reason), lapse && !n.Drained, n.Rebooting && reason == "Reboot ASAP":
 			return "", false
 		case !lapse || i == 0:
 			return reason, true

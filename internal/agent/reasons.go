@@ -1,0 +1,33 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// keepReasons keeps nodes' reasons true, in the background. It returns what must hear slurmctld's log.
+func (a *agent) keepReasons(ctx context.Context) func(link.Message) {
+	reasons, doubted := slurm.NewReasonKeeper(), make(chan struct{}, 1)
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-doubted:
+			}
+			retry := backoff{time.Second, 30 * time.Second}
+			for reasons.Correct(ctx, a) != nil && retry.wait(ctx) {
+				a.log.Warn("cannot correct a node's reason; trying again")
+			}
+			a.poke() // a node that has broken down is to be replaced
+		}
+	}()
+	return func(message link.Message) {
+		if reasons.Hear(message) {
+			nudge(doubted)
+		}
+	}
+}
