@@ -36,6 +36,10 @@ type keptDaemon struct {
 	// kill ends it for good, and gone is closed when it has ended.
 	kill context.CancelFunc
 	gone chan struct{}
+	// health is kept only for slurm.ControllerDaemons.
+	health daemonHealth
+	// extraArgs are for the next run alone.
+	extraArgs []string
 }
 
 // daemonRun is one process of a kept daemon.
@@ -137,7 +141,8 @@ func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDae
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	started := time.Now()
-	cmd := a.rootCommand(daemon.Args)
+	cmd := a.rootCommand(slices.Concat(daemon.Args, kept.extraArgs))
+	kept.extraArgs = nil
 	if slices.Contains(slurm.ClientDaemons, daemon.Name) {
 		cmd.Env = append(cmd.Env, slurm.ClientDaemonEnv()...)
 	}
@@ -147,9 +152,13 @@ func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDae
 	}
 	closeAll(p.stdin)
 	defer func() { _ = p.cmd.Process.Release() }()
-	kept.current.Store(&daemonRun{p, started, end})
+	run := &daemonRun{p, started, end}
+	kept.current.Store(run)
 	defer kept.current.Store(nil)
-	return p.wait(ctx, log, log, 0), ctx.Err() != nil, nil
+	if !slices.Contains(slurm.ControllerDaemons, daemon.Name) {
+		return p.wait(ctx, log, log, 0), ctx.Err() != nil, nil
+	}
+	return a.superviseRun(ctx, daemon.Name, kept, run, log), ctx.Err() != nil, nil
 }
 
 // awaitListener gives up after a while, since a daemon is of more use without its prerequisite than not at all.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,6 +21,8 @@ import (
 type process struct {
 	cmd    *exec.Cmd
 	exited <-chan int
+	// pid is the child's id, and 0 once it has exited, as the id may then be given to another.
+	pid atomic.Int64
 	// The agent's ends of the child's streams. On a terminal stdin and stdout
 	// are one file, and stderr is nil.
 	stdin, stdout, stderr *os.File
@@ -83,8 +86,10 @@ func (a *agent) start(p *process, theirs [3]*os.File, err error) error {
 	}
 	if err != nil {
 		closeAll(p.stdin, p.stdout, p.stderr)
+		return err
 	}
-	return err
+	p.pid.Store(int64(p.cmd.Process.Pid))
+	return nil
 }
 
 func (p *process) resize(terminal link.Terminal) {
@@ -95,8 +100,14 @@ func (p *process) resize(terminal link.Terminal) {
 	}
 }
 
+// sendSignal is replaced in tests.
+var sendSignal = syscall.Kill
+
+// signal reaches the child's whole group. After the child's exit it does nothing.
 func (p *process) signal(signal syscall.Signal) {
-	_ = syscall.Kill(-p.cmd.Process.Pid, signal) // it may have just ended
+	if pid := p.pid.Load(); pid > 0 {
+		_ = sendSignal(-int(pid), signal) // it may have just ended
+	}
 }
 
 // outputGrace is how long after a child's exit its output may stay silent
@@ -127,6 +138,7 @@ func (p *process) wait(ctx context.Context, stdout, stderr io.Writer, killAfter 
 		code = <-p.exited
 		kill.Stop()
 	}
+	p.pid.Store(0)
 	close(gone)
 	for _, file := range []*os.File{p.stdout, p.stderr} {
 		_ = file.SetReadDeadline(time.Now().Add(outputGrace)) // a nil file returns an error

@@ -112,6 +112,8 @@ func (a *agent) serveRequest(ctx context.Context, stream *link.Stream) (exitCode
 		return 0, readSpool(*request.ReadSpool, stream)
 	case request.AwaitSpools != nil:
 		return 0, awaitSpools(whileOpen(ctx, stream), *request.AwaitSpools)
+	case request.Health:
+		return 0, a.sendHealth(stream.Writer(link.FrameStdout))
 	case request.Read != "":
 		return 0, sendFile(request.Read, stream.Writer(link.FrameStdout))
 	case request.Write != nil:
@@ -122,7 +124,7 @@ func (a *agent) serveRequest(ctx context.Context, stream *link.Stream) (exitCode
 		}
 		return 0, nil
 	}
-	return 0, errors.New("this instance's agent is too old for the request; replace the instance")
+	return 0, errors.New(link.TooOld)
 }
 
 // whileOpen returns a context that ends with a stream on which the server sends nothing more.

@@ -22,6 +22,7 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/site"
 	"github.com/muster-hpc/muster/internal/slurm"
+	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Scheduler is a cluster's Slurm. *slurm.Controller implements it.
@@ -185,7 +186,13 @@ func (m *Manager) endOldRehearsals(ctx context.Context, clusterID string) error 
 func (m *Manager) reconcile(ctx context.Context, clusterID string, wake <-chan struct{}) {
 	r := newReconciler(m.options, clusterID)
 	r.launchesHeld = &m.launchesHeld
-	r.run(ctx, wake)
+	watching, stopWatching := context.WithCancel(ctx)
+	var watch sync.WaitGroup
+	watch.Go(func() { m.watchHealth(watching, r) })
+	// What a reconciler writes on a full disk is the end of instances, which makes room.
+	r.run(store.Urgent(ctx), wake)
+	stopWatching()
+	watch.Wait()
 	m.options.Problems.ClearCluster(clusterID)
 	m.mu.Lock()
 	delete(m.wakers, clusterID)

@@ -19,6 +19,8 @@ type reconciler struct {
 	Options
 	clusterID    string
 	launchesHeld *atomic.Pointer[time.Time]
+	// watched is nil while the cluster has no controller.
+	watched atomic.Pointer[watchedController]
 
 	// What the current pass has found.
 	*cluster.Snapshot
@@ -40,8 +42,10 @@ type reconciler struct {
 	jobsHaveNoNotes bool
 	jobsNotedAt     time.Time
 	hinderedSince   time.Time
-	// failures counts the passes in a row that have failed.
-	failures int
+	// failures counts the passes in a row that have failed, of which the first began at failingSince.
+	failures     int
+	failingSince time.Time
+	clusterName  string
 }
 
 func newReconciler(options Options, clusterID string) *reconciler {
@@ -65,17 +69,22 @@ func (r *reconciler) run(ctx context.Context, wake <-chan struct{}) {
 		case <-wake:
 		default:
 		}
-		wait, err := r.pass(ctx)
-		switch {
-		case ctx.Err() != nil || errors.Is(err, errClusterGone):
+		began, wait := time.Now(), again
+		err := catchPanic(func() (err error) {
+			wait, err = r.pass(ctx)
+			return err
+		})
+		if ctx.Err() != nil || errors.Is(err, errClusterGone) {
 			return
-		case err != nil:
+		}
+		r.reportPass(began, err)
+		if err != nil {
 			r.failures++
 			// A pass that failed only in part may know of something sooner.
 			retry := backoff(100*time.Millisecond, r.failures, 10*time.Second)
 			wait = min(cmp.Or(wait, retry), retry)
 			r.Log.Warn("cannot reconcile", "error", err, "retryIn", wait)
-		default:
+		} else {
 			r.failures = 0
 		}
 		select {
@@ -101,6 +110,7 @@ func (r *reconciler) pass(ctx context.Context) (wait time.Duration, err error) {
 	if r.Snapshot == nil {
 		return 0, errClusterGone
 	}
+	r.noteController()
 	r.Provider = r.Providers[r.Cluster.Provider]
 	if err := r.observeProvider(ctx); err != nil {
 		return 0, r.hinder(ctx, err)

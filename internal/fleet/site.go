@@ -25,7 +25,9 @@ func (m *Manager) keepAccounts(ctx context.Context, instance *cluster.Instance) 
 				retry = time.After(backoff(time.Second, failures, 10*time.Minute))
 			}
 		}
-		m.updated.Store(instance.ID, true)
+		if instance.LaunchedAt.Before(m.started) { // Settling asks of no other, and those have no end
+			m.updated.Store(instance.ID, true)
+		}
 		select {
 		case <-ctx.Done():
 			return

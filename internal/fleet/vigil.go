@@ -35,7 +35,12 @@ func (r *reconciler) whileControllerLives(ctx context.Context) (_ context.Contex
 				return
 			case <-time.After(vigilInterval):
 			}
-			if all, err := instances.List(ctx); err == nil && !slices.ContainsFunc(all, runs) {
+			var all []provider.Instance
+			err := catchPanic(func() (err error) {
+				all, err = instances.List(ctx)
+				return err
+			})
+			if err == nil && !slices.ContainsFunc(all, runs) {
 				cancel(errControllerDied)
 			}
 		}

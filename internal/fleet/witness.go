@@ -19,7 +19,7 @@ func (m *Manager) Attend(ctx context.Context, instance *cluster.Instance) {
 		return
 	}
 	for failures := 1; ; failures++ {
-		err := m.copyJournal(ctx, instance, machine)
+		err := catchPanic(func() error { return m.copyJournal(ctx, instance, machine) })
 		if errors.Is(err, evidence.ErrFull) {
 			log.Warn("no more evidence is kept", "error", err)
 			return

@@ -59,7 +59,12 @@ type Request struct {
 	Shutdown *Shutdown `json:"shutdown,omitempty"`
 	// Interrupt publishes in the instance's metadata that it will be taken away at this time.
 	Interrupt *time.Time `json:"interrupt,omitempty"`
+	// Health has a controller send its Health as output.
+	Health bool `json:"health,omitempty"`
 }
+
+// TooOld is an agent's error for a request that it does not know. The server recognises it, so it never changes.
+const TooOld = "this instance's agent is too old for the request; replace the instance"
 
 // Command is a program to run. It is ended if its stream closes first.
 type Command struct {

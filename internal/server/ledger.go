@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/subtle"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/fleet"
 	"github.com/muster-hpc/muster/internal/ledger"
 	"github.com/muster-hpc/muster/internal/monitor"
 )
@@ -26,7 +28,10 @@ func (s *server) addLedger(ctx context.Context) (err error) {
 
 // launchBar is for the fleet, which is made before the ledger and runs after it is open.
 func (s *server) launchBar(c *cluster.Cluster, g *cluster.Group) string {
-	return s.ledger.LaunchBar(c, g)
+	if s.problems.Has("", fleet.CodeDiskFull) { // or else the boots would fail, and pause the group for good
+		return "the server's disk is full"
+	}
+	return cmp.Or(s.imageBar(c, g), s.ledger.LaunchBar(c, g))
 }
 
 // measured adds /metrics to the APIs, and times them.

@@ -51,6 +51,7 @@ type parts struct {
 func (s *server) assemble(ctx context.Context) (http.Handler, error) {
 	s.services = map[string]wire.Service{}
 	for _, add := range []func(context.Context) error{
+		s.addDiskWatch,
 		s.addKeys,
 		s.addSite,
 		s.addClusters,

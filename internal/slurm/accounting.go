@@ -35,14 +35,14 @@ const (
 )
 
 // The database has no port and no accounts. Only root can reach its socket.
-var databaseDaemon = link.Daemon{Name: "mariadbd", Args: []string{
+var databaseDaemon = link.Daemon{Name: DatabaseDaemonName, Args: []string{
 	"mariadbd", "--no-defaults", "--user=root", "--datadir=" + databaseDir, "--socket=" + databaseSocket,
 	"--skip-networking", "--skip-grant-tables", "--ssl-key=" + databaseCertificate, "--ssl-cert=" + databaseCertificate,
 	"--innodb-use-native-aio=0",
 	"--innodb-buffer-pool-size=256M", "--innodb-log-file-size=32M", "--innodb-lock-wait-timeout=900",
 }}
 
-var accountingDaemon = link.Daemon{Name: "slurmdbd", Args: []string{"slurmdbd", "-D"}, Dirs: []string{"/run/slurmdbd"}}
+var accountingDaemon = link.Daemon{Name: AccountingDaemonName, Args: []string{"slurmdbd", "-D"}, Dirs: []string{"/run/slurmdbd"}}
 
 // databaseClient is the start of a command line of one of MariaDB's clients.
 func databaseClient(program string) string {
@@ -102,7 +102,9 @@ func (c *Controller) keepDatabase(ctx context.Context) error {
 
 // awaitDatabase returns when the database answers and holds whatever was restored.
 func (c *Controller) awaitDatabase(ctx context.Context) error {
-	if err := c.await(ctx, databaseDaemon, databaseClient("mariadb")+" -e 'DO 0'"); err != nil {
+	// slurmdbd would make the database itself, but then uses again the handle whose connection
+	// failed, and dies of MariaDB's error 5027 (mysql_db_get_db_connection, in 24.11.5).
+	if err := c.await(ctx, databaseDaemon, databaseClient("mariadb")+" -e 'CREATE DATABASE IF NOT EXISTS "+databaseName+"'"); err != nil {
 		return err
 	}
 	// The dump replaces every table, so a load that was cut short is simply done again.
@@ -149,8 +151,8 @@ type Prerequisite struct{ Daemon, Network, Address string }
 // for five seconds after finding no database. A slurmctld that has started without
 // slurmdbd dies when that comes back, in 24.11.5, if a queue has AllowQos or DenyQos.
 var Prerequisites = map[string]Prerequisite{
-	"slurmdbd":           {"mariadbd", "unix", databaseSocket},
-	ControllerDaemonName: {"slurmdbd", "tcp", "127.0.0.1:" + strconv.Itoa(AccountingPort)},
+	AccountingDaemonName: {DatabaseDaemonName, "unix", databaseSocket},
+	ControllerDaemonName: {AccountingDaemonName, "tcp", "127.0.0.1:" + strconv.Itoa(AccountingPort)},
 }
 
 // stopAccounting keeps the database's files, for when accounting is on again.

@@ -2,12 +2,14 @@ package slurm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -43,6 +45,10 @@ const (
 	commandTimeout = 20 * time.Second
 	startTimeout   = 60 * time.Second
 
+	// maxOutputBytes is several times what the largest cluster's nodes or jobs take.
+	maxOutputBytes = 64 << 20
+	maxMarkerBytes = 64 << 10
+
 	// appliedPath holds Controller.applied for the next server, which then
 	// knows whether the last one died before slurmctld had read the files.
 	appliedPath = configDir + "/applied"
@@ -60,15 +66,15 @@ func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error
 	if c.applied == digest {
 		return nil
 	}
-	var marker bytes.Buffer
+	marker := link.Output{Limit: maxMarkerBytes}
 	asking, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if err := c.machine.Do(asking, link.Request{Read: appliedPath}, &marker); err != nil {
 		return err
 	}
-	if marker.String() != digest {
+	if string(marker.Bytes()) != digest {
 		c.applied = ""
-		if err := c.load(ctx, config, keys, files, digest, marker.Len() > 0); err != nil {
+		if err := c.load(ctx, config, keys, files, digest, len(marker.Bytes()) > 0); err != nil {
 			return err
 		}
 	}
@@ -143,7 +149,7 @@ func (c *Controller) keepWith(ctx context.Context, daemon link.Daemon, files []l
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	marker := link.File{Path: appliedPath + "." + daemon.Name, Mode: 0o600, Content: fmt.Append([]byte(digestOf(files)), others...)}
-	var last bytes.Buffer
+	last := link.Output{Limit: maxMarkerBytes}
 	if err := c.machine.Do(ctx, link.Request{Read: marker.Path}, &last); err != nil {
 		return err
 	}
@@ -199,7 +205,8 @@ func (c *Controller) Reconfigure(ctx context.Context) error {
 
 func (c *Controller) awaitAnswer(ctx context.Context) error {
 	// A client sleeps for seconds between tries, so none starts before the port is open.
-	return c.await(ctx, controllerDaemon, portIsOpen(ControllerPort)+" && exec scontrol ping")
+	// Nothing may reconfigure it before the agent has held the jobs of lost reservations.
+	return c.await(ctx, controllerDaemon, portIsOpen(ControllerPort)+" && [ ! -e "+path.Join(StateDir, holdsDueFile)+" ] && exec scontrol ping")
 }
 
 func portIsOpen(port int) string { return fmt.Sprintf(": </dev/tcp/127.0.0.1/%d", port) }
@@ -228,7 +235,7 @@ func (c *Controller) script(ctx context.Context, text string) error {
 }
 
 func (c *Controller) scriptTo(ctx context.Context, stdout io.Writer, text string) error {
-	var stderr bytes.Buffer
+	var stderr link.Tail
 	code, err := c.machine.Run(ctx, scriptArgs(text), stdout, &stderr)
 	return scriptError(code, err, stderr.String())
 }
@@ -249,9 +256,9 @@ func (c *Controller) run(ctx context.Context, args ...string) ([]byte, error) {
 func output(ctx context.Context, runner Runner, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	var stdout, stderr bytes.Buffer
+	stdout, stderr := link.Output{Limit: maxOutputBytes}, link.Tail{}
 	code, err := runner.Run(ctx, args, &stdout, &stderr)
-	if err != nil {
+	if err = cmp.Or(err, stdout.Err()); err != nil {
 		return nil, fmt.Errorf("run %s: %w", args[0], err)
 	}
 	if code != 0 {

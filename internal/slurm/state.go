@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -40,10 +39,13 @@ still_idle
 } | tar --create --null --files-from=- --numeric-owner --ignore-failed-read || [ $? = 1 ]
 still_idle`
 
+// SaveQueue returns when slurmctld has saved its queue.
+func (c *Controller) SaveQueue(ctx context.Context) error { return c.script(ctx, awaitSave) }
+
 // SaveState writes a tar archive of slurmctld's state, with every job that was
 // submitted before the call. It has the accounting database too, unless that is in use.
 func (c *Controller) SaveState(ctx context.Context, to io.Writer) (databaseInUse bool, err error) {
-	if err := c.script(ctx, awaitSave); err != nil {
+	if err := c.SaveQueue(ctx); err != nil {
 		return false, err
 	}
 	if databaseInUse, err = c.hasJoined(ctx); err != nil {
@@ -68,12 +70,16 @@ type PipedMachine interface {
 	Pipe(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (exitCode int, err error)
 }
 
+// knownJobStateHeader starts a job_state of protocol version 42, which is Slurm
+// 24.11's. In any other the next job's id may be elsewhere, so it is never patched.
+const knownJobStateHeader = jobStateMagic + "\x2a\x00"
+
 // replacedDir, in StateDir, has a folder of what each restore found there. Backups leave it out.
 const replacedDir = "replaced"
 
 // unpackState moves the present state to the folder $kept. If that exists, what is
 // present is from an earlier try. Jobs' output is named by their ids, so the next
-// id stays the higher of the two, unless the present one is damaged.
+// id stays the higher of the two, if both files are of the known format and the present id is sound.
 const unpackState = `
 present() { find . -mindepth 1 -maxdepth 1 ! -name ` + replacedDir + ` ! -name lost+found "$@"; }
 if [ ! -d "$kept" ]; then
@@ -85,14 +91,16 @@ fi
 present -exec rm -rf {} +
 tar --extract --no-same-owner
 next_id() { od -An -tu4 --endian=big -j "$id_at" -N4 "$1"; }
-if { id=$(next_id "$kept/job_state") && [ "$id" -gt "$(next_id job_state)" ] && [ "$id" -le "$max_id" ]; } 2>/dev/null; then
+known() { [ "$(head -c $((${#header} / 2)) "$1" | od -An -tx1 | tr -d ' \n')" = "$header" ]; }
+if { known job_state && known "$kept/job_state" && id=$(next_id "$kept/job_state") && [ "$id" -gt "$(next_id job_state)" ] && [ "$id" -le "$max_id" ]; } 2>/dev/null; then
 	dd if="$kept/job_state" of=job_state bs=1 skip="$id_at" seek="$id_at" count=4 conv=notrunc status=none
 fi
 sync -f .`
 
 func unpackScript(stateDir string, restoredAt time.Time) string {
 	const maxJobID = 0x03ff0000 // Slurm's default MaxJobId
-	return fmt.Sprintf("cd %s; kept=%s/%s id_at=%d max_id=%d", stateDir, replacedDir, restoredAt.UTC().Format("20060102-150405.000"), nextIDOffset, maxJobID) + unpackState
+	return fmt.Sprintf("cd %s; kept=%s/%s header=%x id_at=%d max_id=%d",
+		stateDir, replacedDir, restoredAt.UTC().Format("20060102-150405.000"), knownJobStateHeader, nextIDOffset, maxJobID) + unpackState
 }
 
 // RestoreState sets a controller's state aside, and puts in its place what SaveState
@@ -106,7 +114,7 @@ func RestoreState(ctx context.Context, machine PipedMachine, restoredAt time.Tim
 		}
 	}
 	feed := func(input *io.SectionReader, script string) error {
-		var stderr bytes.Buffer
+		var stderr link.Tail
 		code, err := machine.Pipe(ctx, scriptArgs(script), input, io.Discard, &stderr)
 		return scriptError(code, err, stderr.String())
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -15,16 +16,24 @@ import (
 
 func TestARestoreKeepsThePresentStateOnceAndItsNextID(t *testing.T) {
 	state := func(next uint32, jobs string) string {
-		return string(binary.BigEndian.AppendUint32([]byte(jobStateMagic+"vvtttttttt"), next)) + jobs
+		return string(binary.BigEndian.AppendUint32([]byte(knownJobStateHeader+"tttttttt"), next)) + jobs
 	}
-	var saved bytes.Buffer
-	archive := tar.NewWriter(&saved)
-	if err := errors.Join(archive.AddFS(fstest.MapFS{"job_state": {Data: []byte(state(12, "then")), Mode: 0o600}}), archive.Close()); err != nil {
-		t.Fatal(err)
+	unknown := func(state string) string {
+		return strings.Replace(state, knownJobStateHeader, jobStateMagic+"\x2b\x00", 1)
 	}
-	for present, next := range map[string]uint32{state(300, "now"): 300, state(5, "now"): 12, state(1<<31, "damaged"): 12, "cut": 12} {
-		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, "job_state"), []byte(present), 0o600); err != nil {
+	then := state(12, "then")
+	for _, c := range []struct{ present, saved, want string }{
+		{state(300, "now"), then, state(300, "then")},
+		{state(5, "now"), then, then},
+		{state(1<<31, "damaged"), then, then},
+		{"cut", then, then},
+		{unknown(state(300, "now")), then, then},
+		{state(300, "now"), unknown(then), unknown(then)},
+	} {
+		var saved bytes.Buffer
+		archive, dir := tar.NewWriter(&saved), t.TempDir()
+		files := fstest.MapFS{"job_state": {Data: []byte(c.saved), Mode: 0o600}}
+		if err := errors.Join(archive.AddFS(files), archive.Close(), os.WriteFile(filepath.Join(dir, "job_state"), []byte(c.present), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 		for range 2 {
@@ -35,7 +44,7 @@ func TestARestoreKeepsThePresentStateOnceAndItsNextID(t *testing.T) {
 				t.Fatalf("%v: %s", err, output)
 			}
 		}
-		for name, want := range map[string]string{"job_state": state(next, "then"), "replaced/19700101-000000.000/job_state": present} {
+		for name, want := range map[string]string{"job_state": c.want, "replaced/19700101-000000.000/job_state": c.present} {
 			if got, _ := os.ReadFile(filepath.Join(dir, name)); string(got) != want {
 				t.Errorf("%s is %q, want %q", name, got, want)
 			}

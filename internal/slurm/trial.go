@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/muster-hpc/muster/internal/link"
 )
 
 // Rejection is Slurm's refusal of a configuration, in its own words.
@@ -22,6 +24,8 @@ func (r *Rejection) Error() string {
 const (
 	trialDir  = "/var/tmp/slurm-trial"
 	trialPort = 6814
+	// controllerIsReady is what slurmctld logs when it has read its configuration and its state.
+	controllerIsReady = "Running as primary controller"
 )
 
 // Try finds out whether slurmctld accepts a configuration, and returns a
@@ -147,13 +151,13 @@ func (c *Controller) trial(ctx context.Context, config Config, key []byte) (star
 			return false, nil, err
 		}
 	}
-	started, more, err := c.startOnTrial(ctx, &daemons, "Running as primary controller", "slurmctld", "-D", "-c")
+	started, more, err := c.startOnTrial(ctx, &daemons, controllerIsReady, "slurmctld", "-D", "-c")
 	return started, append(found, more...), err
 }
 
 // startOnTrial returns once a daemon has printed that it is ready, or has ended. It runs on until the context ends.
 func (c *Controller) startOnTrial(ctx context.Context, running *sync.WaitGroup, ready string, args ...string) (started bool, found []string, err error) {
-	log := &startLog{last: ready, started: make(chan struct{})}
+	log := newStartLog(ready)
 	ended := make(chan error, 1)
 	running.Go(func() {
 		_, err := c.machine.Run(ctx, append([]string{"env", "SLURM_CONF=" + trialDir + "/slurm.conf"}, args...), log, log)
@@ -164,25 +168,43 @@ func (c *Controller) startOnTrial(ctx context.Context, running *sync.WaitGroup, 
 		started = true
 	case err = <-ended:
 	}
-	return started, complaints(strings.ReplaceAll(log.text.String(), trialDir+"/", "")), err
+	return started, complaints(strings.ReplaceAll(log.String(), trialDir+"/", "")), err
 }
 
 // startLog keeps what a daemon prints until it has read all its configuration.
 type startLog struct {
-	text bytes.Buffer
-	// last is the words that say so. They close started, and are then "".
+	mu   sync.Mutex
+	text link.Output
+	// last is the words that say so. They close started.
 	last    string
 	started chan struct{}
+	ended   bool
+}
+
+func newStartLog(ready string) *startLog {
+	return &startLog{text: link.Output{Limit: maxOutputBytes}, last: ready, started: make(chan struct{})}
+}
+
+// String returns what came before the last words.
+func (l *startLog) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before, _, _ := strings.Cut(string(l.text.Bytes()), l.last)
+	return before
 }
 
 func (l *startLog) Write(p []byte) (int, error) {
-	if l.last == "" {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
 		return len(p), nil
 	}
-	l.text.Write(p)
-	if end := bytes.Index(l.text.Bytes(), []byte(l.last)); end >= 0 {
-		l.text.Truncate(end)
-		l.last = ""
+	unsearched := max(0, len(l.text.Bytes())-len(l.last))
+	if _, err := l.text.Write(p); err != nil {
+		return 0, err
+	}
+	if bytes.Contains(l.text.Bytes()[unsearched:], []byte(l.last)) {
+		l.ended = true
 		close(l.started)
 	}
 	return len(p), nil
