@@ -1,15 +1,7 @@
 package e2e
 
 import (
-	"fmt"
-	"net"
-	"net/http"
-	"runtime"
-	"strings"
 	"testing"
-
-	"github.com/vishvananda/netns"
-	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -58,41 +50,11 @@ var firewalls = map[string]string{
 	}`,
 }
 
-// serveOutside links the tests' namespace to a new one, and returns the URL of
-// a server there that answers with the caller's address.
-func serveOutside(t *testing.T, m *rig.Muster, hostAddress, outsideAddress string) string {
-	var listener net.Listener
-	made := make(chan error)
-	threadID := 0
-	go func() {
-		runtime.LockOSThread() // for good, so the thread ends with the goroutine
-		outside, err := netns.New()
-		if err == nil {
-			defer outside.Close()
-			threadID = unix.Gettid()
-			listener, err = net.Listen("tcp4", ":0")
-		}
-		made <- err
-		<-t.Context().Done()
-	}()
-	m.Check(<-made)
-	t.Cleanup(func() {
-		shell(t, "ip link delete lan")
-		m.Check(listener.Close())
-	})
-	shell(t, fmt.Sprintf(`ip link add lan type veth peer name eth0 netns %[1]d; ip address add %[2]s/24 dev lan; ip link set lan up
-		nsenter -t %[1]d -n sh -ec 'ip address add %[3]s/24 dev eth0; ip link set eth0 up'`, threadID, hostAddress, outsideAddress))
-	go func() {
-		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, strings.Split(r.RemoteAddr, ":")[0]) }))
-	}()
-	return fmt.Sprintf("http://%s:%d", outsideAddress, listener.Addr().(*net.TCPAddr).Port)
-}
-
 // It is not parallel, as it changes the rules of the test run's namespace.
 func TestNATNeedsNoForwardingAndNoHoleInAFirewall(t *testing.T) {
-	const hostAddress, forwarding = "198.51.100.1", "/proc/sys/net/ipv4/ip_forward"
+	const forwarding = "/proc/sys/net/ipv4/ip_forward"
 	m := rig.New(t, "")
-	outside := serveOutside(t, m, hostAddress, "198.51.100.2")
+	outside := m.ServeOutside()
 	before := shell(t, "cat "+forwarding+"; echo 0 >"+forwarding)
 	const noFirewall = "table ip site\ndelete table ip site\n"
 	load := func(rules string) {
@@ -109,7 +71,7 @@ func TestNATNeedsNoForwardingAndNoHoleInAFirewall(t *testing.T) {
 	c := m.Elastic("open", 0, 1)
 	for name, rules := range firewalls {
 		load(rules)
-		equal(t, "whom the outside hears from a job beside "+name, c.Sh("srun curl -sS --max-time 20 "+outside+" 2>&1 || true"), hostAddress)
+		equal(t, "whom the outside hears from a job beside "+name, c.Sh("srun curl -sS --max-time 20 "+outside+" 2>&1 || true"), rig.HostOnLAN)
 	}
 	equal(t, "the links on which the host forwards", shell(t, "grep -l 1 /proc/sys/net/ipv4/conf/*/forwarding || true"), "")
 }

@@ -107,10 +107,10 @@ func scratchSystem(t *testing.T, m *rig.Muster) {
 	}
 }
 
-// serveDebian returns the reference of a bare Debian in a registry, and the URL of a mirror, both on loopback.
-func serveDebian(t *testing.T, m *rig.Muster) (base, mirror string) {
+// serveDebian returns the reference of a bare Debian in a registry, and the URL of Debian's mirrors, all on loopback.
+func serveDebian(t *testing.T, m *rig.Muster) (base, mirrors string) {
 	images := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	packages := httptest.NewServer(http.FileServer(http.Dir(repository + "/.tools/debian/mirror")))
+	packages := httptest.NewServer(http.FileServer(http.Dir(repository + "/.tools/debian")))
 	t.Cleanup(images.Close)
 	t.Cleanup(packages.Close)
 
@@ -128,12 +128,12 @@ func serveDebian(t *testing.T, m *rig.Muster) (base, mirror string) {
 
 func TestPackageOnAHostWithoutMmdebstrap(t *testing.T) {
 	m := rig.New(t, "")
-	base, mirror := serveDebian(t, m)
+	base, mirrors := serveDebian(t, m)
 	scratchSystem(t, m)
 	run := func(script string) string {
 		t.Helper()
-		return bash(t, m, fmt.Sprintf("cd /; unset MUSTER_HOME MUSTER_CACHE; PATH=/usr/sbin:/usr/bin:/sbin:/bin; export MUSTER_BASE_IMAGE=%s MUSTER_DEBIAN_MIRROR=%s\n%s",
-			base, mirror, script))
+		return bash(t, m, fmt.Sprintf("cd /; unset MUSTER_HOME MUSTER_CACHE; PATH=/usr/sbin:/usr/bin:/sbin:/bin; export MUSTER_BASE_IMAGE=%s MUSTER_DEBIAN_MIRROR=%s/mirror MUSTER_DEBIAN_SECURITY_MIRROR=%[2]s/security\n%s",
+			base, mirrors, script))
 	}
 	t.Cleanup(func() { bash(t, m, fmt.Sprintf("MUSTER_HOME=/var/lib/muster %q down", rig.Binary())) })
 	install := fmt.Sprintf("dpkg --install %q/dist/muster_*_%s.deb", repository, runtime.GOARCH)
@@ -143,6 +143,8 @@ func TestPackageOnAHostWithoutMmdebstrap(t *testing.T) {
 	expect(t, run("muster doctor"), "is built on the container image")
 	expect(t, run("muster demo --egress none 2>&1"), "Building the stock image on "+base, lastRank)
 	run("test -s /var/lib/muster/state.db; test -d /var/cache/muster/images")
+
+	expect(t, run("muster doctor"), "with Debian's security updates of")
 
 	// An upgrade replaces the binary under a running job, and the service takes over from `muster up`.
 	run(`muster exec demo -- sh -c 'sbatch --wrap "touch began; until [ -e go ]; do sleep 0.1; done; echo \${SLURM_RESTART_COUNT:-0} > restarts"; until [ -e began ]; do sleep 0.1; done'`)

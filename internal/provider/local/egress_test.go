@@ -257,3 +257,39 @@ func BenchmarkEgress(b *testing.B) {
 	in.reopen()
 	measure("kernel")
 }
+
+// askUDP runs in a guest, and returns the answer to one datagram.
+func askUDP(address string) (string, error) {
+	conn, err := net.Dial("udp4", address)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	if _, err := conn.Write(make([]byte, 4000)); err != nil {
+		return "", err
+	}
+	answer := make([]byte, 64)
+	if err := conn.SetReadDeadline(time.Now().Add(20 * time.Second)); err != nil {
+		return "", err
+	}
+	n, err := conn.Read(answer)
+	return string(answer[:n]), err
+}
+
+func TestDatagramsLargerThanTheHostsMTUGetOut(t *testing.T) {
+	outside, _ := newOutside(t)
+	var conn net.PacketConn
+	inNamespace(t, outside, func() {
+		var err error
+		conn, err = net.ListenPacket("udp4", outsideAddress+":0")
+		must(t, err)
+	})
+	defer conn.Close()
+	go func() {
+		if n, from, err := conn.ReadFrom(make([]byte, 8000)); err == nil {
+			_, _ = conn.WriteTo(fmt.Append(nil, n, " from ", from.(*net.UDPAddr).IP), from) // the guest reports silence
+		}
+	}()
+	_, a := startOnNAT(t)
+	a.want("4000 from "+hostAddress, "udp", conn.LocalAddr().String())
+}

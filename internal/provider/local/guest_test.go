@@ -60,6 +60,8 @@ func guestAction(action string, args []string) (string, error) {
 		return strings.Join(names, " "), err
 	case "get":
 		return get(args[0])
+	case "udp":
+		return askUDP(args[0])
 	case "transfer":
 		return "", transfer(args[0], args[1])
 	case "dns":
