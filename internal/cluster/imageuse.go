@@ -50,7 +50,8 @@ func ImageUses(tx *store.Tx, provider, stockImage string) (uses []ImageUse, err 
 	return uses, nil
 }
 
-func (g *Group) namedImages() (ids []string) {
+// launches returns the settings that the group has, is getting, or would go back to.
+func (g *Group) launches() []Launch {
 	launches := []Launch{g.Spec.Launch}
 	if g.Applied != nil {
 		launches = append(launches, g.Applied.Launch)
@@ -58,7 +59,11 @@ func (g *Group) namedImages() (ids []string) {
 	if g.Fallback != nil {
 		launches = append(launches, g.Fallback.Launch)
 	}
-	for _, launch := range launches {
+	return launches
+}
+
+func (g *Group) namedImages() (ids []string) {
+	for _, launch := range g.launches() {
 		for _, id := range []string{launch.Image, launch.TemplateData.ImageID} {
 			if id != "" && !slices.Contains(ids, id) {
 				ids = append(ids, id)
