@@ -17,8 +17,11 @@ const pendingUpdates = `apt-get update -qq --error-on=any >&2; apt-get --simulat
 func TestStockImageIsRefreshedAndRebuiltUnderACluster(t *testing.T) {
 	cache := t.TempDir()
 	m := rig.New(t, "")
-	_, mirrors := serveDebian(t, m)
-	env := map[string]string{"MUSTER_CACHE": cache, "MUSTER_DEBIAN_MIRROR": mirrors + "/mirror", "MUSTER_DEBIAN_SECURITY_MIRROR": "none"}
+	base, mirrors := serveDebian(t, m)
+	env := map[string]string{
+		"MUSTER_CACHE": cache, "MUSTER_BASE_IMAGE": base,
+		"MUSTER_DEBIAN_MIRROR": mirrors + "/mirror", "MUSTER_DEBIAN_SECURITY_MIRROR": "none",
+	}
 	m.AWSEnv = env
 	m.Run("image", "build")
 	expect(t, m.Try("", "doctor").Stdout, "stale", "muster image build --refresh")
