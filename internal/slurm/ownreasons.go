@@ -54,8 +54,9 @@ var setbacks = sync.OnceValue(func() *regexp.Regexp {
 	)
 })
 
+// anyOf matches a whole reason, which in an image with a later Slurm may end with the job's id.
 func anyOf(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)$`)
+	return regexp.MustCompile(`^(?:` + strings.Join(patterns, "|") + `)(?: \(JobId=[^)]*\))?$`)
 }
 
 func isBreakdown(reason string) bool { return breakdowns().MatchString(reason) }
