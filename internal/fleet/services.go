@@ -82,6 +82,8 @@ func (r *reconciler) keepInstance(ctx context.Context, role link.Role, hostname 
 		return nil, err
 	case r.overdue(instance):
 		return nil, r.end(ctx, endAll(instances, cluster.ExternallyTerminated, interruptionDetail(r.interruptAt(instance))))
+	case r.retirement(instance).CutOff:
+		return nil, r.end(ctx, endAll(instances, cluster.ReplacementRequested, r.retirement(instance).Reason))
 	case death == "" && !r.found[instance.ID].Address.IsValid():
 		return nil, errStarting
 	case death == "":
