@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/store"
 )
 
@@ -30,8 +31,9 @@ type FileSystem struct {
 	Tags  map[string]string `json:"tags,omitempty"`
 	// HostDir marks an operator's directory, which is in every region. muster.yaml alone decides it.
 	HostDir bool `json:"-"`
-	// Deleted marks one that is gone, but whose files may not be yet.
-	Deleted bool `json:"deleted,omitempty"`
+	// Deleted marks one that is gone, but whose files may not have been moved to the share KeptAs yet.
+	Deleted bool   `json:"deleted,omitempty"`
+	KeptAs  string `json:"keptAs,omitempty"`
 
 	EFS          EFSSpec       `json:"efs,omitzero"`
 	MountTargets []MountTarget `json:"mountTargets,omitempty"`
@@ -79,7 +81,7 @@ func putFileSystem(tx *store.Tx, f *FileSystem, tags []Tag) (err error) {
 	if len(others) >= MaxFileSystems {
 		return fault.Quota(fault.Resource{Type: TypeFileSystem}, "%s has %d file systems, which is the limit; delete one first", f.Region, len(others))
 	}
-	if f.Tags, err = changedTags(nil, tags, nil); err != nil {
+	if f.Tags, err = changedTags(f.Tags, tags, nil); err != nil {
 		return err
 	}
 	return f.save(tx)
@@ -149,7 +151,7 @@ func TagFileSystem(tx *store.Tx, region string, service Service, id string, add 
 	return f.save(tx)
 }
 
-// DeleteFileSystem takes a file system away. Storage.Sync then deletes its files.
+// DeleteFileSystem takes a file system away. Storage.Sync then sets its files aside.
 func DeleteFileSystem(tx *store.Tx, region string, service Service, id string) error {
 	f, err := GetFileSystem(tx, region, service, id)
 	switch resource := (fault.Resource{Type: TypeFileSystem, ID: id}); {
@@ -160,7 +162,7 @@ func DeleteFileSystem(tx *store.Tx, region string, service Service, id string) e
 	case len(f.MountTargets) > 0:
 		return fault.Conflict(resource, "%s still has the mount target %s; delete that first", id, f.MountTargets[0].ID)
 	}
-	f.Deleted = true
+	f.Deleted, f.KeptAs = true, provider.KeptName(f.ID)
 	return f.save(tx)
 }
 

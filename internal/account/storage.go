@@ -14,12 +14,11 @@ import (
 // Shares is the part of a provider that keeps file systems' files.
 type Shares interface {
 	EnsureShare(ctx context.Context, share provider.Share) error
-	DeleteShare(ctx context.Context, pool, name string) error
+	RenameStorage(ctx context.Context, from provider.Storage, pool, name string) error
 }
 
 // Storage makes the provider's shares follow the records of file systems. Each
-// region is a pool. Only a record marked Deleted ever costs data, so a lost
-// database does not.
+// region is a pool. It never erases files: a deleted file system's are kept.
 type Storage struct {
 	DB     *store.DB
 	Shares Shares
@@ -76,16 +75,14 @@ func (s Storage) Change(ctx context.Context, region string, change func(*store.T
 // Sync follows every transaction that adopts or changes a file system. Repeats are harmless.
 func (s Storage) Sync(ctx context.Context, region string) error {
 	var failed error
-	// As the one writer, it cannot make a share that another Sync has just deleted.
+	// As the one writer, it cannot make a share that another Sync has just set aside.
 	err := s.DB.Update(ctx, func(tx *store.Tx) error {
 		all, err := fileSystems.list(tx, region)
 		for _, f := range slices.DeleteFunc(all, (*FileSystem).describesHostDir) {
-			if !f.Deleted {
-				failed = errors.Join(failed, s.ensure(ctx, f))
-			} else if kept := s.Shares.DeleteShare(ctx, region, f.ID); kept != nil {
-				failed = errors.Join(failed, kept)
+			if f.Deleted {
+				failed = errors.Join(failed, s.keep(ctx, tx, f))
 			} else {
-				err = errors.Join(err, fileSystems.delete(tx, region, f.ID))
+				failed = errors.Join(failed, s.ensure(ctx, f))
 			}
 		}
 		return err

@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/guard"
 	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/store"
 )
@@ -28,6 +30,9 @@ func CheckWhole(dir home.Dir) error {
 	}
 	return nil
 }
+
+// WasRestored reports whether a backup has ever been restored into a state folder.
+func WasRestored(dir home.Dir) bool { return exists(pendingDir(dir)) }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
@@ -47,6 +52,12 @@ type Outcome struct {
 func (a *Archive) Restore(ctx context.Context, dir home.Dir, cache string, replace bool) (outcome Outcome, err error) {
 	if exists(dir.StorePath()) && !replace && CheckWhole(dir) == nil {
 		return Outcome{}, fmt.Errorf("%s holds an installation; pass --replace to put the backup in its place, or set MUSTER_HOME to another folder", dir)
+	}
+	// All else that is in the way is moved aside.
+	if !exists(dir.StorePath()) && CheckWhole(dir) == nil {
+		if err := guard.CheckUnclaimed(dir, dir.ProviderDir()); err != nil {
+			return Outcome{}, err
+		}
 	}
 	var disk unix.Statfs_t
 	if err := unix.Statfs(string(dir), &disk); err != nil {
@@ -121,11 +132,11 @@ func swapIn(dir home.Dir, cache, incoming string) (displaced string, err error) 
 	if err != nil {
 		return "", err
 	}
-	// An old log of writes would be played into the new store.
-	leaving := []string{dir.StorePath() + "-wal", dir.StorePath() + "-shm", dir.StorePath() + "-journal", pendingDir(dir)}
-	// What the backup lacks goes too: its store would have today's objects swept away.
+	// An old log of writes would be played into the new store, and the old generation would have it refused.
+	leaving := []string{dir.StorePath() + "-wal", dir.StorePath() + "-shm", dir.StorePath() + "-journal", dir.GenerationPath(), pendingDir(dir)}
+	// What the backup lacks goes too: its store would take today's objects for strays.
 	for _, entry := range present {
-		if place := filepath.Join(string(dir), entry.Name()); home.IsCopied(entry.Name()) && !strings.HasPrefix(cache+"/", place+"/") {
+		if place := filepath.Join(string(dir), entry.Name()); isReplaced(entry.Name()) && !strings.HasPrefix(cache+"/", place+"/") {
 			leaving = append(leaving, place)
 		}
 	}
@@ -134,7 +145,7 @@ func swapIn(dir home.Dir, cache, incoming string) (displaced string, err error) 
 		place := filepath.Join(string(dir), top.Name())
 		leaving, arriving[place] = append(leaving, place), filepath.Join(incoming, homePrefix, top.Name())
 	}
-	if displaced, err = os.MkdirTemp(dir.BackupDir(), "replaced-"+time.Now().UTC().Format("20060102-150405-")); err != nil {
+	if displaced, err = guard.NewReplacedDir(dir, time.Now()); err != nil {
 		return "", err
 	}
 	if err := errors.Join(os.WriteFile(unfinishedPath(dir), nil, 0o600), syncDir(dir.BackupDir())); err != nil {
@@ -157,6 +168,11 @@ func swapIn(dir home.Dir, cache, incoming string) (displaced string, err error) 
 		return "", err
 	}
 	return displaced, os.Remove(unfinishedPath(dir))
+}
+
+// isReplaced is false of the operator's own files, which stay unless the backup has one of the same name.
+func isReplaced(name string) bool {
+	return name == config.FileName || home.IsCopied(name) && home.IsOwnName(name)
 }
 
 func syncDir(path string) error {

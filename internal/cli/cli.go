@@ -69,7 +69,7 @@ optional muster.yaml; MUSTER_CACHE holds node images.`,
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		serveCommand(), upCommand(), downCommand(), doctorCommand(), backupCommand(), restoreCommand(), imageCommand(),
+		serveCommand(), upCommand(), downCommand(), doctorCommand(), backupCommand(), restoreCommand(), storageCommand(), imageCommand(),
 		demoCommand(), createCommand(), checkCommand(), deployCommand(), destroyCommand(), stacksCommand(), adoptCommand(),
 		execCommand(), shellCommand(), copyCommand(), consoleCommand(), envCommand(), keysCommand(), tokenCommand(),
 		statusCommand(), nodesCommand(), jobsCommand(), logsCommand(), costCommand(), whyCommand(), versionCommand(),

@@ -28,9 +28,11 @@ func deployCommand() *cobra.Command {
 and notices. A failure is rolled back. FILE is a path, or an https:// or s3:// URL.
 
 On an update, a parameter that is not given keeps its value, and at a terminal it
-asks first if a job would be cancelled or data erased. --bucket first stores
-a folder's files, for nested templates and boot scripts; it skips .git and what is
-unchanged, and deletes no object. The region is that of AWS_REGION.`,
+asks first if a job would be cancelled or data deleted. File systems and accounting
+that it deletes or replaces are kept for 7 days; see "muster storage".
+
+--bucket first stores a folder's files, for nested templates and boot scripts; it
+skips .git and what is unchanged, and deletes no object. The region is that of AWS_REGION.`,
 		Example: "  muster deploy examples/cloudformation/cluster.yaml --stack demo -p MaxNodes=8 --plan",
 		Args:    needsArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

@@ -17,7 +17,8 @@ func destroyCommand() *cobra.Command {
 		Use:   "destroy STACK [--plan] [--yes]",
 		Short: "Delete a stack and its resources",
 		Long: `Says which nodes, jobs and data go with the stack, and deletes it. At a terminal
-it asks first if a job would be cancelled or data erased.`,
+it asks first if a job would be cancelled or data deleted. File systems and
+accounting are kept for 7 days, and homes until removed; see "muster storage".`,
 		Example: "  muster destroy demo --plan",
 		Args:    needsArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {

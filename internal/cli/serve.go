@@ -13,21 +13,26 @@ import (
 
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/doctor"
+	"github.com/muster-hpc/muster/internal/guard"
 	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/server"
 )
 
 // serverFlags are the flags of every command that starts a server.
-type serverFlags struct{ listen, egress string }
+type serverFlags struct {
+	listen, egress string
+	acceptStore    bool
+}
 
 func (f *serverFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.listen, "listen", "", "the API's loopback `address` (default: as last time, at first 127.0.0.1:7275)")
 	cmd.Flags().StringVar(&f.egress, "egress", "", "`nat|none`: whether instances can reach the outside (default: as last time, at first nat)")
+	cmd.Flags().BoolVar(&f.acceptStore, guard.AcceptFlag, false, "start although state.db is lost, or older than the data beside it; instances that it does not know are ended")
 }
 
 // args passes the flags on to `muster serve`.
 func (f *serverFlags) args() []string {
-	return []string{"--listen=" + f.listen, "--egress=" + f.egress}
+	return []string{"--listen=" + f.listen, "--egress=" + f.egress, fmt.Sprintf("--%s=%t", guard.AcceptFlag, f.acceptStore)}
 }
 
 // prepare reads the configuration, with the flags over it, and checks the host.
@@ -79,7 +84,7 @@ running, and the next server adopts them. "muster down" stops those too.`,
 				log = home.Dir(paths.Home).BoundLog(os.Stderr)
 			}
 			return server.Run(cmd.Context(), server.Options{
-				Paths: paths, Config: settings, Version: currentVersion(), Background: background,
+				Paths: paths, Config: settings, Version: currentVersion(), Background: background, AcceptStore: flags.acceptStore,
 				Progress: log, Log: slog.New(slog.NewTextHandler(log, nil)),
 			})
 		},

@@ -42,16 +42,16 @@ func (s *Service) Rehearse(ctx context.Context, snapshot *Snapshot, g *Group, dr
 		} else if now == nil || now.Status == Deleting {
 			return fault.Conflict(g.ref(), "the compute node group %s is being deleted", g.Name)
 		}
-		for _, host := range RehearsalHosts {
-			if taken, err := instances.Named(tx, g.ClusterID, host); err != nil {
-				return err
-			} else if taken == nil {
-				instance = snapshot.Cluster.NewInstance(link.Rehearsal, host, time.Now())
-				instance.Compute, instance.Rehearsed = g.Compute(), lifecycle
-				return instances.Put(tx, instance)
-			}
+		host, err := freeRehearsalHost(tx, g.ClusterID)
+		if err != nil {
+			return err
 		}
-		return fault.Conflict(g.ref(), "the cluster has %d rehearsals already, which is the limit; end one", len(RehearsalHosts))
+		if host == "" {
+			return fault.Conflict(g.ref(), "the cluster has %d rehearsals already, which is the limit; end one", len(RehearsalHosts))
+		}
+		instance = snapshot.Cluster.NewInstance(link.Rehearsal, host, time.Now())
+		instance.Compute, instance.Rehearsed = g.Compute(), lifecycle
+		return instances.Put(tx, instance)
 	})
 	s.options.Changed(g.ClusterID)
 	return instance, note, err

@@ -119,14 +119,22 @@ func (r *reconciler) deleteCluster(ctx context.Context) error {
 	if r.BeforeDeleting != nil && r.controllerID != "" && r.death(r.controllerID) == "" {
 		r.BeforeDeleting(ctx, r.clusterID)
 	}
+	keepsState, err := r.Clusters.RecordDeletion(ctx, r.Cluster, func() bool { return r.mayHaveAccounting(ctx) })
+	if err != nil {
+		return err
+	}
 	if err := r.end(ctx, endAll(r.Instances, cluster.NodeGroupDeletion, "its cluster was deleted")); err != nil {
 		return err
 	}
 	if _, err := r.sweep(ctx); err != nil {
 		return err
 	}
-	err := errors.Join(r.Provider.DeleteNetwork(ctx, r.clusterID), r.Provider.DeleteVolume(ctx, stateVolume(r.clusterID)), r.Evidence.DeleteCluster(r.clusterID))
-	if err != nil {
+	if keepsState {
+		r.Log.Info("the accounting database is kept, and `muster storage list` says how long")
+	} else if err := r.Provider.DeleteVolume(ctx, stateVolume(r.clusterID)); err != nil {
+		return err
+	}
+	if err := errors.Join(r.Provider.DeleteNetwork(ctx, r.clusterID), r.Evidence.DeleteCluster(r.clusterID)); err != nil {
 		return err
 	}
 	return r.finish(ctx, &r.Cluster.Resource, nil)

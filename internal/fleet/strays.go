@@ -14,6 +14,9 @@ const sweepOrphansEvery = time.Minute
 
 // sweepOrphans looks after the instances that no reconciler does, until the context ends.
 func (m *Manager) sweepOrphans(ctx context.Context) {
+	if err := m.endOldReaders(ctx); err != nil && ctx.Err() == nil {
+		m.options.Log.Warn("cannot end the readers of volumes", "error", err)
+	}
 	for {
 		for name, p := range m.options.Providers {
 			if err := m.endOrphans(ctx, name, p); err != nil && ctx.Err() == nil {
@@ -30,7 +33,7 @@ func (m *Manager) sweepOrphans(ctx context.Context) {
 
 // endOrphans ends the instances, and then the networks, of clusters that the store
 // does not have, as after a restore. A provider lists only this installation's
-// instances. Volumes are left: they may be the last copy of someone's data.
+// instances. Volumes are left, for `muster storage` to show as strays.
 func (m *Manager) endOrphans(ctx context.Context, name string, p provider.Provider) error {
 	// A cluster is stored before its first launch, so with the list read first no new cluster is taken for unknown.
 	listed, err := p.List(ctx)

@@ -114,7 +114,7 @@ func syncDir(path string) error {
 func (s *Store) remove(files ...string) {
 	for _, file := range files {
 		if file != "" { // a delete marker has none
-			_ = os.Remove(s.path(file)) // the next run's Sweep tries again, and reports
+			_ = os.Remove(s.path(file)) // or the next run's Sweep sets it aside
 		}
 	}
 }

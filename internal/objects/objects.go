@@ -2,8 +2,8 @@
 //
 // Records are in SQLite and content is in files with random names, so a key is
 // never a path. A file is on disk before its record is, and is removed after
-// it: a crash can leave a file with no record, which Sweep removes, but never
-// a record with no file.
+// it: a crash can leave a file with no record, which Sweep sets aside, but
+// never a record with no file.
 package objects
 
 import (
@@ -63,7 +63,7 @@ const (
 // Options configures a Store.
 type Options struct {
 	DB *store.DB
-	// Dir is a folder that the store has to itself.
+	// Dir is the folder for content.
 	Dir string
 	// BuiltIn, if set, returns the content of a read-only bucket that always exists.
 	BuiltIn func(bucket string) (byKey map[string][]byte, isBuiltIn bool)
@@ -78,7 +78,8 @@ type Store struct {
 	run string
 	// writing lets one of the store's transactions at a time wait for the
 	// database, so that many uploads do not delay a node's launch.
-	writing sync.Mutex
+	writing  sync.Mutex
+	sweeping sync.Mutex
 }
 
 // Open returns the store. Only one may be open on a folder at a time.

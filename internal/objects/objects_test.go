@@ -67,7 +67,7 @@ func (f fixture) delete(key, version string) objects.Deleted {
 	return apitest.Call(f.Delete(f.t.Context(), bucket, objects.Deletion{Key: key, VersionID: version})).OK(f.t)[0]
 }
 
-func (f fixture) files() int { return len(apitest.Call(os.ReadDir(f.options.Dir)).OK(f.t)) }
+func (f fixture) files() int { return len(apitest.Call(objects.ContentFiles(f.options.Dir)).OK(f.t)) }
 
 func TestVersions(t *testing.T) {
 	f, ctx := open(t), t.Context()
@@ -232,7 +232,7 @@ func TestSweep(t *testing.T) {
 	f.put("kept", "kept")
 	upload := apitest.Call(f.CreateUpload(ctx, bucket, "large", objects.UploadOptions{})).OK(t)
 	apitest.Call(f.PutPart(ctx, upload.UploadRef, 1, objects.Bytes(nil))).OK(t)
-	must(t, os.WriteFile(filepath.Join(f.options.Dir, "left-by-a-crash"), nil, 0o600))
+	must(t, os.WriteFile(filepath.Join(f.options.Dir, "0123456789ab-0123456789abcdef0123"), nil, 0o600)) // left by a crash
 
 	f.Store = apitest.Call(objects.Open(f.options)).OK(t)
 	body, sender := io.Pipe()
@@ -249,4 +249,25 @@ func TestSweep(t *testing.T) {
 	apitest.Equal(t, "files with an old one", f.files(), 2)
 	_, _, err := f.Parts(ctx, upload.UploadRef, 0, 1)
 	apitest.Equal(t, "it has gone", fault.Is(err, fault.KindNotFound), true)
+}
+
+func TestSweepLosesNothing(t *testing.T) {
+	f, ctx := open(t), t.Context()
+	f.put("key", "content")
+	foreign := filepath.Join(f.options.Dir, "thesis.tex")
+	must(t, os.WriteFile(foreign, nil, 0o600))
+	lost := f.options
+	lost.DB = apitest.DB(t)
+	forgetful := apitest.Call(objects.Open(lost)).OK(t)
+	strays := func() int { return len(apitest.Call(objects.ContentFiles(f.StraysDir())).OK(t)) }
+
+	must(t, forgetful.Sweep(ctx))
+	apitest.Equal(t, "strays with the database lost", strays(), 1)
+	f.Store = apitest.Call(objects.Open(f.options)).OK(t)
+	must(t, f.EraseStrays(ctx))
+	apitest.Equal(t, "the object with the database back", f.read("key", ""), "content")
+
+	must(t, forgetful.EraseStrays(ctx))
+	apitest.Equal(t, "strays and files after erasing", []int{strays(), f.files()}, []int{0, 0})
+	apitest.Call(os.Stat(foreign)).OK(t)
 }

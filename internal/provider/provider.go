@@ -45,6 +45,8 @@ var ErrNoCapacity = errors.New("insufficient capacity")
 // Provider launches and ends instances. All methods are safe for concurrent
 // use, and instances outlive the process that launched them.
 type Provider interface {
+	Storer
+
 	Capabilities() Capabilities
 
 	// Endpoint is the URL at which instances reach Muster's API.
@@ -80,8 +82,8 @@ type Provider interface {
 	// replaces its label. Instances that have its pool see it at once, unless the provider is Orchestrated.
 	EnsureShare(ctx context.Context, share Share) error
 
-	// DeleteShare takes a share out of its pool and discards its files, even
-	// if they are in use. A missing share is not an error.
+	// DeleteShare takes a share, live or kept, out of its pool and discards its
+	// files, even if they are in use. A missing share is not an error.
 	DeleteShare(ctx context.Context, pool, name string) error
 
 	// RunTask runs a task to its end, and returns once nothing of it is left.

@@ -23,6 +23,7 @@ func (s *server) addFileSystems(ctx context.Context) error {
 		}
 		hostDirIDs = append(hostDirIDs, f.ID)
 	}
+	s.addInventory(ctx)
 	storage := s.storage()
 	s.services[string(account.ServiceEFS)] = efs.New(storage, s.Log)
 	s.services[string(account.ServiceFSx)] = fsx.New(storage, s.Log)

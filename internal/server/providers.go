@@ -76,9 +76,9 @@ func (all backends) EnsureShare(ctx context.Context, share provider.Share) (err 
 	return err
 }
 
-func (all backends) DeleteShare(ctx context.Context, pool, name string) (err error) {
+func (all backends) RenameStorage(ctx context.Context, from provider.Storage, pool, name string) (err error) {
 	for _, b := range all {
-		err = errors.Join(err, b.DeleteShare(ctx, pool, name))
+		err = errors.Join(err, b.RenameStorage(ctx, from, pool, name))
 	}
 	return err
 }

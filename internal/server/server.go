@@ -17,8 +17,10 @@ import (
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/backup"
 	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/guard"
 	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/image"
+	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/store"
 )
@@ -30,6 +32,8 @@ type Options struct {
 	Version string
 	// Background says that no terminal or service manager owns the server.
 	Background bool
+	// AcceptStore starts the server even on a store that is lost, or older than what is beside it.
+	AcceptStore bool
 	// Progress is told of the image's first build.
 	Progress io.Writer
 	Log      *slog.Logger
@@ -42,11 +46,13 @@ type server struct {
 	claim    home.Claim
 	settings home.Server
 	db       *store.DB
+	guard    guard.Guard
 	listener net.Listener
 	// secure is nil without TLS.
 	secure         net.Listener
 	secureEndpoint muster.SecureEndpoint
 	images         *image.Store
+	inventory      *inventory.Inventory
 	// backends has the default provider first.
 	backends backends
 
@@ -74,6 +80,10 @@ func Run(ctx context.Context, options Options) (err error) {
 			}
 		}()
 	}
+	if err := s.guard.CheckInstances(ctx, s.db, s.backends.byName()); err != nil {
+		return err
+	}
+	s.background = append(s.background, s.settleStore)
 	return s.serve(ctx)
 }
 
@@ -84,6 +94,10 @@ func (s *server) lock(context.Context) (_ io.Closer, err error) {
 
 func (s *server) openStore(ctx context.Context) (_ io.Closer, err error) {
 	if err := backup.CheckWhole(s.home); err != nil {
+		return nil, err
+	}
+	s.guard = guard.Guard{Home: s.home, Accept: s.AcceptStore, Restored: backup.WasRestored(s.home)}
+	if err := s.guard.CheckFolder(ctx); err != nil {
 		return nil, err
 	}
 	s.db, err = store.Open(ctx, s.home.StorePath())

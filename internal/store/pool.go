@@ -14,9 +14,10 @@ type pool struct {
 	// compiled has a *sql.Stmt by its text. Texts hold no values, so they are few.
 	compiled sync.Map
 
-	// committing is held while a transaction that wrote commits, and guards version.
-	committing sync.Mutex
-	version    uint64
+	// committing is held while a transaction that wrote commits, and guards the rest.
+	committing     sync.Mutex
+	version        uint64
+	generationFile generationFile
 }
 
 func connect(path, options string, connections int) (*pool, error) {
@@ -41,12 +42,21 @@ func (p *pool) transact(ctx context.Context, fn func(*Tx) error) error {
 	if err := fn(tx); err != nil {
 		return err
 	}
-	if tx.wrote {
-		p.committing.Lock()
-		defer p.committing.Unlock()
-		p.version++
+	if !tx.wrote {
+		return begun.Commit()
 	}
-	return begun.Commit()
+	generation, err := tx.nextGeneration()
+	if err != nil {
+		return err
+	}
+	p.committing.Lock()
+	defer p.committing.Unlock()
+	p.version++
+	if err := begun.Commit(); err != nil {
+		return err
+	}
+	_ = p.generationFile.write(generation) // the transaction stands, and the next one tries again
+	return nil
 }
 
 // keepStatements compiles for later transactions what this one was the first to

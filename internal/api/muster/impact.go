@@ -24,13 +24,13 @@ func (a api) addImpact(ctx context.Context, plan *Plan) error {
 		if change.ID != "" {
 			byID[change.ID] = change
 		}
-		if impact, holdsData := dataImpact(change); holdsData {
-			plan.Data = append(plan.Data, impact)
-		}
 	}
 	snapshots, err := a.snapshots(ctx)
 	if err != nil {
 		return err
+	}
+	for _, change := range plan.Changes {
+		plan.Data = append(plan.Data, a.dataImpacts(ctx, change, snapshots)...)
 	}
 	jobs := make([]JobImpact, len(snapshots))
 	askEach(ctx, snapshots, func(ctx context.Context, i int, snapshot *cluster.Snapshot) {
@@ -161,35 +161,4 @@ func (a api) jobImpact(ctx context.Context, snapshot *cluster.Snapshot, byID map
 	}
 	slices.Sort(impact.IDs)
 	return impact
-}
-
-func dataImpact(c Change) (impact DataImpact, holdsData bool) {
-	verb := "is"
-	if c.Action == ActionMayReplace {
-		verb = "may be"
-	}
-	say := func(lost bool, format string, args ...any) (DataImpact, bool) {
-		return DataImpact{c.Name, lost, fmt.Sprintf(format, args...)}, true
-	}
-	switch {
-	case c.ID == "":
-		return impact, false
-	case c.Retained && c.Action != ActionUpdate:
-		return say(false, "%s is kept, outside the stack, as the template asks.", c.ID)
-	case !c.removes():
-		return impact, false
-	}
-	switch c.Type {
-	case "AWS::EFS::FileSystem", "AWS::FSx::FileSystem":
-		return say(true, "The file system %s %s erased, with no backup.", c.ID, verb)
-	case "AWS::SecretsManager::Secret":
-		return say(true, "The secret's value %s erased.", verb)
-	case "AWS::EC2::KeyPair":
-		return say(true, "The key pair %s %s erased, with any private key that Muster made for it.", c.ID, verb)
-	case "AWS::S3::Bucket":
-		return say(false, "The bucket %s can be deleted only if it is empty.", c.ID)
-	case "AWS::PCS::Cluster":
-		return say(false, "The cluster's own /home stays on disk until `muster down --purge`; its nodes' logs go.")
-	}
-	return impact, false
 }

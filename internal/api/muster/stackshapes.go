@@ -201,7 +201,9 @@ type JobImpact struct {
 // DataImpact is what would become of the data that a resource holds.
 type DataImpact struct {
 	// Name is as in a StackResource.
-	Name    string `json:"name"`
-	Lost    bool   `json:"lost"`
-	Message string `json:"message"`
+	Name string `json:"name"`
+	// Lost is true of data that would be erased: at once, or after KeptDays.
+	Lost     bool   `json:"lost"`
+	KeptDays int    `json:"keptDays,omitempty"`
+	Message  string `json:"message"`
 }

@@ -218,3 +218,57 @@ func (p *Provider) LacksShare(ctx context.Context, instanceID, name string) (boo
 	}
 	return claim != "" && !slices.Contains(known.claims, claim), nil
 }
+
+// ListStorage implements provider.Provider. A claim that is being deleted is as good as gone.
+func (p *Provider) ListStorage(ctx context.Context) (all []provider.Stored, err error) {
+	var found corev1.PersistentVolumeClaimList
+	err = p.client.list(ctx, claims, metav1.ListOptions{LabelSelector: p.own(nil).String()}, &found)
+	for _, claim := range found.Items {
+		storage := provider.Storage{Pool: claim.Labels[labelPool], Share: claim.Labels[labelShare]}
+		if storage.Share == "" {
+			storage = provider.Storage{Volume: claim.Name}
+		}
+		if claim.DeletionTimestamp == nil {
+			all = append(all, provider.Stored{Storage: storage, Location: claim.Name})
+		}
+	}
+	return all, err
+}
+
+// Measure implements provider.Provider. Kubernetes tells what a claim has been given, and not how much of that is used.
+func (p *Provider) Measure(ctx context.Context, stored provider.Stored) (int64, error) {
+	var claim corev1.PersistentVolumeClaim
+	err := p.client.get(ctx, claims, stored.Location, &claim)
+	return claim.Status.Capacity.Storage().Value(), err
+}
+
+// RenameStorage implements provider.Provider. It changes only a claim's labels, so Pods keep it.
+func (p *Provider) RenameStorage(ctx context.Context, from provider.Storage, pool, name string) error {
+	if from.Volume != "" {
+		from.Volume = objectName(from.Volume)
+	}
+	p.claiming.Lock()
+	defer p.claiming.Unlock()
+	all, err := p.ListStorage(ctx)
+	if err != nil {
+		return err
+	}
+	find := func(wanted provider.Storage) int {
+		return slices.IndexFunc(all, func(stored provider.Stored) bool { return stored.Storage == wanted })
+	}
+	if source := find(from); source >= 0 {
+		if find(provider.Storage{Pool: pool, Share: name}) >= 0 {
+			return fmt.Errorf("the file system %s has a claim already", name)
+		}
+		relabelled := &corev1.PersistentVolumeClaim{ObjectMeta: p.meta("", shareLabels(pool, name))}
+		if err := p.client.patch(ctx, claims, all[source].Location, relabelled); err != nil {
+			return err
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.shares[from.Pool], from.Share)
+	delete(p.claimed, shareKey(from.Pool, from.Share))
+	delete(p.claimed, from.Volume)
+	return nil
+}

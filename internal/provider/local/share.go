@@ -19,6 +19,16 @@ import (
 // pool so that an instance can still tell a mount of a deleted share from others.
 const trashName = ".deleted"
 
+// keptName is another such folder, for the shares of deleted file systems.
+const keptName = ".kept"
+
+func (p *Provider) shareFolder(pool, name string) string {
+	if _, kept := provider.SplitKeptName(name); kept {
+		return filepath.Join(p.dir.Pools(), pool, keptName, name)
+	}
+	return filepath.Join(p.dir.Pools(), pool, name)
+}
+
 func checkShare(pool, name string) error {
 	return errors.Join(checkID("pool name", pool), checkID("share name", name))
 }
@@ -31,7 +41,7 @@ func (p *Provider) EnsureShare(_ context.Context, share provider.Share) error {
 	}
 	p.sharing.Lock()
 	defer p.sharing.Unlock()
-	if err := makeShare(filepath.Join(p.dir.Pools(), share.Pool, share.Name), share.Label); err != nil {
+	if err := makeShare(p.shareFolder(share.Pool, share.Name), share.Label); err != nil {
 		return fmt.Errorf("make the storage of %s: %w", share.Name, err)
 	}
 	return nil
@@ -66,21 +76,17 @@ func (p *Provider) DeleteShare(_ context.Context, pool, name string) error {
 	}
 	p.sharing.Lock()
 	defer p.sharing.Unlock()
-	folder := filepath.Join(p.dir.Pools(), pool)
-	if _, err := os.Lstat(filepath.Join(folder, name)); errors.Is(err, fs.ErrNotExist) {
+	folder := p.shareFolder(pool, name)
+	if _, err := os.Lstat(folder); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	trash := filepath.Join(folder, trashName)
-	if err := errors.Join(os.MkdirAll(trash, 0o700), os.Rename(filepath.Join(folder, name), filepath.Join(trash, ids.Lower(16)))); err != nil {
+	trash := filepath.Join(p.dir.Pools(), pool, trashName)
+	if err := errors.Join(os.MkdirAll(trash, 0o700), os.Rename(folder, filepath.Join(trash, ids.Lower(16)))); err != nil {
 		return fmt.Errorf("delete the storage of %s: %w", name, err)
 	}
 	go p.eraseDeletedShares()
 	// The caller now forgets the share, so a power cut must not bring it back.
-	opened, err := os.Open(folder)
-	if err != nil {
-		return err
-	}
-	return errors.Join(opened.Sync(), opened.Close())
+	return syncFolder(filepath.Dir(folder))
 }
 
 func (p *Provider) eraseDeletedShares() {

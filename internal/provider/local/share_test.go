@@ -31,6 +31,13 @@ func TestSharesReachRunningInstances(t *testing.T) {
 	a.wantError("permission denied", "mkdir", provider.PoolPath+"/fs-2")
 	other.wantError(missing, "read", file)
 
+	kept := provider.KeptName("fs-1")
+	must(t, in.RenameStorage(t.Context(), provider.Storage{Pool: "east", Share: "fs-1"}, "east", kept))
+	a.wantError(missing, "read", file)
+	a.wantError("permission denied", "read", provider.PoolPath+"/.kept/"+kept+"/files/file")
+	must(t, in.RenameStorage(t.Context(), provider.Storage{Pool: "east", Share: kept}, "east", "fs-1"))
+	a.want("kept", "read", file)
+
 	must(t, in.DeleteShare(t.Context(), "east", "fs-1"))
 	a.wantError(missing, "read", file)
 	wantError(t, in.DeleteShare(t.Context(), "..", "volumes"), "pool name")

@@ -41,7 +41,7 @@ type Faults struct {
 	List        error
 	// Terminate fails a termination, which leaves the instance as it was.
 	Terminate error
-	// Shares fails EnsureShare and DeleteShare, which change nothing.
+	// Shares fails EnsureShare, RenameStorage and DeleteShare, which change nothing.
 	Shares error
 	// Task fails RunTask, which starts nothing.
 	Task error

@@ -54,6 +54,7 @@ func Run(t *testing.T, newFixture func(t *testing.T) Fixture) {
 		{"DeleteNetwork", (*suite).deleteNetwork},
 		{"DeleteVolume", (*suite).deleteVolume},
 		{"Shares", (*suite).shares},
+		{"RenameStorage", (*suite).renameStorage},
 		{"Tasks", (*suite).tasks},
 		{"KilledTask", (*suite).killedTask},
 	} {

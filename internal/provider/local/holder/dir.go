@@ -50,6 +50,9 @@ func (d Dir) Binary() string { return d.Join("muster") }
 // Pools has a folder for each pool of shares.
 func (d Dir) Pools() string { return d.Join("pools") }
 
+// Volume is the folder of a volume, or for no name the one that holds them all.
+func (d Dir) Volume(name string) string { return filepath.Join(d.volumes(), name) }
+
 func (d Dir) lockFile() string { return d.Join("holder.lock") }
 func (d Dir) logFile() string  { return d.Join("holder.log") }
 func (d Dir) disks() string    { return d.Join("instances") }

@@ -13,7 +13,7 @@ import (
 
 // bindVolume mounts a volume at target, making the volume if it is new.
 func (h *holder) bindVolume(name, target string, owner int, hostIDs bool) error {
-	volume := filepath.Join(h.dir.volumes(), name)
+	volume := h.dir.Volume(name)
 	var stat unix.Stat_t
 	if err := errors.Join(os.MkdirAll(volume, 0o755), unix.Stat(volume, &stat), os.Mkdir(target, 0o755)); err != nil {
 		return fmt.Errorf("make volume %s: %w", name, err)
@@ -55,7 +55,7 @@ func (h *holder) moveVolume(name, folder string) error {
 			return fmt.Errorf("volume %s is attached to instance %s; terminate it first", name, inst.id)
 		}
 	}
-	if err := os.Rename(filepath.Join(h.dir.volumes(), name), filepath.Join(folder, name)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Rename(h.dir.Volume(name), filepath.Join(folder, name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

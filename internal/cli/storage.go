@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/inventory"
+)
+
+func storageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "storage",
+		Short:   "Show what holds disk space, and restore or erase deleted data",
+		Example: "  muster storage list",
+	}
+	cmd.AddCommand(listStorageCommand(), restoreStorageCommand(), removeStorageCommand())
+	return cmd
+}
+
+func listStorageCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use:   "list",
+		Short: "List what holds disk space, in every region",
+		Long: `Lists what is live, what is kept after a deletion, and strays, of which the store
+knows nothing. A deleted file system or accounting database is kept for 7 days.
+Homes and strays stay until they are removed.`,
+		Example: "  muster storage list --json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var list muster.StorageList
+			if err := call(cmd.Context(), "ListStorage", muster.ListStorageRequest{}, &list); err != nil {
+				return err
+			}
+			var rows [][]string
+			for _, item := range list.Items {
+				rows = append(rows, []string{
+					item.ID, string(item.Kind), string(item.State), sizeOf(item), cmp.Or(item.Owner, "-"), cmp.Or(item.Region, "-"), expiryOf(item),
+				})
+			}
+			return show(cmd, list.Items, table(rows, "ID", "KIND", "STATE", "SIZE", "OWNER", "REGION", "EXPIRES"))
+		},
+	})
+}
+
+func sizeOf(item *inventory.Item) string {
+	if item.Bytes == nil {
+		return "unknown"
+	}
+	return humanize.IBytes(uint64(*item.Bytes))
+}
+
+const expiryLayout = "2006-01-02 15:04"
+
+func expiryOf(item *inventory.Item) string {
+	switch {
+	case item.State == inventory.Live:
+		return "-"
+	case item.ExpiresAt.IsZero():
+		return "never"
+	case time.Now().After(item.ExpiresAt):
+		return "once unused"
+	}
+	return item.ExpiresAt.Local().Format(expiryLayout)
+}
+
+// describeItem is a phrase such as "the accounting database of the cluster lab".
+func describeItem(item *inventory.Item) string {
+	switch item.Kind {
+	case inventory.FileSystem:
+		return "the files of " + item.ResourceID
+	case inventory.Home:
+		return "the /home of the " + item.Owner
+	case inventory.Accounting:
+		return "the accounting database of the " + item.Owner
+	case inventory.Objects:
+		return "content that belongs to no object"
+	}
+	return "the state that a restore replaced"
+}
+
+// keptData says where the data went that an operation has deleted.
+func (r *report) keptData(items []*inventory.Item) {
+	var rows [][]string
+	for _, item := range items {
+		until := "it is removed"
+		if !item.ExpiresAt.IsZero() {
+			until = item.ExpiresAt.Local().Format(expiryLayout)
+		}
+		rows = append(rows, []string{item.ID, describeItem(item) + ", until " + until})
+	}
+	r.section("Kept (`muster storage restore ID` brings one back, and `muster storage rm ID` erases it)", columns(rows))
+}
+
+func restoreStorageCommand() *cobra.Command {
+	var request muster.RestoreStorageRequest
+	cmd := &cobra.Command{
+		Use:   "restore ID [--cluster NAME]",
+		Short: "Bring kept data, or a stray, back into use",
+		Long: `A file system comes back under its old id, outside any stack. A cluster's /home
+becomes a new file system. Accounting records are added to those of a cluster,
+whose jobs run on meanwhile.`,
+		Example: "  muster storage restore fs-0123456789abcdef0\n  muster storage restore slurm-pcs_abc123de45 --cluster lab",
+		Args:    needsArgs(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request.ID = args[0]
+			var restored inventory.Restored
+			if err := call(cmd.Context(), "RestoreStorage", request, &restored); err != nil {
+				return err
+			}
+			return show(cmd, restored, describeRestored(restored))
+		},
+	}
+	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "add accounting records to the cluster `NAME` (default: the one with the old cluster's name)")
+	return withJSON(cmd)
+}
+
+func describeRestored(restored inventory.Restored) string {
+	var r report
+	if restored.Cluster != "" {
+		r.line("The cluster %s now has the accounts and the %s of the old %s.", restored.Cluster, english.Plural(restored.Jobs, "job", ""), restored.From.Owner)
+		r.line("See them with: muster exec %s -- sacct --allusers --duplicates --starttime 2000-01-01", restored.Cluster)
+	} else {
+		r.line("The file system %s in %s now has %s.", restored.FileSystemID, restored.Region, describeItem(restored.From))
+	}
+	return r.String()
+}
+
+func removeStorageCommand() *cobra.Command {
+	return withJSON(withYes(&cobra.Command{
+		Use:   "rm ID...",
+		Short: "Erase kept data, or a stray, for good",
+		Long: `Says what would be erased, and at a terminal asks first. It refuses what is live,
+and a file system that a node still has mounted, so it harms no job.`,
+		Example: "  muster storage rm home-pcs_abc123de45",
+		Args:    needsArgs(1, -1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			c, err := connect(ctx)
+			if err != nil {
+				return err
+			}
+			var items []*inventory.Item
+			for _, id := range args {
+				var found muster.StorageList
+				if id == "" { // it would ask for everything
+					return errors.New("an id is empty; `muster storage list` shows them")
+				}
+				if err := c.Call(ctx, "ListStorage", muster.ListStorageRequest{ID: id}, &found); err != nil {
+					return err
+				}
+				items = append(items, found.Items...)
+			}
+			lines := each(items, func(item *inventory.Item) string {
+				return printable(fmt.Sprintf("%s: %s (%s)", item.ID, describeItem(item), sizeOf(item)))
+			})
+			if !mayProceed(cmd, strings.Join(lines, "\n")+"\nErase that for good?") {
+				return errors.New("nothing was erased")
+			}
+			for i, item := range items {
+				if err := c.Call(ctx, "RemoveStorage", muster.RemoveStorageRequest{ID: item.ID}, nil); err != nil {
+					return err
+				}
+				if !wantsJSON(cmd) {
+					_, _ = fmt.Fprintf(cmd.OutOrStdout(), "Erased %s.\n", lines[i]) // the rest are erased, seen or not
+				}
+			}
+			return show(cmd, items, "")
+		},
+	}))
+}

@@ -1,0 +1,49 @@
+package providertest
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/provider"
+)
+
+// wantStorage also measures each entry.
+func (s *suite) wantStorage(want ...string) {
+	s.Helper()
+	all, err := s.Provider.ListStorage(s.Context())
+	s.must(err)
+	var got []string
+	for _, stored := range all {
+		_, err := s.Provider.Measure(s.Context(), stored)
+		s.must(err)
+		got = append(got, strings.TrimPrefix(stored.Pool+"/"+stored.Share+stored.Volume, "/"))
+	}
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
+		s.Fatalf("the storage is %q, want %q", got, want)
+	}
+}
+
+func (s *suite) renameStorage() {
+	const pool = "pool-1"
+	ctx, kept := s.Context(), provider.KeptName("fs-1")
+	spec := s.spec("i-1", "a")
+	spec.Mounts = []provider.Mount{{Volume: "home", Path: "/home"}, {Volume: "other", Path: "/other"}}
+	s.launch(spec)
+	s.wantStorage("home", "other")
+	s.must(s.Provider.Terminate(ctx, spec.ID))
+
+	s.must(s.Provider.RenameStorage(ctx, provider.Storage{Volume: "home"}, pool, "fs-1"))
+	s.must(s.Provider.EnsureShare(ctx, provider.Share{Pool: pool, Name: "fs-1"}))
+	s.wantStorage("other", pool+"/fs-1")
+	for range 2 {
+		s.must(s.Provider.RenameStorage(ctx, provider.Storage{Pool: pool, Share: "fs-1"}, pool, kept))
+	}
+	s.wantStorage("other", pool+"/"+kept)
+
+	s.must(s.Provider.RenameStorage(ctx, provider.Storage{Volume: "other"}, pool, "fs-2"))
+	s.refused("taking another share's name", s.Provider.RenameStorage(ctx, provider.Storage{Pool: pool, Share: kept}, pool, "fs-2"))
+	s.wantStorage(pool+"/"+kept, pool+"/fs-2")
+	s.must(s.Provider.DeleteShare(ctx, pool, kept))
+	s.wantStorage(pool + "/fs-2")
+}
