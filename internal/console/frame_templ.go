@@ -261,7 +261,7 @@ func frame(v visit, p page, banner []problem) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = problems(v, clusterView{}, banner).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = problemList("banner-list", v, clusterView{}, banner).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

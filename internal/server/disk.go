@@ -3,12 +3,15 @@ package server
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/fleet"
 	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/store"
 )
 
 const diskEvery = time.Second
@@ -28,6 +31,21 @@ func (s *server) addDiskWatch(context.Context) error {
 	})
 	return nil
 }
+
+// withUrgentDeletions lets a request that deletes one thing use the store's reserve, so that room can be made
+// on a full disk. A stack's deletion is left out, as it is a long series of writes that could stop half way.
+func withUrgentDeletions(apis http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, operation, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
+		deletesObjects := r.Method == http.MethodDelete || r.URL.Query().Has("delete")
+		if deletesObjects || slices.Contains(urgentOperations, operation) {
+			r = r.WithContext(store.Urgent(r.Context()))
+		}
+		apis.ServeHTTP(w, r)
+	})
+}
+
+var urgentOperations = []string{"DeleteCluster", "DeleteComputeNodeGroup", "DeleteQueue", "RemoveStorage"}
 
 func (s *server) lookAtDisk() {
 	// The instances' disks may have been given a file system of their own.

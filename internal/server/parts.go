@@ -71,7 +71,7 @@ func (s *server) assemble(ctx context.Context) (http.Handler, error) {
 			return nil, err
 		}
 	}
-	return s.monitored(s.measured(s.router())), nil
+	return s.monitored(s.measured(withUrgentDeletions(s.router()))), nil
 }
 
 func (s *server) addClusters(context.Context) (err error) {
