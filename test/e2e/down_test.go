@@ -239,13 +239,21 @@ func TestPurgeDeletesOnlyWhatMusterWrote(t *testing.T) {
 
 func TestARestoredCopyKeepsApartFromItsOriginal(t *testing.T) {
 	t.Parallel()
-	original := rig.Start(t, "").Elastic("twin", 0, 1)
+	const securePort, sshPort = "tls: {listen: '127.0.0.1:17376', names: [localhost]}\n", "host: {ssh: [{cluster: twin, listen: '127.0.0.1:12222'}]}\n"
+	m := rig.New(t, securePort+sshPort)
+	m.Up("--egress", "nat", "--listen", "127.0.0.1:0")
+	original := m.Elastic("twin", 0, 1)
 	job := original.Hold("")
 	backup := filepath.Join(t.TempDir(), "muster.zip")
 	original.Run("backup", backup)
 
 	twin := &rig.Cluster{Muster: rig.New(t, ""), Name: "twin"}
 	twin.Run("restore", backup)
+	settings := filepath.Join(twin.Home, "muster.yaml")
+	fails(t, twin.Try("", "up"), "tls.listen", "address already in use")
+	twin.Check(os.WriteFile(settings, []byte(sshPort), 0o600))
+	fails(t, twin.Try("", "up"), "127.0.0.1:12222", "address already in use")
+	twin.Check(os.Remove(settings))
 	// Commands go on from before the copy's server starts, so that some meet it while it has only the original's address.
 	up := twin.Command(t.Context(), rig.Binary(), "up")
 	twin.Check(up.Start())
@@ -263,6 +271,7 @@ func TestARestoredCopyKeepsApartFromItsOriginal(t *testing.T) {
 
 	// The copy's Slurm has the same key, and knows the job and its node's address.
 	twin.UntilSh(rig.JobOutcome(job), "RUNNING 1")
+	twin.RootSh("controller", "! timeout 1 bash -c ': </dev/tcp/"+original.Nodes()[0].Address+"/6818'")
 	twin.Sh("scancel " + job)
 	twin.Run("down", "--purge")
 	original.Release(job)
