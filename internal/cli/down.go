@@ -51,10 +51,12 @@ At a terminal it asks first if a job would be ended or data deleted.`,
 			if purge {
 				act = purgeInstallation
 			}
-			if _, err := os.ReadDir(paths.Home); errors.Is(err, fs.ErrNotExist) {
-				return show(cmd, nil, "There is no installation in "+paths.Home+".\n")
-			} else if err != nil {
+			entries, err := os.ReadDir(paths.Home)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
+			}
+			if len(entries) == 0 {
+				return show(cmd, nil, "There is no installation in "+paths.Home+".\n")
 			}
 			if !home.Dir(paths.Home).IsInstallation() {
 				return show(cmd, nil, "There is no installation in "+paths.Home+". Muster did not write what is there, so it is untouched.\n")

@@ -60,7 +60,7 @@ func (s *Service) Record(ctx context.Context, news ...Progress) error {
 	if len(news) == 0 {
 		return nil
 	}
-	return s.options.DB.Update(ctx, func(tx *store.Tx) error {
+	return s.options.DB.Update(store.Urgent(ctx), func(tx *store.Tx) error {
 		for _, progress := range news {
 			instance, err := instances.Get(tx, progress.InstanceID)
 			if err == nil && instance != nil {
@@ -139,7 +139,7 @@ func (s *Service) LiveInstances(ctx context.Context, clusterID string) ([]*Insta
 // TerminateInstances marks compute instances to be ended, whatever they run: all of them or none.
 func (s *Service) TerminateInstances(ctx context.Context, region string, instanceIDs []string) error {
 	changed := map[string]bool{}
-	err := s.options.DB.Update(ctx, func(tx *store.Tx) error {
+	err := s.options.DB.Update(store.Urgent(ctx), func(tx *store.Tx) error {
 		for _, id := range instanceIDs {
 			instance, err := instances.Get(tx, id)
 			if err != nil {

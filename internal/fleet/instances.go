@@ -32,7 +32,7 @@ func inParallelUpTo[T any](ctx context.Context, limit int, items []T, call func(
 		calls.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, providerTimeout)
 			defer cancel()
-			errs[i] = call(ctx, i, item)
+			errs[i] = catchPanic(func() error { return call(ctx, i, item) })
 			return nil
 		})
 	}

@@ -140,7 +140,7 @@ func (c *collector) readPage(ctx context.Context, instanceID string, read link.S
 		}
 		c.release = release{instanceID, major, patch}
 	}
-	var reply bytes.Buffer
+	reply := link.Output{Limit: 16 << 20} // a page has about 1 MiB of records
 	if err := machine.Do(ctx, link.Request{ReadSpool: &read}, &reply); err != nil {
 		return page, err
 	}
