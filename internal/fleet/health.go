@@ -47,12 +47,12 @@ type watchedController struct {
 // noteController tells the health watch, which runs beside the passes, what to watch.
 func (r *reconciler) noteController() {
 	r.clusterName = r.Cluster.Name
-	up := r.instancesWhere(func(i *cluster.Instance) bool { return i.Role == link.Controller && i.State == cluster.Running })
-	if len(up) == 0 || r.Cluster.Status == cluster.Deleting {
+	controller := r.RunningController()
+	if controller == nil || r.Cluster.Status == cluster.Deleting {
 		r.watched.Store(nil)
 		return
 	}
-	r.watched.Store(&watchedController{r.Cluster, up[0].ID})
+	r.watched.Store(&watchedController{r.Cluster, controller.ID})
 }
 
 // healthWatch turns what a controller's agent knows into problems. It is not a

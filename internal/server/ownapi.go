@@ -15,7 +15,7 @@ func (s *server) addOwnAPI(context.Context) error {
 			Secure: s.secureEndpoint,
 		},
 		Capacity: s.backends[0].Capabilities().Capacity, Keys: s.keys, DB: s.db, Clusters: s.clusters, Hub: s.hub, Fleet: s.fleet, Downtime: s.downtime, Problems: &s.problems,
-		Backup: s.backups().Write, Adopted: s.syncFileSystems, Evidence: s.evidence(), Ledger: s.ledger, Stacks: s.stacks, Objects: s.objects, Invite: s.console.Invite, Log: s.Log,
+		Backup: s.backups().Write, Adopted: s.syncFileSystems, Evidence: s.evidence(), Ledger: s.ledger, Stacks: s.stacks, Objects: s.objects, Storage: s.inventory, Invite: s.console.Invite, Log: s.Log,
 	})
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/evidence"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/fleet"
+	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/ledger"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/objects"
@@ -47,6 +48,7 @@ type Options struct {
 	Ledger   *ledger.Ledger
 	Stacks   *stack.Engine
 	Objects  *objects.Store
+	Storage  *inventory.Inventory
 	Problems *problem.Board
 	// Invite makes a link that signs a browser in to the console with a key.
 	Invite func(keyID string) ConsoleLink
@@ -62,7 +64,7 @@ func New(options Options) wire.Service {
 	a := api{options}
 	return &awsjson.Service{
 		Target: link.Target, Version: "1.0", Fault: faultError, Log: options.Log,
-		Operations: a.withLive(options.Invite, map[string]awsjson.Operation{
+		Operations: a.withStorage(options.Storage, a.withLive(options.Invite, map[string]awsjson.Operation{
 			"GetServer":     awsjson.Op(a.server),
 			"GetStatus":     awsjson.Op(a.status),
 			"ListProblems":  awsjson.Op(a.listProblems),
@@ -97,7 +99,7 @@ func New(options Options) wire.Service {
 			"InjectNodeFailure":      awsjson.Op(a.injectNodeFailure),
 			"InjectSpotInterruption": awsjson.Op(a.injectSpotInterruption),
 			"InjectNoCapacity":       awsjson.Op(a.injectNoCapacity),
-		}),
+		})),
 	}
 }
 
@@ -139,10 +141,8 @@ func (a api) adopt(ctx context.Context, r *wire.Request, in AdoptRequest) (Adopt
 
 // controllerOf returns nil unless the cluster's controller has come up.
 func (a api) controllerOf(snapshot *cluster.Snapshot) *slurm.Controller {
-	for _, instance := range snapshot.Instances {
-		if instance.Role == link.Controller && instance.State == cluster.Running {
-			return slurm.NewController(a.Hub.Machine(instance.ID))
-		}
+	if instance := snapshot.RunningController(); instance != nil {
+		return slurm.NewController(a.Hub.Machine(instance.ID))
 	}
 	return nil
 }

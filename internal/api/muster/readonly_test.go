@@ -20,7 +20,7 @@ func TestWhatAReadOnlyKeyMayCall(t *testing.T) {
 	}
 	slices.Sort(admitted)
 	want := strings.Fields(`GetActivity GetClusterLog GetConsoleLink GetCosts GetDirectory GetLogs GetSeries GetServer GetStack GetStatus
-		ListAllStacks ListInstances ListJobs ListKeys ListNodes ListProblems ListStackEvents ListStacks`)
+		ListAllStacks ListInstances ListJobs ListKeys ListNodes ListProblems ListStackEvents ListStacks ListStorage`)
 	if !slices.Equal(admitted, want) {
 		t.Errorf("a read-only key may call %q; if none gives out a secret, add it here", admitted)
 	}
