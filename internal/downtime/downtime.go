@@ -44,14 +44,17 @@ type Service struct {
 	stopping *stopping
 	// stopAsked tells Run that stopping has been set.
 	stopAsked chan struct{}
-	// bereaved has the clusters whose jobs lost nodes with no warning, and have yet to be named.
-	bereaved map[string]bool
+	// These are sets of cluster ids. Unsettled are those that `muster up` waits for. Of
+	// those, unwarned had jobs that lost their nodes with no warning, and have yet to be named.
+	unsettled, unwarned map[string]bool
 }
 
 // Open ends the records of the instances that have gone while no server ran.
 // It must come before anything else acts on those records.
 func Open(ctx context.Context, options Options) *Service {
-	s := &Service{options: options, started: time.Now(), stopAsked: make(chan struct{}, 1), bereaved: map[string]bool{}}
+	s := &Service{
+		options: options, started: time.Now(), stopAsked: make(chan struct{}, 1), unsettled: map[string]bool{}, unwarned: map[string]bool{},
+	}
 	if err := s.closeRecords(ctx); err != nil { // on a full disk the server must still start
 		options.Log.Warn("instances that ended while no server ran may cost until now", "error", err)
 	}

@@ -78,8 +78,11 @@ func (s *Service) closeRecordsOf(ctx context.Context, c *cluster.Cluster, stop h
 			continue // the reconciler finishes its launch
 		}
 		news = append(news, d.end(stop.At, s.options.LastAlive[d.ID], watched))
-		if isRunningNode(d.Instance) && !stop.JobsWarned {
-			s.bereaved[c.ID] = true
+		switch {
+		case isRunningNode(d.Instance) && !stop.JobsWarned:
+			s.unsettled[c.ID], s.unwarned[c.ID] = true, true
+		case d.Role == link.Controller && d.State == cluster.Running && stop.JobsWarned: // its queues are paused
+			s.unsettled[c.ID] = true
 		}
 	}
 	return s.options.Clusters.Record(ctx, news...)

@@ -10,17 +10,17 @@ import (
 )
 
 const (
-	// settlePatience bounds the wait of `muster up` for the names of the jobs that lost their nodes.
+	// settlePatience bounds the wait of `muster up` for a cluster that does not come back.
 	settlePatience = 20 * time.Second
 	// nodePatience bounds the wait for Slurm to give up dead nodes, from its first answer.
 	nodePatience = 30 * time.Second
 )
 
-// Settling reports whether jobs that lost their nodes while no server ran are about to be named.
+// Settling reports whether a cluster is about to have its queues resumed, or its interrupted jobs named.
 func (s *Service) Settling() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.bereaved) > 0 && time.Since(s.started) < settlePatience
+	return len(s.unsettled) > 0 && time.Since(s.started) < settlePatience
 }
 
 // recover returns once the cluster is as it would be had it never been down, or has been deleted.
@@ -32,8 +32,12 @@ func (s *Service) recover(ctx context.Context, c *cluster.Cluster) {
 		if err != nil && ctx.Err() == nil {
 			s.options.Log.Debug("cannot recover from the downtime yet", "cluster", c.ID, "error", err)
 		}
+		if done {
+			r.settle()
+			return
+		}
 		// A cluster that is slow to come back is asked less and less often.
-		if done || !sleep(ctx, min(max(time.Since(began)/20, lookEvery), 5*time.Second)) {
+		if !sleep(ctx, min(max(time.Since(began)/20, lookEvery), 5*time.Second)) {
 			return
 		}
 	}
@@ -61,7 +65,7 @@ func (r *recovery) step(ctx context.Context) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if !paused && !r.isBereaved() {
+	if !paused && !r.hasUnnamedJobs() {
 		return true, nil
 	}
 
@@ -72,18 +76,29 @@ func (r *recovery) step(ctx context.Context) (done bool, err error) {
 	if err := controller.ResumeQueues(ctx); err != nil {
 		return false, err
 	}
-	if r.isBereaved() {
-		return false, r.nameCasualties(ctx, controller)
+	if r.hasUnnamedJobs() {
+		named, err := r.nameCasualties(ctx, controller)
+		if !named {
+			return false, err
+		}
 	}
-	return false, nil
+	r.settle()
+	return false, nil // the queues count as paused until slurmctld has saved them
+}
+
+func (r *recovery) settle() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.unsettled, r.cluster.ID)
+	delete(r.unwarned, r.cluster.ID)
 }
 
 func (r *recovery) isPatient() bool { return time.Since(r.firstAnswer) < nodePatience }
 
-func (r *recovery) isBereaved() bool {
+func (r *recovery) hasUnnamedJobs() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.bereaved[r.cluster.ID]
+	return r.unwarned[r.cluster.ID]
 }
 
 // slurmHasDeadNodes reports whether Slurm takes a node to be up that has no instance.
@@ -109,14 +124,11 @@ func (r *recovery) slurmHasDeadNodes(ctx context.Context, controller *slurm.Cont
 	return false, err
 }
 
-func (r *recovery) nameCasualties(ctx context.Context, controller *slurm.Controller) error {
+func (r *recovery) nameCasualties(ctx context.Context, controller *slurm.Controller) (named bool, err error) {
 	failed, requeued, settled, err := controller.Casualties(ctx, r.started)
 	if err != nil || !settled && r.isPatient() {
-		return err
+		return false, err
 	}
 	r.report(append(withFate(r.cluster.Name, failed, home.Lost), withFate(r.cluster.Name, requeued, home.StartsAgain)...))
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.bereaved, r.cluster.ID)
-	return nil
+	return true, nil
 }

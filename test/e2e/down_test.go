@@ -83,6 +83,7 @@ func TestDownWarnsEverySortOfJob(t *testing.T) {
 	down := c.Run("down")
 	equal(t, "processes", len(c.Processes()), 0)
 	up := c.Run("up")
+	equal(t, "the queues", c.Sh("sinfo -h -o '%R %a' | sort | xargs"), "batch up closed down slow up")
 	for _, output := range []string{down, up} {
 		equal(t, "the lost in\n"+output, jobsListed(output, "did not survive"), "live once")
 		equal(t, "the held", jobsListed(output, "are held"), "paused")
@@ -93,7 +94,6 @@ func TestDownWarnsEverySortOfJob(t *testing.T) {
 	c.UntilSh("ls warned | xargs; touch release", strings.Replace(running, "deaf ", "", 1))
 	c.UntilSh(jobsByName, "after PENDING 0,array COMPLETED 1,array COMPLETED 1,booting COMPLETED 1,deaf COMPLETED 1,"+
 		"het COMPLETED 1,het COMPLETED 1,live CANCELLED 0,next COMPLETED 0,once CANCELLED 0,paused PENDING 1,steps COMPLETED 1")
-	equal(t, "the queues", c.Sh("sinfo -h -o '%R %a' | sort | xargs"), "batch up closed down slow up")
 	c.Sh("scontrol release $(squeue -h -n paused -o %i)")
 	c.UntilSh("squeue -h -t all -n paused -o %T", "COMPLETED")
 }
