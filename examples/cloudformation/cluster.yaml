@@ -79,6 +79,7 @@ Resources:
         SecurityGroupIds: [!Ref SecurityGroup]
 
   # PCS takes only a role under this path, or one whose name starts with AWSPCS.
+  # Jobs may call only what its policies allow, so add the buckets and secrets that yours use.
   Role:
     Type: AWS::IAM::Role
     Properties:
@@ -131,3 +132,6 @@ Resources:
 Outputs:
   ClusterId:
     Value: !GetAtt Cluster.Id
+  NodeRole:
+    Description: The role whose policies say what jobs may call.
+    Value: !Ref Role

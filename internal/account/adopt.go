@@ -73,7 +73,7 @@ func Adopt(tx *store.Tx, region, id string) (description string, created bool, e
 	case TypeInstanceProfile:
 		record.Region, record.ID = global, "AIPA"+ids.Upper(17)
 		match := profileARN().FindStringSubmatch(id)
-		return adopt(tx, profiles, global, id, "an instance profile", func() error {
+		return adopt(tx, profiles, global, id, "an instance profile, whose nodes may read objects", func() error {
 			return profiles.put(tx, &InstanceProfile{Entity: Entity{Record: record, Path: match[1], Name: match[2], ARN: id}})
 		})
 	}

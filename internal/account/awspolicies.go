@@ -4,17 +4,13 @@ import (
 	"path"
 	"strings"
 	"time"
-)
 
-// awsPolicyNames are those of AWS's own policies that configurations around PCS look up by name.
-const awsPolicyNames = `AWSPCSComputeNodePolicy AdministratorAccess AmazonEC2ContainerRegistryReadOnly AmazonEC2ReadOnlyAccess
-	AmazonElasticFileSystemClientFullAccess AmazonElasticFileSystemClientReadWriteAccess AmazonFSxFullAccess AmazonFSxReadOnlyAccess
-	AmazonS3FullAccess AmazonS3ReadOnlyAccess AmazonSSMManagedInstanceCore AmazonSSMPatchAssociation CloudWatchAgentServerPolicy
-	CloudWatchLogsFullAccess EC2InstanceProfileForImageBuilder ReadOnlyAccess SecretsManagerReadWrite service-role/AWSLambdaBasicExecutionRole`
+	"github.com/muster-hpc/muster/internal/policy"
+)
 
 // ListAWSPolicies returns the stand-ins for AWS's own policies that are listed in a region's partition.
 func ListAWSPolicies(region string) (all []*Policy) {
-	for name := range strings.FieldsSeq(awsPolicyNames) {
+	for _, name := range policy.ManagedNames() {
 		all = append(all, awsPolicy("arn:"+Partition(region)+":iam::aws:policy/"+name))
 	}
 	return all
@@ -28,13 +24,18 @@ func awsPolicy(arn string) *Policy {
 	}
 	_, fullName, _ := strings.Cut(arn, ":policy")
 	folder, name := path.Split(fullName)
+	document, known := policy.Managed(strings.TrimPrefix(fullName, "/"))
+	description := "Muster's wording of a policy of AWS's, with what bears on the calls that a role can make here"
+	if !known {
+		description = "Muster's stand-in for a policy of AWS's, without its statements"
+	}
 	created := time.Unix(0, 0)
 	return &Policy{
 		Entity: Entity{
 			Record: Record{ID: "ANPA" + strings.ToUpper(strings.TrimPrefix(derivedID("", arn), "-")), CreatedAt: created},
 			Name:   name, Path: folder, ARN: arn,
 		},
-		Description: "Muster's stand-in for a policy of AWS's, without its statements", DefaultVersion: "v1",
-		Versions: []PolicyVersion{{ID: "v1", Document: `{"Version":"2012-10-17","Statement":[]}`, CreatedAt: created}},
+		Description: description, Unworded: !known, DefaultVersion: "v1",
+		Versions: []PolicyVersion{{ID: "v1", Document: document, CreatedAt: created}},
 	}
 }

@@ -2,13 +2,14 @@ package account
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"regexp"
 	"sync"
 	"unicode/utf8"
 
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/ids"
+	"github.com/muster-hpc/muster/internal/policy"
 )
 
 // Entity is what IAM's roles, policies and instance profiles share. Names are
@@ -70,12 +71,14 @@ func checkPolicyARN(bad *fault.List, field, arn string) {
 	}
 }
 
-func checkPolicy(bad *fault.List, field, document string) {
+// checkPolicy refuses what AWS would. Of a trust policy, which decides nothing here, it asks only for statements.
+func checkPolicy(bad *fault.List, field string, kind policy.Kind, document string) {
 	const maxDocument = 128 << 10
-	var policy struct{ Statement json.RawMessage }
 	if len(document) > maxDocument {
 		bad.Add(field, "must be at most %d bytes", maxDocument)
-	} else if err := json.Unmarshal([]byte(document), &policy); err != nil || policy.Statement == nil {
-		bad.Add(field, "must be a JSON object with a Statement; to give the AWS CLI a file, write file://PATH")
+		return
+	}
+	if _, err := policy.Parse("", kind, document); err != nil && (kind != policy.Trust || errors.Is(err, policy.ErrNoStatement)) {
+		bad.Add(field, "%v", err)
 	}
 }

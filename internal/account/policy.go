@@ -7,10 +7,11 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/store"
 )
 
-// Policy is the record of a managed policy. It grants and denies nothing.
+// Policy is a managed policy.
 type Policy struct {
 	Entity
 	Description string `json:"description,omitempty"`
@@ -19,6 +20,8 @@ type Policy struct {
 	DefaultVersion string          `json:"defaultVersion"`
 	// VersionsMade counts deleted versions too, so that no id is used twice.
 	VersionsMade int `json:"versionsMade"`
+	// Unworded marks one of AWS's own whose statements Muster does not have.
+	Unworded bool `json:"-"`
 }
 
 // PolicyVersion is one document of a managed policy.
@@ -34,14 +37,14 @@ var policies = kind[Policy]{typ: TypePolicy, key: func(p *Policy) (string, strin
 
 // GetPolicy returns the managed policy with an ARN. Any ARN of AWS's own names one.
 func GetPolicy(tx *store.Tx, arn string) (*Policy, error) {
-	if policy := awsPolicy(arn); policy != nil {
-		return policy, nil
+	if own := awsPolicy(arn); own != nil {
+		return own, nil
 	}
-	policy, err := policies.find(tx, global, arn)
-	if policy == nil && err == nil {
+	found, err := policies.find(tx, global, arn)
+	if found == nil && err == nil {
 		return nil, fault.NotFound(fault.Resource{Type: TypePolicy, ID: arn}, "the policy %.700q does not exist", arn)
 	}
-	return policy, err
+	return found, err
 }
 
 // ListPolicies returns the account's own managed policies.
@@ -57,7 +60,7 @@ type PolicySpec struct {
 func CreatePolicy(tx *store.Tx, region string, spec PolicySpec) (*Policy, error) {
 	var bad fault.List
 	checkIAMName(&bad, "PolicyName", spec.Name, maxIAMName)
-	checkPolicy(&bad, "PolicyDocument", spec.Document)
+	checkPolicy(&bad, "PolicyDocument", policy.Identity, spec.Document)
 	checkIAMDescription(&bad, spec.Description)
 	if err := bad.Err(); err != nil {
 		return nil, err
@@ -71,9 +74,9 @@ func CreatePolicy(tx *store.Tx, region string, spec PolicySpec) (*Policy, error)
 	} else if other != nil {
 		return nil, fault.Exists(fault.Resource{Type: TypePolicy, ID: spec.Name}, "a policy named %s already exists: %s", spec.Name, other.ARN)
 	}
-	policy := &Policy{Entity: entity, Description: spec.Description}
-	policy.DefaultVersion = policy.addVersion(spec.Document).ID
-	return policy, policies.put(tx, policy)
+	made := &Policy{Entity: entity, Description: spec.Description}
+	made.DefaultVersion = made.addVersion(spec.Document).ID
+	return made, policies.put(tx, made)
 }
 
 func (p *Policy) addVersion(document string) PolicyVersion {
@@ -109,7 +112,7 @@ func TagPolicy(tx *store.Tx, arn string, add []Tag, remove []string) error {
 // CreatePolicyVersion adds a version to a managed policy.
 func CreatePolicyVersion(tx *store.Tx, arn, document string, setDefault bool) (version PolicyVersion, err error) {
 	var bad fault.List
-	if checkPolicy(&bad, "PolicyDocument", document); bad.Err() != nil {
+	if checkPolicy(&bad, "PolicyDocument", policy.Identity, document); bad.Err() != nil {
 		return version, bad.Err()
 	}
 	err = policies.edit(tx, ownPolicy, arn, func(p *Policy) error {

@@ -8,10 +8,11 @@ import (
 	"sync"
 
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/store"
 )
 
-// Role is the record of an IAM role. Its policies grant and deny nothing.
+// Role is an IAM role. Package rights holds instances to its policies.
 type Role struct {
 	Entity
 	TrustPolicy         string `json:"trustPolicy"`
@@ -86,7 +87,7 @@ func createRole(tx *store.Tx, region string, spec RoleSpec) (*Role, error) {
 }
 
 func (r *Role) check(bad *fault.List) {
-	checkPolicy(bad, "AssumeRolePolicyDocument", r.TrustPolicy)
+	checkPolicy(bad, "AssumeRolePolicyDocument", policy.Trust, r.TrustPolicy)
 	if r.MaxSessionSeconds < hour || r.MaxSessionSeconds > 12*hour {
 		bad.Add("MaxSessionDuration", "must be %d to %d seconds, not %d", hour, 12*hour, r.MaxSessionSeconds)
 	}
@@ -181,7 +182,7 @@ func (r *Role) InlinePolicy(name string) (string, error) {
 func PutRolePolicy(tx *store.Tx, roleName, policyName, document string) error {
 	var bad fault.List
 	checkIAMName(&bad, "PolicyName", policyName, maxIAMName)
-	checkPolicy(&bad, "PolicyDocument", document)
+	checkPolicy(&bad, "PolicyDocument", policy.Identity, document)
 	if err := bad.Err(); err != nil {
 		return err
 	}
@@ -203,7 +204,8 @@ func DeleteRolePolicy(tx *store.Tx, roleName, policyName string) error {
 	})
 }
 
-// AttachRolePolicy attaches a managed policy. Any well-formed ARN is taken, since one from elsewhere grants as little as any other.
+// AttachRolePolicy attaches a managed policy. Any well-formed ARN is taken: one from
+// elsewhere allows nothing, and the groups that have the role say so.
 func AttachRolePolicy(tx *store.Tx, roleName, arn string) error {
 	var bad fault.List
 	checkPolicyARN(&bad, "PolicyArn", arn)

@@ -23,6 +23,8 @@ type Host struct {
 	Notices []string
 	// NoticesOf, unless it is nil, tells of what the operator's settings do to one cluster.
 	NoticesOf func(region, name string) []string
+	// RoleNotices, unless it is nil, tells of a group's role as that is now.
+	RoleNotices func(*Group) []string
 	// GPUs is how many real ones the nodes share.
 	GPUs int
 	// Uncapped is true where nothing holds a node to its type's CPUs and memory.

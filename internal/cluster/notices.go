@@ -96,6 +96,9 @@ func (g *Group) notices(host Host, asked slurm.Version) (n notes) {
 	n.when(isSample, "Its nodes run the stock image, which is Debian, in place of %s.", sample.Family)
 	n.when(!isSample && launch.Image != launch.ImageID(), "%s was adopted, so its nodes run the stock image.", launch.ImageID())
 	n = append(n, launch.ProfileProblems...)
+	if host.RoleNotices != nil {
+		n = append(n, host.RoleNotices(g)...)
+	}
 	unused := slices.DeleteFunc(launch.TemplateData.Fields(), func(name string) bool {
 		return slices.Contains([]string{"ImageId", "KeyName", "TagSpecifications", "UserData"}, name)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/store"
 )
 
@@ -19,6 +20,14 @@ func (s *Service) ScriptLocations(ctx context.Context) ([]string, error) {
 }
 
 func (g *Group) scriptLocations() (locations []string) {
+	for _, script := range g.RootScripts() {
+		locations = append(locations, script.Location)
+	}
+	return locations
+}
+
+// RootScripts returns the scripts that the group has its nodes run as root, or would again if an update were taken back.
+func (g *Group) RootScripts() (scripts []link.Script) {
 	launches := []Launch{g.Spec.Launch}
 	if g.Applied != nil {
 		launches = append(launches, g.Applied.Launch)
@@ -27,12 +36,10 @@ func (g *Group) scriptLocations() (locations []string) {
 		launches = append(launches, g.Fallback.Launch)
 	}
 	for _, launch := range launches {
-		for _, script := range slices.Concat(launch.Scripts().Bootstrapped, launch.Scripts().Ready) {
-			locations = append(locations, script.Location)
-		}
+		scripts = slices.Concat(scripts, launch.Scripts().Bootstrapped, launch.Scripts().Ready)
 	}
 	if location := g.Tags[onShutdownTag]; location != "" {
-		locations = append(locations, location)
+		scripts = append(scripts, link.Script{Location: location})
 	}
-	return locations
+	return scripts
 }

@@ -28,6 +28,8 @@ type Answer struct {
 	// Data has numbers as json.Number.
 	Data   map[string]any
 	NoEcho bool
+	// Notices are Muster's, about the calls that the function made.
+	Notices []string
 }
 
 // ServeHTTP serves the URLs under Path, which need no signature since each is a

@@ -25,7 +25,7 @@ var (
 // Function is a function's code and settings.
 type Function struct {
 	Name, Region string
-	// RoleName is only reported: what a function may call is the same for all.
+	// RoleName gives only notices: what a function may call is the same for all.
 	RoleName string
 	Runtime  string
 	// Code is index.py, and Handler is index.NAME.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -54,6 +55,9 @@ func NewRunner(tasks Tasks, image string, log *slog.Logger) *Runner {
 type invocation struct {
 	Call
 	token, keyID, keySecret string
+
+	// notices is guarded by the Runner's mu.
+	notices []string
 
 	starting sync.Once
 	// started is closed when the code has loaded.
@@ -114,14 +118,14 @@ func (r *Runner) Call(ctx context.Context, call Call) (Answer, error) {
 		kill(ctx.Err())
 	}
 	if in.outcome() == statusSuccess {
-		return in.answer, nil
+		return r.withNotices(in), nil
 	}
 	kill(nil)
 	<-in.ended
 	in.answering.Do(func() {}) // an answer that is still on its way is too late
 	switch {
 	case in.outcome() == statusSuccess:
-		return in.answer, nil
+		return r.withNotices(in), nil
 	case ctx.Err() != nil:
 		return in.answer, ctx.Err()
 	case in.runErr != nil:
@@ -202,4 +206,24 @@ func (r *Runner) Key(id string) (secret string, owner Function) {
 		return in.keySecret, in.Function
 	}
 	return "", Function{}
+}
+
+// maxNotices bounds those of one call, as a function may call on any number of resources.
+const maxNotices = 10
+
+// Notice adds to the notices of the call whose function has an access key.
+func (r *Runner) Notice(keyID, text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if in := r.byKey[keyID]; in != nil && len(in.notices) < maxNotices && !slices.Contains(in.notices, text) {
+		in.notices = append(in.notices, text)
+	}
+}
+
+func (r *Runner) withNotices(in *invocation) Answer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	answer := in.answer
+	answer.Notices = slices.Clone(in.notices)
+	return answer
 }

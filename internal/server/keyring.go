@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"path"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/function"
+	"github.com/muster-hpc/muster/internal/rights"
+	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -25,7 +28,7 @@ func (s *server) addKeys(ctx context.Context) error {
 // router is the front door of all the services.
 func (s *server) router() http.Handler {
 	signed := wire.NewRouter(wire.RouterOptions{
-		Keys: keyring(s.keys, s.clusters, s.functions), Screen: screenOperators,
+		Keys: s.findKey, Screen: screenOperators,
 		Services: s.services, RequestsPerSecond: s.Config.RequestsPerSecond, Log: s.Log,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -38,30 +41,38 @@ func (s *server) router() http.Handler {
 	})
 }
 
-// keyring knows operators' keys and their sessions, each running function's, and the two of each live instance.
-func keyring(operators *access.Keyring, clusters *cluster.Service, functions *function.Runner) wire.Keyring {
-	return func(ctx context.Context, id string) (string, wire.Caller, error) {
-		if grant, known := operators.Find(id, time.Now()); known {
-			return grant.Secret, wire.Caller{AccessKeyID: id, ReadOnly: grant.ReadOnly, Revoked: grant.Revoked}, nil
-		}
-		if secret, f := functions.Key(id); secret != "" {
-			return secret, wire.Caller{AccessKeyID: id, Role: &wire.Role{Name: f.RoleName, Function: f.Name, Grants: function.Grants()}}, nil
-		}
-		instanceID, isRole := cluster.InstanceOfRoleKey(id)
-		if !isRole {
-			instanceID = id
-		}
-		instance, err := clusters.Instance(ctx, instanceID)
-		if instance == nil {
-			return "", wire.Caller{}, err
-		}
-		if !isRole {
-			return instance.Secret, wire.Caller{AccessKeyID: id, InstanceID: id}, nil
-		}
-		keyID, secret := instance.RoleKey()
-		role := &wire.Role{Name: roleName(instance), InstanceID: instance.ID, ClusterID: instance.ClusterID}
-		return secret, wire.Caller{AccessKeyID: keyID, Role: role}, nil
+// findKey knows operators' keys and their sessions, each running function's, and the two of each live instance.
+func (s *server) findKey(ctx context.Context, id string) (string, wire.Caller, error) {
+	if grant, known := s.keys.Find(id, time.Now()); known {
+		return grant.Secret, wire.Caller{AccessKeyID: id, ReadOnly: grant.ReadOnly, Revoked: grant.Revoked}, nil
 	}
+	if secret, f := s.functions.Key(id); secret != "" {
+		policies := rights.Function{DB: s.db, Name: f.Name, Region: f.Region, RoleName: f.RoleName, Notice: func(text string) { s.functions.Notice(id, text) }}
+		return secret, wire.Caller{AccessKeyID: id, Role: &wire.Role{Name: f.RoleName, Function: f.Name, Grants: function.Grants(), Policies: policies}}, nil
+	}
+	instanceID, isRole := cluster.InstanceOfRoleKey(id)
+	if !isRole {
+		instanceID = id
+	}
+	instance, err := s.clusters.Instance(ctx, instanceID)
+	if instance == nil {
+		return "", wire.Caller{}, err
+	}
+	if !isRole {
+		return instance.Secret, wire.Caller{AccessKeyID: id, InstanceID: id}, nil
+	}
+	keyID, secret := instance.RoleKey()
+	policies := &rights.Instance{DB: s.db, Clusters: s.clusters, Instance: instance}
+	role := &wire.Role{Name: roleName(instance), InstanceID: instance.ID, ClusterID: instance.ClusterID, Policies: policies}
+	return secret, wire.Caller{AccessKeyID: keyID, Role: role}, nil
+}
+
+func (s *server) roleNotices(g *cluster.Group) []string {
+	notices, err := store.Read(context.Background(), s.db, func(tx *store.Tx) ([]string, error) { return rights.Notices(tx, g) })
+	if err != nil {
+		return []string{fmt.Sprintf("Its role cannot be read: %v.", err)}
+	}
+	return notices
 }
 
 // roleName is that of the instance's profile, as its metadata service gives it.

@@ -25,6 +25,7 @@ func (s *server) addSite(ctx context.Context) (err error) {
 		s.backends[i].host.NoticesOf = func(region, name string) []string {
 			return s.site.Notices(region, name, b.host.Provider == provider.Local)
 		}
+		s.backends[i].host.RoleNotices = s.roleNotices
 	}
 	s.background = append(s.background, s.site.Run)
 	return nil

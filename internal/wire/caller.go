@@ -33,6 +33,8 @@ type Role struct {
 	// Grants are operations that this role may call and others may not, as
 	// SERVICE:OPERATION with * for any ending.
 	Grants []string
+	// Policies decide each call that the fixed limits of Audience let through.
+	Policies Policies
 }
 
 // OfInstance reports whether there is a role and it is confined to one cluster.
@@ -65,7 +67,7 @@ func (a Audience) Admit(caller Caller, operation string) *Refusal {
 	case caller.Role == nil || a.Roles || caller.Role.isGranted(caller.service+":"+operation):
 		return nil
 	case caller.Role.OfInstance():
-		return &Refusal{Forbidden, "an instance's role may not call " + operation + ": it is for objects, descriptions, " +
+		return &Refusal{Forbidden, "an instance's role is not authorized to perform: " + caller.service + ":" + operation + ", whatever its policies say: here it is for objects, descriptions, " +
 			"the instance's own tags and users' secrets. Make the call on the host, with the key from `muster env`"}
 	}
 	return &Refusal{Forbidden, "a function may not call " + operation + ", whatever its role's policies say: it may describe resources, read parameters, " +

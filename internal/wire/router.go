@@ -34,11 +34,15 @@ type RouterOptions struct {
 type Router struct {
 	options  RouterOptions
 	throttle throttle
+	denials  *rate.Limiter
 }
 
 // NewRouter returns a Router.
 func NewRouter(options RouterOptions) *Router {
-	return &Router{options: options, throttle: throttle{perSecond: options.RequestsPerSecond, limiters: map[string]*rate.Limiter{}}}
+	return &Router{
+		options: options, denials: rate.NewLimiter(1, denialBurst),
+		throttle: throttle{perSecond: options.RequestsPerSecond, limiters: map[string]*rate.Limiter{}},
+	}
 }
 
 func (router *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -57,7 +61,7 @@ func (router *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		served := strings.Join(slices.Sorted(maps.Keys(router.options.Services)), ", ")
 		refusal = &Refusal{Unsupported, fmt.Sprintf("Muster does not support the service %.40q; it serves %s", sig.service, served)}
 	}
-	request := &Request{HTTP: r, Region: sig.region, ID: id}
+	request := &Request{HTTP: r, Region: sig.region, ID: id, router: router}
 	body := &patientBody{w: w, r: r}
 	if refusal == nil {
 		refusal = router.admit(w, request, sig, service, body)

@@ -27,11 +27,16 @@ type Request struct {
 	Region string
 	// ID is the request id that the reply carries.
 	ID string
+	// Operation is set by the service, once it has found which one is meant.
+	Operation string
+
+	router *Router
 }
 
 // Service is one API in one protocol.
 type Service interface {
-	// Serve answers a verified request. It must have an Audience admit the caller.
+	// Serve answers a verified request. It must have an Audience admit the
+	// caller, and then authorise what a role asks for.
 	Serve(w http.ResponseWriter, r *Request)
 	// Refuse answers, in the service's own protocol, a request that is not served.
 	Refuse(w http.ResponseWriter, requestID string, refusal Refusal)

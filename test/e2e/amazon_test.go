@@ -156,6 +156,7 @@ echo "$id in $(imds meta-data/placement/region), first boot $PCS_IS_FIRST_BOOT" 
 func TestABootScriptUsesMetadataAndItsRoleAtEveryBoot(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "").CreateCluster("tagged")
+	c.Permit(`{"Effect": "Allow", "Action": "ec2:CreateTags", "Resource": "*", "Condition": {"StringEquals": {"aws:ARN": "${ec2:SourceInstanceARN}"}}}`)
 	tune := c.Script("tune", tuneAndTag, "TERMINATE")
 	tune.ExecutionPolicy = "EVERY_BOOT"
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 1, rig.Stages([]rig.Action{tune}, nil)))

@@ -163,6 +163,9 @@ func TestCustomResources(t *testing.T) {
 		s := createFunctionStack(t, m, "lookups", "lookups.yaml")
 		outputs := s.await(cfn.StackStatusCreateComplete)
 		equal(t, "what the function found", outputs["Facts"], "arn:aws:sts::000000000000:assumed-role/lookups/survey blue true us-east-1a true true 0 256 true")
+		shown := m.Run("stacks", "lookups")
+		contains(t, shown, "AWS would refuse its function's call of ec2:CreatePlacementGroup: the role lookups")
+		equal(t, "calls that AWS would refuse", strings.Count(shown, "AWS would refuse its function's call"), 1)
 		placementGroups := func() int {
 			return len(apitest.Call(ec2.NewFromConfig(m.Config()).DescribePlacementGroups(t.Context(), nil)).OK(t).PlacementGroups)
 		}

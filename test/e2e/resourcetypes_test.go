@@ -35,6 +35,7 @@ Resources:
     Type: AWS::IAM::Role
     Properties:
       Path: /aws-pcs/
+      ManagedPolicyArns: ["arn:aws:iam::aws:policy/AmazonSSMReadOnlyAccess"]
       AssumeRolePolicyDocument: {Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: ec2.amazonaws.com}}]}
   Profile: {Type: AWS::IAM::InstanceProfile, Properties: {Roles: [!Ref Role]}}
   Key: {Type: AWS::EC2::KeyPair, Properties: {KeyName: admin}}

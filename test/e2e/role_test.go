@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"encoding/json"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
@@ -16,9 +14,11 @@ import (
 	"github.com/muster-hpc/muster/test/rig"
 )
 
+// However much its policies allow, a role stays within these limits.
 func TestJobsHaveTheInstancesRole(t *testing.T) {
 	t.Parallel()
 	m, ctx := rig.Start(t, ""), t.Context()
+	m.Permit(apitest.Allow("*", "*"))
 	c, other := m.Elastic("own", 1, 1), m.CreateCluster("other")
 	c.UntilRunning("compute-1")
 	instance := c.Nodes()[0].InstanceID
@@ -32,11 +32,8 @@ func TestJobsHaveTheInstancesRole(t *testing.T) {
 	apitest.Equal(t, "the job's output", job, "arn:aws:sts::000000000000:assumed-role/AWSPCS-test/"+instance+"\n27000@server")
 	apitest.Equal(t, "the tagged instance", m.AWS("ec2", "describe-tags", "--filters", "Name=value,Values=mine", "--query", "Tags[].ResourceId"), instance)
 
-	// The rest uses the job's key from here, since the SDK is quicker than the CLI.
-	var key struct{ AccessKeyID, SecretAccessKey, SessionToken string }
-	m.Check(json.Unmarshal([]byte(c.Sh("srun aws configure export-credentials")), &key))
-	config := m.Config()
-	config.Credentials = credentials.NewStaticCredentialsProvider(key.AccessKeyID, key.SecretAccessKey, key.SessionToken)
+	config := c.RoleConfig("srun")
+	key := apitest.Call(config.Credentials.Retrieve(ctx)).OK(t)
 	role, secrets := pcs.NewFromConfig(config), secretsmanager.NewFromConfig(config)
 
 	own := apitest.Call(role.GetCluster(ctx, &pcs.GetClusterInput{ClusterIdentifier: &c.Name})).OK(t).Cluster

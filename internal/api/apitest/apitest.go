@@ -10,12 +10,15 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go"
 
 	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/policy"
+	"github.com/muster-hpc/muster/internal/s3url"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/wire"
 )
@@ -50,11 +53,55 @@ func DB(t *testing.T) *store.DB {
 
 // Serve starts a server, and returns the configuration of an operator's client.
 // It is built by hand, so that the SDK looks for no credentials or metadata.
+// Its role's policy allows everything, so that only the fixed limits hold.
 func Serve(t *testing.T, signingName string, service wire.Service) aws.Config {
+	role := new(Role)
+	role.Set(t, `{"Effect": "Allow", "Action": "*", "Resource": "*"}`)
+	return ServeTo(t, signingName, service, role)
+}
+
+// Role is the policies of RoleKey, which a test may change between calls.
+type Role struct {
+	document atomic.Pointer[policy.Document]
+}
+
+// RoleARN is the role's.
+const RoleARN = "arn:aws:iam::" + account.ID + ":role/nodes"
+
+// Set gives the role one policy, of some statements in JSON.
+func (r *Role) Set(t *testing.T, statements ...string) {
+	t.Helper()
+	r.document.Store(Call(policy.Parse("its policy", policy.Identity, Policy(statements...))).OK(t))
+}
+
+// Policy returns the document of some statements.
+func Policy(statements ...string) string {
+	return `{"Version": "2012-10-17", "Statement": [` + strings.Join(statements, ", ") + `]}`
+}
+
+// Allow returns a statement that allows some actions, which are separated by spaces, on a resource.
+func Allow(actions, resource string) string {
+	return `{"Effect": "Allow", "Action": ["` + strings.Join(strings.Fields(actions), `", "`) + `"], "Resource": "` + resource + `"}`
+}
+
+// Evaluate implements wire.Policies.
+func (r *Role) Evaluate(_ context.Context, request policy.Request) error {
+	principal := policy.Principal{Account: account.ID, RoleARN: RoleARN, Policies: []*policy.Document{r.document.Load()}}
+	if denial := principal.Evaluate(request); denial != nil {
+		return denial
+	}
+	return nil
+}
+
+// RunsScript implements wire.Policies.
+func (*Role) RunsScript(context.Context, s3url.Object) (bool, error) { return false, nil }
+
+// ServeTo is Serve with a role's policies.
+func ServeTo(t *testing.T, signingName string, service wire.Service, role *Role) aws.Config {
 	callers := map[string]wire.Caller{
 		OperatorKey: {AccessKeyID: OperatorKey},
 		InstanceKey: {AccessKeyID: InstanceKey, InstanceID: InstanceID},
-		RoleKey:     {AccessKeyID: RoleKey, Role: &wire.Role{Name: "nodes", InstanceID: InstanceID, ClusterID: ClusterID}},
+		RoleKey:     {AccessKeyID: RoleKey, Role: &wire.Role{Name: "nodes", InstanceID: InstanceID, ClusterID: ClusterID, Policies: role}},
 	}
 	server := httptest.NewServer(wire.NewRouter(wire.RouterOptions{
 		Services: map[string]wire.Service{signingName: service}, Log: Log(t),

@@ -23,10 +23,12 @@ type vpcAttributes struct {
 	EnableDNSSupport, EnableDNSHostnames, EnableNetworkAddressUsageMetrics *toggle
 }
 
-func describeVPCAttribute(c *call, in struct {
+type vpcAttributeInput struct {
 	common
 	VPCID, Attribute string `query:",required"`
-}) (vpcAttributes, error) {
+}
+
+func describeVPCAttribute(c *call, in vpcAttributeInput) (vpcAttributes, error) {
 	out := vpcAttributes{VPCID: in.VPCID}
 	v, err := account.GetVPC(c.tx, c.region, in.VPCID)
 	if err != nil {

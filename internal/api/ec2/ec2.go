@@ -181,43 +181,50 @@ type done struct{ Return bool }
 
 // op runs an operation in one transaction. A dry run does all of the work, and rolls it back.
 func op[In interface{ dryRun() error }, Out any](s *service, needs access, run func(*call, In) (Out, error)) query.Operation {
-	transact := s.db.View
-	if needs&writes != 0 {
-		transact = s.db.Update
-	}
-	return query.Op(func(ctx context.Context, r *wire.Request, in In) (out Out, err error) {
-		c := &call{region: r.Region, role: r.Caller.Role, types: s.types}
-		var subjects []string
-		if in, ok := any(in).(narrow); ok {
-			subjects = in.subjects()
-		}
-		if needs&needsImages != 0 {
-			if c.images, err = s.listImages(); err != nil {
-				return out, err
-			}
-		}
-		if needs&needsInstances != 0 {
-			if c.instances, err = s.fleet.Instances(ctx, r.Region, subjects); err != nil {
-				return out, err
-			}
-			c.instances = c.visible(c.instances)
-		}
-		err = transact(ctx, func(tx *store.Tx) (err error) {
-			c.tx = tx
-			if len(subjects) > 0 {
-				c.tagged, err = account.TagsOf(tx, r.Region, subjects)
-			} else {
-				c.tagged, err = account.ListTags(tx, r.Region)
-			}
-			if err != nil {
-				return err
-			}
+	return query.OpOn(roleNeeds[In](s, needs), func(ctx context.Context, r *wire.Request, in In) (out Out, err error) {
+		err = s.within(ctx, r, needs, in, func(c *call) (err error) {
 			if out, err = run(c, in); err != nil {
 				return err
 			}
 			return in.dryRun()
 		})
 		return out, err
+	})
+}
+
+// within reads what a request needs, and does some work in its transaction.
+func (s *service) within(ctx context.Context, r *wire.Request, needs access, in any, work func(*call) error) (err error) {
+	transact := s.db.View
+	if needs&writes != 0 {
+		transact = s.db.Update
+	}
+	c := &call{region: r.Region, role: r.Caller.Role, types: s.types}
+	var subjects []string
+	if in, ok := in.(narrow); ok {
+		subjects = in.subjects()
+	}
+	if needs&needsImages != 0 {
+		if c.images, err = s.listImages(); err != nil {
+			return err
+		}
+	}
+	if needs&needsInstances != 0 {
+		if c.instances, err = s.fleet.Instances(ctx, r.Region, subjects); err != nil {
+			return err
+		}
+		c.instances = c.visible(c.instances)
+	}
+	return transact(ctx, func(tx *store.Tx) (err error) {
+		c.tx = tx
+		if len(subjects) > 0 {
+			c.tagged, err = account.TagsOf(tx, r.Region, subjects)
+		} else {
+			c.tagged, err = account.ListTags(tx, r.Region)
+		}
+		if err != nil {
+			return err
+		}
+		return work(c)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/api/apitest"
+	"github.com/muster-hpc/muster/internal/api/ec2"
 )
 
 func TestRole(t *testing.T) {
@@ -40,4 +41,23 @@ func TestRole(t *testing.T) {
 
 	apitest.Call(role.TerminateInstances(ctx, &sdk.TerminateInstancesInput{InstanceIds: []string{own.ID}})).Fails(t, denied, "TerminateInstances")
 	apitest.Call(role.CreateKeyPair(ctx, &sdk.CreateKeyPairInput{KeyName: new("k")})).Fails(t, denied, "CreateKeyPair")
+}
+
+func TestARoleChangesTheTagsThatItsPolicyNames(t *testing.T) {
+	const denied = "UnauthorizedOperation"
+	role, ctx, own, instances := new(apitest.Role), t.Context(), node(apitest.InstanceID, "pcs_a"), new(fleet)
+	own.ClusterID = apitest.ClusterID
+	instances.add(own)
+	noImages := func() ([]ec2.Image, error) { return nil, nil }
+	config := apitest.ServeTo(t, "ec2", ec2.New(apitest.DB(t), nil, noImages, instances, apitest.Log(t)), role)
+	job, ids := sdk.NewFromConfig(apitest.WithKey(config, apitest.RoleKey, apitest.Secret)), []string{own.ID}
+	role.Set(t, apitest.Allow("ec2:DescribeSubnets", "*"), `{"Effect": "Allow", "Action": "ec2:*Tags", "Resource": "arn:aws:ec2:*:*:instance/*",
+		"Condition": {"ForAllValues:StringEquals": {"aws:TagKeys": "Name"}, "StringEquals": {"ec2:ResourceTag/`+groupTag+`": "pcs_a"}}}`)
+
+	apitest.Call(job.CreateTags(ctx, &sdk.CreateTagsInput{Resources: ids, Tags: []types.Tag{tag("Name", "x")}})).OK(t)
+	apitest.Call(job.CreateTags(ctx, &sdk.CreateTagsInput{Resources: ids, Tags: []types.Tag{tag("Name", "x"), tag("team", "x")}})).Fails(t, denied, "ec2:CreateTags", ":instance/"+own.ID)
+	apitest.Call(job.DeleteTags(ctx, &sdk.DeleteTagsInput{Resources: ids})).Fails(t, denied, "ec2:DeleteTags")
+	apitest.Call(job.DeleteTags(ctx, &sdk.DeleteTagsInput{Resources: ids, Tags: []types.Tag{{Key: new("Name")}}})).OK(t)
+	apitest.Call(job.DescribeSubnets(ctx, nil)).OK(t)
+	apitest.Call(job.DescribeTags(ctx, &sdk.DescribeTagsInput{DryRun: new(true)})).Fails(t, denied, "ec2:DescribeTags on resource: *")
 }

@@ -75,10 +75,12 @@ type retagging struct {
 
 func (in retagging) subjects() []string { return in.ResourceIDs }
 
-func createTags(c *call, in struct {
+type createTagsInput struct {
 	retagging
 	Tags []account.Tag `query:"Tag,required"`
-}) (done, error) {
+}
+
+func createTags(c *call, in createTagsInput) (done, error) {
 	for _, id := range in.ResourceIDs {
 		resource, err := c.taggable(id)
 		if err != nil {
@@ -97,10 +99,12 @@ type tagToDelete struct {
 	Value *string
 }
 
-func deleteTags(c *call, in struct {
+type deleteTagsInput struct {
 	retagging
 	Tags []tagToDelete `query:"Tag"`
-}) (done, error) {
+}
+
+func deleteTags(c *call, in deleteTagsInput) (done, error) {
 	for _, id := range in.ResourceIDs {
 		resource, err := c.taggable(id)
 		if err != nil {

@@ -31,21 +31,21 @@ func New(storage account.Storage, log *slog.Logger) wire.Service {
 	const systems, targets, tags = " /2015-02-01/file-systems", " /2015-02-01/mount-targets", " /2015-02-01/resource-tags/*"
 	return &restjson.Service{Name: "EFS", Fault: wireError, Log: log, Operations: []restjson.Operation{
 		restjson.Op("CreateFileSystem", "POST"+systems, http.StatusCreated, s.create),
-		restjson.Op("DescribeFileSystems", "GET"+systems, http.StatusOK, s.describe).ForRoles(),
+		restjson.OpOn("DescribeFileSystems", "GET"+systems, http.StatusOK, s.onListing, s.describe).ForRoles(),
 		restjson.Op("UpdateFileSystem", "PUT"+systems+"/*", http.StatusAccepted, s.update),
 		restjson.Op("DeleteFileSystem", "DELETE"+systems+"/*", http.StatusNoContent, s.delete),
-		restjson.Op("DescribeLifecycleConfiguration", "GET"+systems+"/*/lifecycle-configuration", http.StatusOK, s.describeLifecycle).ForRoles(),
+		restjson.OpOn("DescribeLifecycleConfiguration", "GET"+systems+"/*/lifecycle-configuration", http.StatusOK, s.onFileSystem, s.describeLifecycle).ForRoles(),
 		restjson.Op("PutLifecycleConfiguration", "PUT"+systems+"/*/lifecycle-configuration", http.StatusOK, s.putLifecycle),
-		restjson.Op("DescribeBackupPolicy", "GET"+systems+"/*/backup-policy", http.StatusOK, s.describeBackup).ForRoles(),
+		restjson.OpOn("DescribeBackupPolicy", "GET"+systems+"/*/backup-policy", http.StatusOK, s.onFileSystem, s.describeBackup).ForRoles(),
 		restjson.Op("PutBackupPolicy", "PUT"+systems+"/*/backup-policy", http.StatusOK, s.putBackup),
 		restjson.Op("CreateMountTarget", "POST"+targets, http.StatusOK, s.createTarget),
-		restjson.Op("DescribeMountTargets", "GET"+targets, http.StatusOK, s.describeTargets).ForRoles(),
-		restjson.Op("DescribeMountTargetSecurityGroups", "GET"+targets+"/*/security-groups", http.StatusOK, s.describeTargetGroups).ForRoles(),
+		restjson.OpOn("DescribeMountTargets", "GET"+targets, http.StatusOK, s.onTargets, s.describeTargets).ForRoles(),
+		restjson.OpOn("DescribeMountTargetSecurityGroups", "GET"+targets+"/*/security-groups", http.StatusOK, s.onTarget, s.describeTargetGroups).ForRoles(),
 		restjson.Op("ModifyMountTargetSecurityGroups", "PUT"+targets+"/*/security-groups", http.StatusNoContent, s.modifyTargetGroups),
 		restjson.Op("DeleteMountTarget", "DELETE"+targets+"/*", http.StatusNoContent, s.deleteTarget),
 		restjson.Op("TagResource", "POST"+tags, http.StatusOK, s.tag),
 		restjson.Op("UntagResource", "DELETE"+tags, http.StatusOK, s.untag),
-		restjson.Op("ListTagsForResource", "GET"+tags, http.StatusOK, s.listTags).ForRoles(),
+		restjson.OpOn("ListTagsForResource", "GET"+tags, http.StatusOK, s.onTags, s.listTags).ForRoles(),
 	}}
 }
 

@@ -28,11 +28,11 @@ func New(storage account.Storage, log *slog.Logger) wire.Service {
 		Target: "AWSSimbaAPIService_v20180301", Version: "1.1", Fault: wireError, Log: log,
 		Operations: map[string]awsjson.Operation{
 			"CreateFileSystem":    awsjson.Op(s.create),
-			"DescribeFileSystems": awsjson.Op(s.describe).ForRoles(),
+			"DescribeFileSystems": awsjson.OpOn(onAll, s.describe).ForRoles(),
 			"DeleteFileSystem":    awsjson.Op(s.delete),
 			"TagResource":         awsjson.Op(s.tag),
 			"UntagResource":       awsjson.Op(s.untag),
-			"ListTagsForResource": awsjson.Op(s.listTags).ForRoles(),
+			"ListTagsForResource": awsjson.OpOn(s.onTags, s.listTags).ForRoles(),
 		},
 	}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	document = `{"Statement": [{"Effect": "Allow", "Action": "pcs:*", "Resource": "a+b 100%"}]}`
+	document = `{"Statement": [{"Effect": "Allow", "Action": "pcs:*", "Resource": "arn:a+b 100%"}]}`
 	managed  = "arn:aws:iam::aws:policy/service-role/Example"
 )
 

@@ -45,7 +45,7 @@ func New(clusters *cluster.Service, log *slog.Logger) wire.Service {
 
 			"TagResource":         awsjson.Op(a.tag),
 			"UntagResource":       awsjson.Op(a.untag),
-			"ListTagsForResource": awsjson.Op(a.listVisibleTags).ForRoles(),
+			"ListTagsForResource": awsjson.OpOn(a.onTagged, a.listTags).ForRoles(),
 
 			"RegisterComputeNodeGroupInstance": awsjson.Op(a.register).ForInstances(),
 		},

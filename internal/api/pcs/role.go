@@ -4,22 +4,54 @@ import (
 	"context"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 func (in inCluster) clusterIdentifier() string { return in.Cluster }
 
+// clusterRequest is a request about one cluster, or about one of its groups or queues.
+type clusterRequest interface{ clusterIdentifier() string }
+
 // readOp makes an operation that a role may call about its own cluster.
-func readOp[In interface{ clusterIdentifier() string }, Out any](a api, run func(context.Context, *wire.Request, In) (Out, error)) awsjson.Operation {
-	return awsjson.Op(func(ctx context.Context, r *wire.Request, in In) (out Out, err error) {
-		if err := a.mayRead(ctx, r, in.clusterIdentifier()); err != nil {
-			return out, err
-		}
-		return run(ctx, r, in)
-	}).ForRoles()
+func readOp[In clusterRequest, Out any](a api, run func(context.Context, *wire.Request, In) (Out, error)) awsjson.Operation {
+	needs := func(ctx context.Context, r *wire.Request, in In) ([]policy.Request, error) {
+		return a.onCluster(ctx, r, in)
+	}
+	return awsjson.OpOn(needs, run).ForRoles()
 }
+
+// onCluster asks for the cluster and, as AWS does, also for the group or queue that a request names.
+func (a api) onCluster(ctx context.Context, r *wire.Request, in clusterRequest) ([]policy.Request, error) {
+	if err := a.mayRead(ctx, r, in.clusterIdentifier()); err != nil {
+		return nil, err
+	}
+	c, err := a.clusters.GetCluster(ctx, r.Region, in.clusterIdentifier())
+	if err != nil {
+		return nil, err
+	}
+	needs := []policy.Request{on(&c.Resource)}
+	switch in := in.(type) {
+	case groupRef:
+		g, err := a.clusters.GetGroup(ctx, r.Region, in.child())
+		if err != nil {
+			return nil, err
+		}
+		needs = append(needs, on(&g.Resource))
+	case queueRef:
+		q, err := a.clusters.GetQueue(ctx, r.Region, in.child())
+		if err != nil {
+			return nil, err
+		}
+		needs = append(needs, on(&q.Resource))
+	}
+	return needs, nil
+}
+
+func on(r *cluster.Resource) policy.Request { return policy.Request{Resource: r.ARN(), Tags: r.Tags} }
 
 // mayRead gives an instance's role the same answer for another cluster as for none.
 func (a api) mayRead(ctx context.Context, r *wire.Request, identifier string) error {
@@ -50,12 +82,13 @@ func (a api) listVisibleClusters(ctx context.Context, r *wire.Request, in paging
 	return clusterList{[]summary{summaryOf(&own.Resource)}, ""}, nil
 }
 
-func (a api) listVisibleTags(ctx context.Context, r *wire.Request, in resourceRef) (tagList, error) {
+func (a api) onTagged(ctx context.Context, r *wire.Request, in resourceRef) ([]policy.Request, error) {
 	// The ARN of a group or a queue extends that of its cluster.
 	_, path, _ := strings.Cut(in.ARN, ":cluster/")
 	clusterID, _, _ := strings.Cut(path, "/")
 	if err := a.mayRead(ctx, r, clusterID); err != nil {
-		return tagList{}, err
+		return nil, err
 	}
-	return a.listTags(ctx, r, in)
+	tags, err := a.clusters.Tags(ctx, r.Region, in.ARN)
+	return []policy.Request{{Resource: in.ARN, Tags: tags}}, err
 }

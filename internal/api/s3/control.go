@@ -11,6 +11,7 @@ import (
 // S3 Control is a second API under S3's signing name. Terraform keeps buckets' tags through it.
 const (
 	controlAccountHeader = "X-Amz-Account-Id"
+	controlNamespace     = "http://awss3control.amazonaws.com/doc/2018-08-20/"
 	controlTagsPath      = "/v20180820/tags/"
 )
 

@@ -56,7 +56,7 @@ func (c *call) deleteObjects() error {
 		if err := o.check(); err != nil {
 			return err
 		}
-		if err := c.checkNotScript(o.Key); err != nil {
+		if err := cmp.Or(c.checkNotScript(o.Key), c.authorizeDeletion(o.Key, o.VersionID)); err != nil {
 			reply := c.toReply(err)
 			out.Error = append(out.Error, deleteEntry{Key: o.Key, VersionID: o.VersionID, Code: reply.Code, Message: reply.Message})
 			continue

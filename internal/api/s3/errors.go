@@ -38,7 +38,7 @@ func (*service) Refuse(w http.ResponseWriter, requestID string, refusal wire.Ref
 	w.Header().Set("X-Amz-Request-Id", requestID)
 	reply := refusalError(refusal)
 	reply.RequestID = requestID
-	wire.Reply(w, reply.status, xmlType, append([]byte(xml.Header), marshal("Error", reply)...))
+	wire.Reply(w, reply.status, xmlType, append([]byte(xml.Header), marshal("", "Error", reply)...))
 }
 
 func (c *call) fail(err error) {
@@ -47,9 +47,9 @@ func (c *call) fail(err error) {
 	}
 	reply := c.toReply(err)
 	reply.RequestID = c.ID
-	document := marshal("Error", reply)
+	document := marshal("", "Error", reply)
 	if c.isControl() {
-		document = marshal("ErrorResponse", struct{ Error *errorReply }{reply})
+		document = marshal("", "ErrorResponse", struct{ Error *errorReply }{reply})
 	}
 	c.send(reply.status, document)
 }

@@ -36,15 +36,24 @@ func (c *call) putObject() error {
 	return nil
 }
 
-// openSource returns the object that a copy reads, and its content to close.
-func (c *call) openSource() (objects.Ref, *objects.Object, io.ReadSeekCloser, error) {
+// source returns the object that a copy reads.
+func (c *call) source() (objects.Ref, error) {
 	escaped, versionID, _ := strings.Cut(c.header(copySource), "?versionId=")
 	path, pathErr := url.PathUnescape(escaped)
 	versionID, versionErr := url.QueryUnescape(versionID)
 	bucket, key, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	ref := objects.Ref{Bucket: bucket, Key: key, VersionID: versionID}
 	if pathErr != nil || versionErr != nil || bucket == "" || key == "" {
-		return ref, nil, nil, invalidArgument("%s must be BUCKET/KEY, escaped as in a URL, and not %.200q", copySource, c.header(copySource))
+		return ref, invalidArgument("%s must be BUCKET/KEY, escaped as in a URL, and not %.200q", copySource, c.header(copySource))
+	}
+	return ref, nil
+}
+
+// openSource returns the source, and its content to close.
+func (c *call) openSource() (objects.Ref, *objects.Object, io.ReadSeekCloser, error) {
+	ref, err := c.source()
+	if err != nil {
+		return ref, nil, nil, err
 	}
 	source, content, err := c.store.Get(c.ctx(), ref)
 	if err != nil {

@@ -74,6 +74,10 @@ func (c *call) serve() (err error) {
 	if err := cmp.Or(c.checkParameters(op), c.checkHeaders(op), c.guardScripts(op)); err != nil {
 		return err
 	}
+	c.Operation = op.name
+	if err := c.authorize(op); err != nil {
+		return err
+	}
 	return op.run(c)
 }
 

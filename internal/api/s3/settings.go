@@ -2,17 +2,17 @@ package s3
 
 import (
 	"bytes"
-	"encoding/json"
 	"encoding/xml"
 	"net/http"
 
+	"github.com/muster-hpc/muster/internal/rights"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // maxSettingBytes is S3's limit on a policy, which is the largest of the settings.
 const maxSettingBytes = 20 << 10
 
-// setting is a document of a bucket's that is kept and given back, and has no effect.
+// setting is a document of a bucket's that is kept and given back. Only the policy has an effect.
 type setting struct {
 	// name ends the names of its operations.
 	name, selector string
@@ -24,7 +24,7 @@ type setting struct {
 var settings = []setting{
 	{"BucketEncryption", "encryption", "ServerSideEncryptionConfiguration", "ServerSideEncryptionConfigurationNotFoundError"},
 	{"BucketOwnershipControls", "ownershipControls", "OwnershipControls", "OwnershipControlsNotFoundError"},
-	{"BucketPolicy", "policy", "", "NoSuchBucketPolicy"},
+	{"BucketPolicy", rights.BucketPolicySetting, "", "NoSuchBucketPolicy"},
 	{"PublicAccessBlock", "publicAccessBlock", "PublicAccessBlockConfiguration", "NoSuchPublicAccessBlockConfiguration"},
 }
 
@@ -57,29 +57,32 @@ func (s setting) put(c *call) error {
 	if _, err := content.CopyTo(&document); err != nil {
 		return err
 	}
-	if err := s.check(document.Bytes()); err != nil {
+	notices, err := s.check(document.String())
+	if err != nil {
 		return err
 	}
 	if err := c.store.SetSetting(c.ctx(), c.bucket, s.selector, document.String()); err != nil {
 		return err
 	}
-	c.log.Warn("a bucket's setting is recorded, and has no effect here", "bucket", c.bucket, "setting", s.selector)
+	for _, notice := range notices {
+		c.log.Warn(notice, "bucket", c.bucket, "setting", s.selector)
+	}
 	return nil
 }
 
-func (s setting) check(document []byte) error {
+// check returns the notices of a sound document.
+func (s setting) check(document string) (notices []string, err error) {
 	if s.root == "" {
-		var policy struct{ Statement json.RawMessage }
-		if json.Unmarshal(document, &policy) != nil || policy.Statement == nil {
-			return errorf(http.StatusBadRequest, "MalformedPolicy", "a policy must be a JSON object with a Statement; to give the AWS CLI a file, write file://PATH")
+		if notices, err = rights.CheckBucketPolicy(document); err != nil {
+			return nil, errorf(http.StatusBadRequest, "MalformedPolicy", "the policy: %v", err)
 		}
-		return nil
+		return notices, nil
 	}
 	var root element
-	if err := xml.Unmarshal(document, &root); err != nil || root.XMLName.Local != s.root {
-		return malformed("the request's body must be one XML element named %s", s.root)
+	if err := xml.Unmarshal([]byte(document), &root); err != nil || root.XMLName.Local != s.root {
+		return nil, malformed("the request's body must be one XML element named %s", s.root)
 	}
-	return nil
+	return []string{"a bucket's setting is recorded, and has no effect here"}, nil
 }
 
 func (s setting) delete(c *call) error {
@@ -109,14 +112,16 @@ func always(root string, value any) func(*call) error {
 // ownerHasFullControl is the one access control list.
 func ownerHasFullControl() any {
 	type grantee struct {
-		Type string `xml:"http://www.w3.org/2001/XMLSchema-instance type,attr"`
-		ID   string
+		// The prefix is spelt out, as some clients look for xsi:type by that name.
+		Schema string `xml:"xmlns:xsi,attr"`
+		Type   string `xml:"xsi:type,attr"`
+		ID     string
 	}
 	return struct {
 		Owner      *owner
 		Grantee    grantee `xml:"AccessControlList>Grant>Grantee"`
 		Permission string  `xml:"AccessControlList>Grant>Permission"`
-	}{theOwner, grantee{"CanonicalUser", theOwner.ID}, "FULL_CONTROL"}
+	}{theOwner, grantee{"http://www.w3.org/2001/XMLSchema-instance", "CanonicalUser", theOwner.ID}, "FULL_CONTROL"}
 }
 
 // settingOperations has what Terraform reads of a bucket at every refresh, and the changes of settings.

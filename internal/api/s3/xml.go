@@ -20,10 +20,12 @@ const (
 	keepAliveEvery = 10 * time.Second
 )
 
-func marshal(root string, value any) []byte {
+// marshal writes a document whose elements are all in one namespace, or in none.
+func marshal(space, root string, value any) []byte {
 	start := xml.StartElement{Name: xml.Name{Local: root}}
-	if root != "Error" {
-		start.Name.Space = namespace
+	if space != "" {
+		// Were it in the name, encoding/xml would give xmlns="" to each element that has an XMLName.
+		start.Attr = []xml.Attr{{Name: xml.Name{Local: "xmlns"}, Value: space}}
 	}
 	var text bytes.Buffer
 	if err := xml.NewEncoder(&text).EncodeElement(value, start); err != nil {
@@ -33,7 +35,11 @@ func marshal(root string, value any) []byte {
 }
 
 func (c *call) reply(root string, value any) error {
-	c.send(http.StatusOK, marshal(root, value))
+	space := namespace
+	if c.isControl() {
+		space = controlNamespace
+	}
+	c.send(http.StatusOK, marshal(space, root, value))
 	return nil
 }
 

@@ -26,8 +26,8 @@ func New(db *store.DB, rotate Rotate, log *slog.Logger) wire.Service {
 	return &awsjson.Service{
 		Target: "secretsmanager", Version: "1.1", Fault: wireError, Log: log,
 		Operations: map[string]awsjson.Operation{
-			"GetSecretValue": awsjson.Op(s.getSecretValue).ForRoles(),
-			"DescribeSecret": awsjson.Op(s.describeSecret).ForRoles(),
+			"GetSecretValue": awsjson.OpOn(s.onValue, s.getSecretValue).ForRoles(),
+			"DescribeSecret": awsjson.OpOn(s.onSecret, s.describeSecret).ForRoles(),
 			"ListSecrets":    awsjson.Op(s.listSecrets).ForRoles(),
 			"CreateSecret":   awsjson.Op(s.createSecret),
 			"PutSecretValue": awsjson.Op(s.putSecretValue),

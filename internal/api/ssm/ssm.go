@@ -30,11 +30,11 @@ func New(parameters account.Parameters, log *slog.Logger) wire.Service {
 	return &awsjson.Service{
 		Target: "AmazonSSM", Version: "1.1", Fault: wireError, Log: log,
 		Operations: map[string]awsjson.Operation{
-			"GetParameter":           awsjson.Op(s.getParameter).ForRoles(),
-			"GetParameters":          awsjson.Op(s.getParameters).ForRoles(),
-			"GetParametersByPath":    awsjson.Op(s.getParametersByPath).ForRoles(),
-			"GetParameterHistory":    awsjson.Op(s.getParameterHistory).ForRoles(),
-			"DescribeParameters":     awsjson.Op(s.describeParameters).ForRoles(),
+			"GetParameter":           awsjson.OpOn(s.onParameter, s.getParameter).ForRoles(),
+			"GetParameters":          awsjson.OpOn(s.onParameters, s.getParameters).ForRoles(),
+			"GetParametersByPath":    awsjson.OpOn(onPath, s.getParametersByPath).ForRoles(),
+			"GetParameterHistory":    awsjson.OpOn(s.onHistory, s.getParameterHistory).ForRoles(),
+			"DescribeParameters":     awsjson.OpOn(onAll, s.describeParameters).ForRoles(),
 			"PutParameter":           awsjson.Op(s.putParameter),
 			"DeleteParameter":        awsjson.Op(s.deleteParameter),
 			"DeleteParameters":       awsjson.Op(s.deleteParameters),
@@ -142,10 +142,17 @@ type names struct {
 	Names []string `wire:"required"`
 }
 
+func (in names) check() error {
+	if len(in.Names) < 1 || len(in.Names) > maxNames {
+		return fault.Invalid("Names", "must have 1 to %d names, not %d", maxNames, len(in.Names))
+	}
+	return nil
+}
+
 // each calls do once for each name, in order of name, and returns those that it did not find.
 func (in names) each(do func(name string) error) (missing []string, err error) {
-	if len(in.Names) < 1 || len(in.Names) > maxNames {
-		return nil, fault.Invalid("Names", "must have 1 to %d names, not %d", maxNames, len(in.Names))
+	if err := in.check(); err != nil {
+		return nil, err
 	}
 	missing = []string{}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(in.Names))) {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/wire/query"
@@ -16,10 +17,15 @@ func New(db *store.DB, sessions Sessions, log *slog.Logger) wire.Service {
 	return &query.Service{
 		Name: "STS", Namespace: "https://sts.amazonaws.com/doc/2011-06-15/", Log: log,
 		Operations: map[string]query.Operation{
-			"GetCallerIdentity": query.Op(getCallerIdentity).ForRoles(),
+			"GetCallerIdentity": query.OpOn(needsNothing, getCallerIdentity).ForRoles(),
 			"AssumeRole":        query.Op(assumer{db, sessions}.assumeRole),
 		},
 	}
+}
+
+// needsNothing is as on AWS, where not even a Deny keeps callers from learning who they are.
+func needsNothing(context.Context, *wire.Request, struct{}) ([]policy.Request, error) {
+	return nil, nil
 }
 
 type identity struct{ ARN, UserID, Account string }

@@ -119,7 +119,7 @@ func (c custom) send(ctx context.Context, requestType string, r resource.Request
 	answer, err := c.runner.Call(ctx, function.Call{
 		Function: f.runnable(r.Region), Event: event, Secrets: r.Secrets, ServiceTimeout: time.Duration(model.ServiceTimeout) * time.Second,
 	})
-	result := resource.Result{Identifier: answer.PhysicalID, Hidden: answer.NoEcho, Attributes: map[string]json.RawMessage{}, Properties: r.Properties}
+	result := resource.Result{Identifier: answer.PhysicalID, Hidden: answer.NoEcho, Attributes: map[string]json.RawMessage{}, Properties: r.Properties, Notices: answer.Notices}
 	switch {
 	case err != nil && requestType != create:
 		return resource.Result{}, err

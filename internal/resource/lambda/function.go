@@ -153,7 +153,7 @@ func (f *functionModel) notices() []string {
 	if obstacle := f.obstacle(); obstacle != "" {
 		return []string{"the function is only a record, since " + obstacle + "; " + whatRuns}
 	}
-	return []string{"Runtime and Role have no effect: the function runs on the stock image's Python, with the permissions that every function has here"}
+	return []string{"Runtime has no effect, and Role only gives notices: the function runs on the stock image's Python, with the permissions that every function has here"}
 }
 
 func (f *functionModel) runnable(region string) function.Function {

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/objects"
 	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/rights"
 	"github.com/muster-hpc/muster/internal/store"
 )
 
@@ -107,4 +108,41 @@ func (h bucketHandler) Delete(ctx context.Context, r resource.Request) error {
 		return err
 	}
 	return h.Stored.Delete(ctx, r)
+}
+
+type bucketPolicy struct {
+	Bucket         string
+	PolicyDocument document
+}
+
+func bucketPolicyType() resource.Type {
+	return resource.Type{
+		Schema: resource.Schema{
+			Name: "AWS::S3::BucketPolicy", Description: "A bucket's policy, which binds instances' roles.", Identifier: []string{"Bucket"},
+			Properties: resource.Properties{"Bucket": parent(), "PolicyDocument": resource.Document().Required()},
+		},
+		Handler: resource.Stored[bucketPolicy]{
+			OnCreate: func(tx *store.Tx, _ resource.Call, p *bucketPolicy) error { return p.apply(tx) },
+			OnUpdate: func(tx *store.Tx, _ resource.Call, _, p *bucketPolicy) error { return p.apply(tx) },
+			OnDelete: func(tx *store.Tx, _ resource.Call, p *bucketPolicy) error {
+				return objects.ChangeBucketIn(tx, p.Bucket, func(b *objects.Bucket) { delete(b.Settings, rights.BucketPolicySetting) })
+			},
+			Notices: func(p *bucketPolicy) []string {
+				notices, _ := rights.CheckBucketPolicy(p.PolicyDocument.text()) // they tell of a defect too
+				return notices
+			},
+		},
+	}
+}
+
+func (p *bucketPolicy) apply(tx *store.Tx) error {
+	if _, err := rights.CheckBucketPolicy(p.PolicyDocument.text()); err != nil {
+		return fault.Invalid("PolicyDocument", "%v", err)
+	}
+	return objects.ChangeBucketIn(tx, p.Bucket, func(b *objects.Bucket) {
+		if b.Settings == nil {
+			b.Settings = map[string]string{}
+		}
+		b.Settings[rights.BucketPolicySetting] = p.PolicyDocument.text()
+	})
 }

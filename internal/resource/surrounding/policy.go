@@ -11,7 +11,9 @@ import (
 	"github.com/muster-hpc/muster/internal/store"
 )
 
-// policy is one inline policy in any number of roles. Muster has no users or groups to give it to.
+const noUsers = "Muster has roles, and no IAM users or groups"
+
+// policy is one inline policy in any number of roles.
 type policy struct {
 	inlinePolicy
 	ID                   string `json:"Id"`
@@ -22,10 +24,10 @@ func policyType() resource.Type {
 	const typeName = "AWS::IAM::Policy"
 	return resource.Type{
 		Schema: resource.Schema{
-			Name: typeName, Description: "A record of an inline policy of some roles.", Identifier: []string{"Id"}, Global: true,
+			Name: typeName, Description: "An inline policy of some roles.", Identifier: []string{"Id"}, Global: true,
 			Properties: resource.Properties{
 				"Id": output(), "PolicyName": resource.String().Required(), "PolicyDocument": resource.Document().Required(),
-				"Roles": resource.Strings(), "Users": resource.Strings(), "Groups": resource.Strings(),
+				"Roles": resource.Strings(), "Users": resource.Strings().NoEffect(noUsers), "Groups": resource.Strings().NoEffect(noUsers),
 			},
 		},
 		Handler: resource.Stored[policy]{
@@ -58,7 +60,7 @@ type rolePolicy struct {
 func rolePolicyType() resource.Type {
 	return resource.Type{
 		Schema: resource.Schema{
-			Name: "AWS::IAM::RolePolicy", Description: "A record of an inline policy of a role.", Identifier: []string{"PolicyName", "RoleName"}, Global: true,
+			Name: "AWS::IAM::RolePolicy", Description: "An inline policy of a role.", Identifier: []string{"PolicyName", "RoleName"}, Global: true,
 			Properties: resource.Properties{"PolicyName": parent(), "RoleName": parent(), "PolicyDocument": resource.Document().Required()},
 		},
 		Handler: resource.Stored[rolePolicy]{
@@ -103,12 +105,12 @@ func managedPolicyType() resource.Type {
 	count := resource.Integer().ReadOnly().Varies()
 	return resource.Type{
 		Schema: resource.Schema{
-			Name: "AWS::IAM::ManagedPolicy", Description: "A record of a managed policy.", Identifier: []string{"PolicyArn"}, Global: true,
+			Name: "AWS::IAM::ManagedPolicy", Description: "A managed policy.", Identifier: []string{"PolicyArn"}, Global: true,
 			Properties: resource.Properties{
 				"PolicyArn": output(), "PolicyId": output(), "CreateDate": output(), "UpdateDate": output().Varies(), "DefaultVersionId": output().Varies(),
 				"IsAttachable": resource.Boolean().ReadOnly(), "AttachmentCount": count, "PermissionsBoundaryUsageCount": count,
 				"ManagedPolicyName": generatedName(longestIAMName), "Path": fixed(), "Description": fixed(), "PolicyDocument": resource.Document().Required(),
-				"Roles": resource.Strings(), "Users": resource.Strings(), "Groups": resource.Strings(),
+				"Roles": resource.Strings(), "Users": resource.Strings().NoEffect(noUsers), "Groups": resource.Strings().NoEffect(noUsers),
 			},
 		},
 		Handler: resource.Stored[managedPolicy]{

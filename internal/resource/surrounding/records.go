@@ -12,7 +12,6 @@ import (
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/ids"
-	"github.com/muster-hpc/muster/internal/objects"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/store"
 )
@@ -72,9 +71,6 @@ func (v values) checkReferences(tx *store.Tx, region string) (err error) {
 	}
 	if id := v.text("SubnetId"); id != "" {
 		err = cmp.Or(err, errorOf(account.GetSubnet(tx, region, id)))
-	}
-	if name := v.text("Bucket"); name != "" {
-		err = cmp.Or(err, errorOf(objects.FindBucket(tx, name)))
 	}
 	if block := v.text("Ipv6CidrBlock"); block != "" {
 		err = cmp.Or(err, checkIPv6Block(block))
@@ -235,9 +231,6 @@ func otherRecords() []plainRecord {
 			"Requires":    resource.List(resource.Object(resource.Properties{"Name": text, "Version": text})),
 			"TargetType":  text, "UpdateMethod": resource.Enum("Replace", "NewVersion"), "VersionName": text, "Tags": resource.TagList(),
 		},
-	}, {
-		name: "AWS::S3::BucketPolicy", what: "a bucket's policy", identifier: []string{"Bucket"},
-		properties: resource.Properties{"Bucket": parent(), "PolicyDocument": resource.Document().Required()},
 	}, {
 		name: "AWS::Lambda::Permission", what: "leave to call a function", identifier: []string{"FunctionName", "Id"}, ref: "Id",
 		properties: resource.Properties{

@@ -36,7 +36,7 @@ type inlinePolicy struct {
 func roleType() resource.Type {
 	return resource.Type{
 		Schema: resource.Schema{
-			Name: "AWS::IAM::Role", Description: "A record of a role.", Identifier: []string{"RoleName"}, Global: true,
+			Name: "AWS::IAM::Role", Description: "A role, whose policies say what its instances may call.", Identifier: []string{"RoleName"}, Global: true,
 			Properties: resource.Properties{
 				"Arn": output(), "RoleId": output(), "RoleName": generatedName(longestRoleName), "Path": fixed(),
 				"AssumeRolePolicyDocument": resource.Document().Required(), "Description": resource.String(), "PermissionsBoundary": resource.String(),
@@ -138,7 +138,7 @@ type instanceProfile struct {
 func instanceProfileType() resource.Type {
 	return resource.Type{
 		Schema: resource.Schema{
-			Name: "AWS::IAM::InstanceProfile", Description: "A record of what gives instances a role.", Identifier: []string{"InstanceProfileName"}, Global: true,
+			Name: "AWS::IAM::InstanceProfile", Description: "What gives instances a role.", Identifier: []string{"InstanceProfileName"}, Global: true,
 			Properties: resource.Properties{
 				"Arn": output(), "InstanceProfileName": generatedName(longestIAMName), "Path": fixed(), "Roles": resource.Strings().Length(0, 1).Required(),
 			},

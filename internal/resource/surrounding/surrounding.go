@@ -25,14 +25,14 @@ func Types(storage account.Storage, buckets *objects.Store) []resource.Type {
 		vpcType(), vpcCIDRBlockType(), subnetType(), placementGroupType(),
 		securityGroupType(), ingressType(), egressType(),
 		internetGatewayType(), gatewayAttachmentType(), routeTableType(), routeType(), routeTableAssociationType(),
-		roleType(), serviceLinkedRoleType(), instanceProfileType(), policyType(), rolePolicyType(), managedPolicyType(),
-		mountTargetType(storage),
+		serviceLinkedRoleType(), mountTargetType(storage),
 	)
 	for i := range records {
 		records[i].Schema.Notice = RecordNotice
 	}
 	return append(records,
 		launchTemplateType(), keyPairType(), efsType(storage), fsxType(storage), bucketType(buckets), parameterType(), secretType(),
+		roleType(), instanceProfileType(), policyType(), rolePolicyType(), managedPolicyType(), bucketPolicyType(),
 	)
 }
 

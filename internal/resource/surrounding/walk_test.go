@@ -65,7 +65,7 @@ var everyType = []struct{ name, typ, properties, change string }{
 	{"Zfs", "FSx::FileSystem", `{"FileSystemType": "OPENZFS", "SubnetIds": ["${Subnet}"], "StorageCapacity": 64, "SecurityGroupIds": ["${Group}"],
 		"OpenZFSConfiguration": {"DeploymentType": "SINGLE_AZ_1", "ThroughputCapacity": 64, "Options": ["DELETE_CHILD_VOLUMES_AND_SNAPSHOTS"]}}`, retag},
 	{"Bucket", "S3::Bucket", `{}`, `{"VersioningConfiguration": {"Status": "Enabled"}}`},
-	{"BucketPolicy", "S3::BucketPolicy", `{"Bucket": "${Bucket}", "PolicyDocument": ` + allowAll + `}`, `{"PolicyDocument": ` + denyAll + `}`},
+	{"BucketPolicy", "S3::BucketPolicy", `{"Bucket": "${Bucket}", "PolicyDocument": ` + toAll(allowAll) + `}`, `{"PolicyDocument": ` + toAll(denyAll) + `}`},
 	{"Parameter", "SSM::Parameter", `{"Type": "String", "Value": "${Scratch.LustreMountName} ${Zfs.RootVolumeId} ${Target.IpAddress}"}`, `{"Value": "two"}`},
 	{"Document", "SSM::Document", `{"Content": {"schemaVersion": "2.2"}}`, `{"Content": "schemaVersion: '1.0'"}`},
 	{"Secret", "SecretsManager::Secret", `{"GenerateSecretString": {}}`, `{"Description": "LDAP"}`},
@@ -164,4 +164,9 @@ func TestEveryTypeIsRealOrSaysItIsNotAndIsDocumented(t *testing.T) {
 		}
 		apitest.Equal(t, name+" has a schema document", json.Valid([]byte(schema.JSON())), true)
 	}
+}
+
+// toAll makes a bucket's policy of a role's.
+func toAll(policy string) string {
+	return strings.Replace(policy, `"Effect"`, `"Principal": "*", "Effect"`, 1)
 }

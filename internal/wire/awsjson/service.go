@@ -57,9 +57,17 @@ type Operation struct {
 
 // Op makes an operation of a typed function. The input is decoded strictly (see Decode).
 func Op[In, Out any](run func(context.Context, *wire.Request, In) (Out, error)) Operation {
+	return OpOn(nil, run)
+}
+
+// OpOn is Op for an operation of which a role needs more than its own action on any resource.
+func OpOn[In, Out any](needs wire.Needs[In], run func(context.Context, *wire.Request, In) (Out, error)) Operation {
 	return Operation{run: func(r *wire.Request) (any, error) {
 		var in In
 		if err := Decode(r.Body, &in); err != nil {
+			return nil, err
+		}
+		if err := needs.Check(r, in); err != nil {
 			return nil, err
 		}
 		return run(r.HTTP.Context(), r, in)
@@ -90,7 +98,7 @@ func (o Operation) ForInstances() Operation {
 	return o
 }
 
-// ForRoles lets the jobs of any instance call the operation.
+// ForRoles lets the jobs of any instance call the operation, if its role allows that.
 func (o Operation) ForRoles() Operation {
 	o.audience.Roles = true
 	return o
@@ -109,6 +117,7 @@ func (s *Service) Serve(w http.ResponseWriter, r *wire.Request) {
 		s.Refuse(w, r.ID, *refusal)
 		return
 	}
+	r.Operation = name
 	out, err := operation.run(r)
 	if err != nil {
 		s.fail(w, r.ID, err)
@@ -124,6 +133,8 @@ func (s *Service) Serve(w http.ResponseWriter, r *wire.Request) {
 func (s *Service) fail(w http.ResponseWriter, requestID string, err error) {
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		s.replyError(w, requestID, s.Fault(f))
+	} else if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		s.Refuse(w, requestID, *refusal)
 	} else if bad, ok := errors.AsType[*syntaxError](err); ok {
 		s.Refuse(w, requestID, wire.Refusal{Cause: wire.Unreadable, Message: bad.Error()})
 	} else {

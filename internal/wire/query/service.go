@@ -58,16 +58,24 @@ type Operation struct {
 // Op makes an operation of a typed function. A parameter that In lacks is
 // refused, so that no setting is dropped unseen.
 func Op[In, Out any](run func(context.Context, *wire.Request, In) (Out, error)) Operation {
+	return OpOn(nil, run)
+}
+
+// OpOn is Op for an operation of which a role needs more than its own action on any resource.
+func OpOn[In, Out any](needs wire.Needs[In], run func(context.Context, *wire.Request, In) (Out, error)) Operation {
 	return Operation{run: func(r *wire.Request, decode func(any) error) (any, error) {
 		var in In
 		if err := decode(&in); err != nil {
+			return nil, err
+		}
+		if err := needs.Check(r, in); err != nil {
 			return nil, err
 		}
 		return run(r.HTTP.Context(), r, in)
 	}}
 }
 
-// ForRoles lets the jobs of any instance call the operation.
+// ForRoles lets the jobs of any instance call the operation, if its role allows that.
 func (o Operation) ForRoles() Operation {
 	o.audience.Roles = true
 	return o
@@ -91,11 +99,14 @@ func (s *Service) Serve(w http.ResponseWriter, r *wire.Request) {
 		s.Refuse(w, r.ID, *refusal)
 		return
 	}
+	r.Operation = action
 	out, err := operation.run(r, func(into any) error { return decode(form, into, s.EC2) })
 	if err == nil {
 		s.reply(w, r.ID, action, out)
 	} else if e, ok := errors.AsType[*Error](err); ok {
 		s.replyError(w, r.ID, e)
+	} else if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		s.Refuse(w, r.ID, *refusal)
 	} else if f, ok := errors.AsType[*fault.Error](err); ok && s.Fault != nil {
 		s.replyError(w, r.ID, s.Fault(f))
 	} else {

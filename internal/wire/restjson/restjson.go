@@ -51,6 +51,11 @@ type Operation struct {
 // segment, one tagged `rest:"NAME"` a query parameter, and the others the body.
 // Whatever In lacks is refused.
 func Op[In, Out any](name, route string, status int, run func(context.Context, *wire.Request, In) (Out, error)) Operation {
+	return OpOn(name, route, status, nil, run)
+}
+
+// OpOn is Op for an operation of which a role needs more than its own action on any resource.
+func OpOn[In, Out any](name, route string, status int, needs wire.Needs[In], run func(context.Context, *wire.Request, In) (Out, error)) Operation {
 	return Operation{name: name, route: route, status: status, run: func(r *wire.Request, label string) (any, error) {
 		var in In
 		if err := awsjson.Decode(r.Body, &in); fault.Is(err, fault.KindInvalid) {
@@ -61,11 +66,14 @@ func Op[In, Out any](name, route string, status int, run func(context.Context, *
 		if err := decodeURL(reflect.ValueOf(&in).Elem(), label, r.HTTP.URL.Query()); err != nil {
 			return nil, err
 		}
+		if err := needs.Check(r, in); err != nil {
+			return nil, err
+		}
 		return run(r.HTTP.Context(), r, in)
 	}}
 }
 
-// ForRoles lets the jobs of any instance call the operation.
+// ForRoles lets the jobs of any instance call the operation, if its role allows that.
 func (o Operation) ForRoles() Operation {
 	o.audience.Roles = true
 	return o
@@ -130,6 +138,7 @@ func (s *Service) serve(w http.ResponseWriter, r *wire.Request, operation Operat
 		s.Refuse(w, r.ID, *refusal)
 		return
 	}
+	r.Operation = operation.name
 	out, err := operation.run(r, label)
 	var body []byte
 	if err == nil && operation.status != http.StatusNoContent {
@@ -137,6 +146,8 @@ func (s *Service) serve(w http.ResponseWriter, r *wire.Request, operation Operat
 	}
 	if f, ok := errors.AsType[*fault.Error](err); ok {
 		replyError(w, s.Fault(f), f.Message)
+	} else if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
+		s.Refuse(w, r.ID, *refusal)
 	} else if err != nil {
 		s.Refuse(w, r.ID, wire.InternalError(s.Log, r.ID, err))
 	} else {

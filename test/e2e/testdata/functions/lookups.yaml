@@ -7,6 +7,8 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}]
+      # It lacks ec2:CreatePlacementGroup, which gives a notice.
+      ManagedPolicyArns: ["arn:aws:iam::aws:policy/ReadOnlyAccess"]
 
   ImageFunction:
     Type: AWS::Lambda::Function
