@@ -20,13 +20,16 @@ import (
 )
 
 // Store is the folder of all copies. The ids given to it are Muster's own, never users' text.
-type Store string
+type Store struct {
+	dir       string
+	sensitive *mask.Set
+}
 
 // New returns the store in a folder. What is read from it lacks the values of a set, which may be nil.
-func New(dir string, _ *mask.Set) Store { return Store(dir) }
+func New(dir string, sensitive *mask.Set) Store { return Store{dir, sensitive} }
 
 func (s Store) path(clusterID, instanceID string) string {
-	return filepath.Join(string(s), clusterID, instanceID+".jsonl")
+	return filepath.Join(s.dir, clusterID, instanceID+".jsonl")
 }
 
 // Copy takes a journal as it arrives. Only one may be open for an instance.
@@ -101,8 +104,8 @@ type Page struct {
 	More bool
 }
 
-// Read returns about limit bytes of a journal from an offset. A missing journal is empty.
-func (s Store) Read(clusterID, instanceID string, offset, limit int64) (Page, error) {
+// read is Read with nothing masked.
+func (s Store) read(clusterID, instanceID string, offset, limit int64) (Page, error) {
 	page := Page{Next: offset}
 	file, err := os.Open(s.path(clusterID, instanceID))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -136,5 +139,5 @@ func (s Store) All(clusterID, instanceID string) ([]link.Entry, error) {
 
 // DeleteCluster deletes the journals of a cluster's instances.
 func (s Store) DeleteCluster(clusterID string) error {
-	return os.RemoveAll(filepath.Join(string(s), clusterID))
+	return os.RemoveAll(filepath.Join(s.dir, clusterID))
 }

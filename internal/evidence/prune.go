@@ -25,9 +25,9 @@ func (s Store) Prune(keep Retention, now time.Time, live func(instanceID string)
 	}
 	var all []journal
 	var total int64
-	paths, err := fs.Glob(os.DirFS(string(s)), "*/*.jsonl")
+	paths, err := fs.Glob(os.DirFS(s.dir), "pcs_*/i-*.jsonl") // any other file is not Muster's
 	for _, path := range paths {
-		path = filepath.Join(string(s), path)
+		path = filepath.Join(s.dir, path)
 		if info, err := os.Stat(path); err == nil { // its cluster may have just been deleted
 			all, total = append(all, journal{path, info}), total+info.Size()
 		}

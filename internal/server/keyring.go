@@ -29,7 +29,7 @@ func (s *server) addKeys(ctx context.Context) error {
 func (s *server) router() http.Handler {
 	signed := wire.NewRouter(wire.RouterOptions{
 		Keys: s.findKey, Screen: screenOperators,
-		Services: s.services, RequestsPerSecond: s.Config.RequestsPerSecond, Log: s.Log,
+		Services: s.services, RequestsPerSecond: s.Config.RequestsPerSecond, Sensitive: &s.sensitive, Log: s.Log,
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// On a bucket's own host, a signed request's path may be any object's key.

@@ -20,7 +20,7 @@ type stackParts struct {
 }
 
 // addStacks adds CloudFormation.
-func (s *server) addStacks(context.Context) (err error) {
+func (s *server) addStacks(ctx context.Context) (err error) {
 	templates := source.Reader{Objects: s.objects, Offline: s.settings.Egress == string(local.EgressNone)}
 	if _, templates.Port, err = net.SplitHostPort(s.settings.Listen); err != nil {
 		return err
@@ -34,11 +34,11 @@ func (s *server) addStacks(context.Context) (err error) {
 		}
 	}
 	s.stacks = stack.New(stack.Options{
-		DB: s.db, Registry: s.resources, Fetch: templates.Read, Log: s.Log,
+		DB: s.db, Registry: s.resources, Fetch: templates.Read, Sensitive: &s.sensitive, Log: s.Log,
 		World: func(region string) template.Environment {
 			return world.Region{Name: region, DB: s.db, Parameters: s.parameters(), HasImage: s.hasImage}
 		},
 	})
 	s.services[cloudformation.SigningName], s.background = cloudformation.New(s.stacks, s.Log), append(s.background, s.stacks.Run)
-	return nil
+	return s.stacks.LoadSensitive(ctx)
 }

@@ -140,6 +140,9 @@ func (c *convergence) visit(ctx context.Context, declared *template.Resource) er
 	if err != nil {
 		return c.refuse(ctx, declared, c.redact(err))
 	}
+	if err := c.rememberSensitive(ctx, c.bound); err != nil {
+		return err
+	}
 	w.declaration.Lookups = env.found
 	known := c.secrets.with(env.secrets...)
 	for _, id := range declared.DependsOn {

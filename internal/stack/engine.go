@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/mask"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/template"
@@ -19,13 +20,17 @@ type Options struct {
 	Fetch func(ctx context.Context, url string) ([]byte, error)
 	// World answers a template's look-ups in a region. It is not asked about resources or exports.
 	World func(region string) template.Environment
-	Log   *slog.Logger
+	// Sensitive, if set, is given every NoEcho value and resolved secret, for others to mask.
+	Sensitive *mask.Set
+	Log       *slog.Logger
 }
 
 // Engine holds every stack. Its methods are safe to call at once.
 type Engine struct {
 	Options
 	wakeUp chan struct{}
+	// remembering keeps resources that are made at once from storing one sensitive value twice.
+	remembering sync.Mutex
 
 	mu sync.Mutex
 	// drivers has one for each outermost stack that may have work.
@@ -45,6 +50,9 @@ type driver struct {
 
 // New returns an Engine, which takes no step until Run is called.
 func New(options Options) *Engine {
+	if options.Sensitive == nil {
+		options.Sensitive = new(mask.Set)
+	}
 	return &Engine{Options: options, wakeUp: make(chan struct{}, 1), drivers: map[string]*driver{}, written: make(chan struct{})}
 }
 

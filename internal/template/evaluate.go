@@ -102,7 +102,7 @@ func (e *evaluation) answer(at *node, value Value, err error) any {
 	if err != nil {
 		return e.fail(at, "%s", e.Redact(err.Error()))
 	}
-	e.secrets.addAll(value.data)
+	eachSecret(value.data, e.secrets.add)
 	return e.paid(value.data)
 }
 
@@ -128,7 +128,7 @@ func (e *evaluation) explore(x expression) any {
 func (e *evaluation) derived(result any, from ...any) any {
 	if holds[secret](from) {
 		result = Value{result}.AsSensitive().data
-		e.secrets.addAll(result)
+		eachSecret(result, e.secrets.addDerived)
 	}
 	return result
 }

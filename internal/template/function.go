@@ -147,8 +147,9 @@ func applySplit(in invocation) any {
 	var items []any
 	sensitive := holds[secret](in.arguments)
 	for item := range strings.SplitSeq(text, delimiter) {
-		if items = append(items, composed(item, sensitive)); sensitive && len(item) < pieceBytes {
-			in.secrets.add(item) // Redact finds a longer piece of a secret by itself
+		items = append(items, composed(item, sensitive))
+		if sensitive {
+			in.secrets.add(item)
 		}
 	}
 	return items

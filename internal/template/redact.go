@@ -1,6 +1,8 @@
 package template
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,9 +19,25 @@ const (
 type secrets struct {
 	mu    sync.RWMutex
 	texts map[string]struct{}
+	// sources are those that no function has made of others.
+	sources map[string]struct{}
 }
 
+// add is for a text that was sensitive from the start, or an item of one.
 func (s *secrets) add(text string) {
+	if text == "" {
+		return
+	}
+	s.addDerived(text)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sources == nil {
+		s.sources = map[string]struct{}{}
+	}
+	s.sources[text] = struct{}{}
+}
+
+func (s *secrets) addDerived(text string) {
 	if text == "" {
 		return
 	}
@@ -33,17 +51,24 @@ func (s *secrets) add(text string) {
 	}
 }
 
-// addAll adds each sensitive part of a value.
-func (s *secrets) addAll(data any) {
+// eachSecret visits each sensitive part of a value.
+func eachSecret(data any, visit func(string)) {
 	if !holds[secret](data) {
 		return
 	}
 	mapLeaves(data, func(leaf any) any {
 		if text, ok := leaf.(secret); ok {
-			s.add(string(text))
+			visit(string(text))
 		}
 		return nil
 	})
+}
+
+// Secrets returns the NoEcho values, and what secure references and sensitive attributes have come to so far.
+func (b *Bound) Secrets() []string {
+	b.secrets.mu.RLock()
+	defer b.secrets.mu.RUnlock()
+	return slices.Sorted(maps.Keys(b.secrets.sources))
 }
 
 // Redact returns text, such as a handler's error, with Mask in place of each

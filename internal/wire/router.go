@@ -15,6 +15,8 @@ import (
 
 	"github.com/google/uuid"
 	"golang.org/x/time/rate"
+
+	"github.com/muster-hpc/muster/internal/mask"
 )
 
 // RouterOptions configures a Router.
@@ -27,7 +29,9 @@ type RouterOptions struct {
 	// RequestsPerSecond limits each operator's key, with a burst of one
 	// second's worth. Zero means no limit.
 	RequestsPerSecond int
-	Log               *slog.Logger
+	// Sensitive, if set, has the values that replies mask.
+	Sensitive *mask.Set
+	Log       *slog.Logger
 }
 
 // Router serves every API on one port.
@@ -78,7 +82,7 @@ func (router *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			service.Refuse(w, id, InternalError(router.options.Log, id, fmt.Errorf("panic: %v\n%s", cause, debug.Stack())))
 		}
 	}()
-	service.Serve(w, request)
+	service.Serve(router.masking(w, request.Caller, service), request)
 }
 
 // admit fills in the request's caller, and its body or payload. The cheap checks

@@ -87,7 +87,11 @@ func InternalError(log *slog.Logger, requestID string, err error) Refusal {
 
 // Reply sends a whole reply in one write. The Go SDK now and then discards a
 // reply whose headers arrive before its body, and sends the request again.
+// The body is JSON or XML, in which sensitive values are masked here.
 func Reply(w http.ResponseWriter, status int, contentType string, body []byte) {
+	if masking, masks := w.(maskingWriter); masks {
+		body = masking.mask(contentType, body)
+	}
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
