@@ -28,14 +28,7 @@ func (g *Group) scriptLocations() (locations []string) {
 
 // RootScripts returns the scripts that the group has its nodes run as root, or would again if an update were taken back.
 func (g *Group) RootScripts() (scripts []link.Script) {
-	launches := []Launch{g.Spec.Launch}
-	if g.Applied != nil {
-		launches = append(launches, g.Applied.Launch)
-	}
-	if g.Fallback != nil {
-		launches = append(launches, g.Fallback.Launch)
-	}
-	for _, launch := range launches {
+	for _, launch := range g.launches() {
 		scripts = slices.Concat(scripts, launch.Scripts().Bootstrapped, launch.Scripts().Ready)
 	}
 	if location := g.Tags[onShutdownTag]; location != "" {
