@@ -65,6 +65,8 @@ type Options struct {
 	LaunchBar func(*cluster.Cluster, *cluster.Group) string
 	// PrepareController, unless it is nil, is given each controller's instance before its Slurm is first asked anything.
 	PrepareController func(context.Context, *cluster.Instance) error
+	// MakeRoom, unless it is nil, frees a little of the server's disk while that is full.
+	MakeRoom func()
 	// BeforeDeleting, unless it is nil, is the last chance to ask a cluster's controller anything.
 	BeforeDeleting func(ctx context.Context, clusterID string)
 	// Scheduler returns the Slurm on a controller's instance.

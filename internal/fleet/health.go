@@ -101,6 +101,9 @@ func (w *healthWatch) look(ctx context.Context) error {
 	w.silentSince = time.Time{}
 	w.show(w.problemsOf(health))
 
+	if options := w.manager.options; health.StateDiskFull && options.diskIsFull() && options.MakeRoom != nil {
+		options.MakeRoom() // so that slurmctld goes on saving its queue
+	}
 	roomIsBack := w.diskWasFull && !health.StateDiskFull
 	w.diskWasFull = health.StateDiskFull
 	if roomIsBack { // slurmctld would leave what it failed to save for up to five minutes
@@ -124,7 +127,7 @@ func (w *healthWatch) noteSilence(ctx context.Context, askedAt time.Time, cause 
 	p := problem.Problem{
 		Code: CodeControllerDown, Severity: problem.Critical, Since: w.silentSince,
 		Cause: fmt.Sprintf("The controller does not answer (%.300s), so no node is launched or ended.", cause),
-		Fix:   fmt.Sprintf("If it stays so, `muster inject node-failure %s controller` has it replaced. Running jobs go on.", w.cluster.Name),
+		Fix:   fmt.Sprintf("If it stays so, `muster inject %s node-failure controller` has it replaced. Running jobs go on.", w.cluster.Name),
 	}
 	if unwatched {
 		p.Fix = "Muster replaces its instance shortly. Running jobs go on."

@@ -90,7 +90,7 @@ func (s *server) addClusters(context.Context) (err error) {
 		Changed: func(clusterID string) { s.fleet.Wake(clusterID) },
 	})
 	s.fleet = fleet.NewManager(fleet.Options{
-		Clusters: s.clusters, Providers: s.backends.byName(), AgentCommand: agent.Command, Log: s.Log, Problems: &s.problems,
+		Clusters: s.clusters, Providers: s.backends.byName(), AgentCommand: agent.Command, Log: s.Log, Problems: &s.problems, MakeRoom: s.db.ShareReserve,
 		Site: s.site, SharedMounts: s.sharedMounts, Scripts: scripts,
 		Evidence: s.evidence(), Retention: s.retention(), LaunchBar: s.launchBar, PrepareController: s.backups().PrepareController,
 		BeforeDeleting: func(ctx context.Context, id string) { s.ledger.ReadLastLogs(ctx, id) },

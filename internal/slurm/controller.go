@@ -196,6 +196,9 @@ func (c *Controller) Reconfigure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.checkRoomToSave(ctx); err != nil {
+		return err
+	}
 	if _, err := c.run(ctx, "scontrol", "reconfigure"); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/link"
 )
 
@@ -41,6 +42,14 @@ still_idle`
 
 // SaveQueue returns when slurmctld has saved its queue.
 func (c *Controller) SaveQueue(ctx context.Context) error { return c.script(ctx, awaitSave) }
+
+// checkRoomToSave comes before a reconfiguration, in which slurmctld saves its state and reads it back.
+// On a full disk it would read an older save: it would forget jobs, and run again those that have ended.
+func (c *Controller) checkRoomToSave(ctx context.Context) error {
+	_, err := c.run(ctx, "bash", "-c", fmt.Sprintf(`(( $(stat -f -c '%%a * %%S' %s) >= %d )) ||
+		{ echo "the disk of Slurm's state is full, so slurmctld would forget its latest jobs; free some room and try again" >&2; exit 1; }`, StateDir, disk.FullBelow))
+	return err
+}
 
 // SaveState writes a tar archive of slurmctld's state, with every job that was
 // submitted before the call. It has the accounting database too, unless that is in use.

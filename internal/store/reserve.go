@@ -63,15 +63,22 @@ func (db *DB) FillReserve() error {
 	return err
 }
 
-// ReleaseReserve gives the disk up to so many bytes, and reports whether it gave any.
-func (db *DB) ReleaseReserve(bytes int64) bool {
-	r := &db.reserve
+// ShareReserve gives a full disk a little room for what else is on it. Half of the reserve stays the store's.
+func (db *DB) ShareReserve() {
+	const room = disk.FullBelow / 2
+	if free, err := disk.Free(db.dir); err == nil && free < room {
+		db.reserve.release(room-free, reserveBytes/2)
+	}
+}
+
+// release gives the disk up to so many bytes, keeping some, and reports whether it gave any.
+func (r *reserve) release(bytes, keep int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.size == 0 {
+	if r.size <= keep {
 		return false
 	}
-	r.size = max(0, r.size-bytes)
+	r.size = max(keep, r.size-bytes)
 	// Some file systems give the blocks to others only once that is on the disk.
 	return errors.Join(r.file.Truncate(r.size), r.file.Sync()) == nil
 }
@@ -95,7 +102,7 @@ func (db *DB) write(ctx context.Context, fn func(*Tx) error) error {
 		if !urgent || !errors.Is(err, syscall.ENOSPC) {
 			return err
 		}
-		if released := db.ReleaseReserve(piece); !released {
+		if released := db.reserve.release(piece, 0); !released {
 			return err
 		}
 	}
