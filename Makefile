@@ -1,6 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
+# The upgrade test takes over from this commit.
+RELEASED := 06faee1
 AS_ROOT := $(CURDIR)/scripts/as-root
 
 # The binary is the first process of every node, whatever C library the image has.
@@ -29,7 +31,7 @@ dist: build ## Build binaries, .deb and .rpm packages, and checksums, in dist/
 	scripts/dist $(VERSION) $(ARCHES)
 
 deps: ## Install the Debian or Ubuntu packages that Muster needs
-	@scripts/install-packages runc mmdebstrap nftables iproute2 mount ca-certificates
+	@scripts/install-packages runc slirp4netns mmdebstrap nftables iproute2 mount ca-certificates
 
 image: deps build ## Build the stock node images, unless they are cached
 	scripts/as-root bin/muster image build systemd
@@ -45,7 +47,8 @@ test: image ## Run every test
 	@scripts/install-opentofu
 	@scripts/install-cdk
 	@scripts/install-promtool
-	@scripts/install-packages openssh-client mergerfs uidmap slirp4netns
+	@scripts/install-packages openssh-client mergerfs uidmap git
+	@scripts/build-release $(RELEASED) >/dev/null
 	@command -v chromium >/dev/null || scripts/install-packages chromium
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go test -count=1 -parallel=4 -timeout=30m -exec '"$(AS_ROOT)"' ./...
 

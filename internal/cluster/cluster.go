@@ -30,6 +30,8 @@ type Cluster struct {
 	TokenKey SecretRef `json:"tokenKey,omitzero"`
 	// ControllerAddress is empty until the controller has been launched.
 	ControllerAddress string `json:"controllerAddress,omitempty"`
+	// SlurmNotices tell of what administrators had set up in Slurm, and a reconfiguration could not keep.
+	SlurmNotices []slurm.Notice `json:"slurmNotices,omitempty"`
 }
 
 // Spec is what an update can change of a cluster.
@@ -308,6 +310,11 @@ func (s *Service) AllClusters(ctx context.Context) ([]*Cluster, error) {
 // SetControllerAddress records where a cluster's controller listens.
 func (s *Service) SetControllerAddress(ctx context.Context, clusterID, address string) error {
 	return edit(ctx, s, clusters, clusterID, func(c *Cluster) { c.ControllerAddress = address })
+}
+
+// SetSlurmNotices replaces a cluster's SlurmNotices.
+func (s *Service) SetSlurmNotices(ctx context.Context, clusterID string, notices []slurm.Notice) error {
+	return edit(ctx, s, clusters, clusterID, func(c *Cluster) { c.SlurmNotices = notices })
 }
 
 func findCluster(tx *store.Tx, region, identifier string) (*Cluster, error) {

@@ -75,6 +75,9 @@ func (c *Cluster) notices(host Host, now time.Time) (n notes) {
 	n.ofSettings(spec.Settings, slurm.ClusterLevel, host)
 	n.ofSettings(spec.Cgroup, slurm.CgroupLevel, host)
 	n.ofSettings(spec.Slurmdbd, slurm.SlurmdbdLevel, host)
+	for _, notice := range c.SlurmNotices {
+		n.when(now.Sub(notice.At) < slurm.NoticeLifetime, "%s", notice.Text)
+	}
 	return n
 }
 

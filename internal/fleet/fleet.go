@@ -29,6 +29,7 @@ import (
 type Scheduler interface {
 	Try(ctx context.Context, candidate, current slurm.Config, key []byte) error
 	Apply(ctx context.Context, config slurm.Config, key []byte) error
+	Notices() []slurm.Notice
 
 	Steering
 

@@ -197,7 +197,14 @@ func (r *reconciler) apply(ctx context.Context, config slurm.Config) error {
 	if err := r.publishHosts(ctx, config); err != nil {
 		return err
 	}
-	return r.scheduler.Apply(ctx, config, r.Key)
+	if err := r.scheduler.Apply(ctx, config, r.Key); err != nil {
+		return err
+	}
+	notices := r.scheduler.Notices()
+	if len(notices) == 0 || slices.Equal(notices, r.Cluster.SlurmNotices) {
+		return nil
+	}
+	return r.Clusters.SetSlurmNotices(ctx, r.clusterID, notices)
 }
 
 // publishHosts names the nodes of config, and those that Slurm may still know of.

@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,7 +11,7 @@ import (
 )
 
 // Config is everything that Slurm is told about a cluster. Its settings must
-// have passed their checks.
+// have passed their checks. A controller keeps the last as JSON, so members are only added.
 type Config struct {
 	Host              Host
 	Name              string
@@ -28,7 +27,11 @@ type Config struct {
 	Slurmdbd  Settings
 	PurgeDays int
 	// TokenKey signs the REST API's tokens. It counts only with Host.REST.
-	TokenKey []byte
+	TokenKey []byte `json:"-"`
+
+	// These are added by the Controller, which has them from the running Slurm.
+	changes runTimeChanges
+	retired retired
 }
 
 const fileHeading = "# Written by Muster. Change it through the PCS API.\n"
@@ -60,22 +63,29 @@ const usableMemoryPercent = 95
 
 func (g Group) nodes() string { return nodeRange(g.Name, g.Nodes) }
 
-// files renders the configuration into dir, with overrides replacing lines of slurm.conf.
+// conf is the slurm.conf of the intent alone, for files in dir.
 //
-// Nodes are listed in the file and not made with `scontrol create`, so that the
-// files are a pure function of the intent and putting the old ones back undoes
-// any change.
-func (c Config) files(dir string, overrides Settings) []link.File {
+// Nodes are listed in the file and not made with `scontrol create`, so that
+// putting the old files back undoes any change.
+func (c Config) conf(dir string) confFile {
 	c.Groups = slices.DeleteFunc(slices.Clone(c.Groups), func(g Group) bool { return g.Nodes == 0 })
-	conf := []string{overrides.over(c.tokenSettings(dir).over(c.globals())).join("\n")}
-	var gresConf []string
+	conf := confFile{cluster: c.tokenSettings(dir).over(c.globals()), partitions: c.partitionLines()}
 	weights := c.weights()
 	for _, g := range c.Groups {
-		conf = append(conf, g.nodeLine(c.Host, weights[g.Name]).join(" "))
-		gresConf = append(gresConf, g.gresLines()...)
+		conf.nodes = append(conf.nodes, g.nodeLine(c.Host, weights[g.Name]))
 	}
-	for _, line := range c.partitionLines() {
-		conf = append(conf, line.join(" "))
+	return conf
+}
+
+// files renders the configuration into dir, with overrides replacing lines of slurm.conf.
+func (c Config) files(dir string, overrides Settings) []link.File {
+	conf := c.retired.addTo(c.changes.applyTo(c.conf(dir)))
+	conf.cluster = overrides.over(conf.cluster)
+	var gresConf []string
+	for _, g := range c.Groups {
+		if g.Nodes > 0 {
+			gresConf = append(gresConf, g.gresLines()...)
+		}
 	}
 	file := func(name string, lines ...string) link.File {
 		content := fileHeading + strings.Join(lines, "\n") + "\n"
@@ -84,7 +94,7 @@ func (c Config) files(dir string, overrides Settings) []link.File {
 	return []link.File{
 		{Path: dir + "/cli_filter.lua", Mode: 0o644, Content: []byte(cliFilterLoader)},
 		jobcompFile(dir),
-		file("gres.conf", gresConf...), file("cgroup.conf", c.cgroups().join("\n")), file("slurm.conf", conf...),
+		file("gres.conf", gresConf...), file("cgroup.conf", c.cgroups().join("\n")), file("slurm.conf", conf.lines()...),
 	}
 }
 
@@ -225,7 +235,7 @@ func (c Config) partitionLines() []Settings {
 			}
 		}
 		custom, _ := q.Settings.Effective(QueueLevel, c.Host)
-		line := custom.over(Settings{{"PartitionName", q.Name}, {"Nodes", cmp.Or(strings.Join(nodes, ","), `""`)}})
+		line := custom.over(Settings{{"PartitionName", q.Name}, {"Nodes", hostlistSetting(nodes)}})
 		if q.Name != defaultQueue {
 			line = line.with("Default", "NO")
 		}

@@ -36,6 +36,7 @@ type Controller struct {
 	machine Machine
 	// applied is the digest of the configuration that slurmctld is known to run.
 	applied string
+	notices []Notice
 }
 
 // NewController returns a Controller, whether or not slurmctld has been started.
@@ -47,7 +48,6 @@ const (
 
 	// maxOutputBytes is several times what the largest cluster's nodes or jobs take.
 	maxOutputBytes = 64 << 20
-	maxMarkerBytes = 64 << 10
 
 	// appliedPath holds Controller.applied for the next server, which then
 	// knows whether the last one died before slurmctld had read the files.
@@ -58,23 +58,19 @@ const (
 
 // Apply makes slurmctld run the configuration, starting it if need be, with
 // slurmdbd and slurmrestd as it says. It does nothing if they run that already.
-// Running jobs are kept, unless their node or partition is dropped.
+// Running jobs are kept, unless a node of theirs is dropped, and so is what administrators have changed.
 func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error {
-	keys := config.keyFiles(configDir, key)
-	files := slices.Concat(hookFiles(), keys, config.files(configDir, nil))
-	digest := digestOf(append(files, config.accountingFile(configDir, nil)))
+	digest := digestOf(slices.Concat(hookFiles(), config.keyFiles(configDir, key), config.files(configDir, nil), []link.File{config.accountingFile(configDir, nil)}))
 	if c.applied == digest {
 		return nil
 	}
-	marker := link.Output{Limit: maxMarkerBytes}
-	asking, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	if err := c.machine.Do(asking, link.Request{Read: appliedPath}, &marker); err != nil {
+	marker, err := c.read(ctx, appliedPath)
+	if err != nil {
 		return err
 	}
-	if string(marker.Bytes()) != digest {
+	if string(marker) != digest {
 		c.applied = ""
-		if err := c.load(ctx, config, keys, files, digest, len(marker.Bytes()) > 0); err != nil {
+		if err := c.load(ctx, config, key, digest, len(marker) > 0); err != nil {
 			return err
 		}
 	}
@@ -83,8 +79,9 @@ func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error
 }
 
 // load may be cut short at any step, and is then done again from the first.
-func (c *Controller) load(ctx context.Context, config Config, keys, files []link.File, digest string, startedBefore bool) (err error) {
-	joining := false
+func (c *Controller) load(ctx context.Context, config Config, key []byte, digest string, startedBefore bool) (err error) {
+	keys := config.keyFiles(configDir, key)
+	files, joining := slices.Concat(hookFiles(), keys), false
 	if config.Host.Accounting {
 		if err := c.write(ctx, markerFile(applying)); err != nil {
 			return err
@@ -101,23 +98,18 @@ func (c *Controller) load(ctx context.Context, config Config, keys, files []link
 		files = slices.Concat(files, []link.File{{Path: StateDir + "/clustername", Absent: true}})
 	}
 
+	next, err := c.planLoad(ctx, &config)
+	if err != nil {
+		return err
+	}
+	if err := c.vet(ctx, &next, key); err != nil {
+		return err
+	}
+
 	ctx, cancel := context.WithTimeout(ctx, 2*startTimeout)
 	defer cancel()
-	if err := c.machine.Write(ctx, append([]link.File{markerFile(applying)}, files...)...); err != nil {
-		return err
-	}
-	if err := c.machine.Keep(ctx, controllerDaemon); err != nil {
-		return err
-	}
-	if err := c.awaitAnswer(ctx); err != nil {
-		return err
-	}
-	if startedBefore {
-		if err := c.Reconfigure(ctx); err != nil {
-			return err
-		}
-	}
-	if err := c.wakeScheduler(ctx, config); err != nil {
+	files = slices.Concat([]link.File{markerFile(applying)}, files, next.config().files(configDir, nil))
+	if err := c.reload(ctx, next, files, startedBefore); err != nil {
 		return err
 	}
 	if err := c.settleServices(ctx, config, startedBefore); err != nil {
@@ -149,11 +141,11 @@ func (c *Controller) keepWith(ctx context.Context, daemon link.Daemon, files []l
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	marker := link.File{Path: appliedPath + "." + daemon.Name, Mode: 0o600, Content: fmt.Append([]byte(digestOf(files)), others...)}
-	last := link.Output{Limit: maxMarkerBytes}
-	if err := c.machine.Do(ctx, link.Request{Read: marker.Path}, &last); err != nil {
+	last, err := c.read(ctx, marker.Path)
+	if err != nil {
 		return err
 	}
-	if !bytes.Equal(last.Bytes(), marker.Content) {
+	if !bytes.Equal(last, marker.Content) {
 		if err := c.stop(ctx, daemon); err != nil {
 			return err
 		}
@@ -162,6 +154,15 @@ func (c *Controller) keepWith(ctx context.Context, daemon link.Daemon, files []l
 		}
 	}
 	return c.machine.Keep(ctx, daemon)
+}
+
+// read returns a file of the controller's. One that is missing counts as empty.
+func (c *Controller) read(ctx context.Context, path string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	content := link.Output{Limit: maxOutputBytes}
+	err := c.machine.Do(ctx, link.Request{Read: path}, &content)
+	return content.Bytes(), cmp.Or(err, content.Err())
 }
 
 func (c *Controller) write(ctx context.Context, files ...link.File) error {
@@ -174,36 +175,6 @@ func (c *Controller) stop(ctx context.Context, daemon link.Daemon) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	return c.machine.Do(ctx, link.Request{Stop: daemon.Name}, io.Discard)
-}
-
-// wakeScheduler changes a partition to what it is. A slurmctld that has just
-// started reads sched_interval at its first pass, which it otherwise puts off for a minute.
-func (c *Controller) wakeScheduler(ctx context.Context, config Config) (err error) {
-	if len(config.Queues) > 0 {
-		_, err = c.run(ctx, "scontrol", "update", "partitionname="+config.Queues[0].Name, "allocnodes=ALL")
-	}
-	return err
-}
-
-// Reconfigure makes slurmctld save its state and read its files again.
-func (c *Controller) Reconfigure(ctx context.Context) error {
-	nodes, err := c.Nodes(ctx)
-	for name, node := range nodes { // every slurmd is about to register anew
-		if node.NeedsPinning() {
-			err = errors.Join(err, c.Drain(ctx, []string{name}, node.Reason))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if err := c.checkRoomToSave(ctx); err != nil {
-		return err
-	}
-	if _, err := c.run(ctx, "scontrol", "reconfigure"); err != nil {
-		return err
-	}
-	// In the foreground slurmctld replies first, and then executes itself anew.
-	return c.awaitAnswer(ctx)
 }
 
 func (c *Controller) awaitAnswer(ctx context.Context) error {

@@ -48,6 +48,7 @@ type Exit struct{ Status, Signal int }
 
 // completionLine is what jobcomp.lua writes, in the names of slurmctld's own record.
 type completionLine struct {
+	holdings
 	JobID       int    `json:"job_id"`
 	Restarts    int    `json:"restart_cnt"`
 	State       uint32 `json:"job_state"`
@@ -68,8 +69,6 @@ type completionLine struct {
 	WorkDir     string `json:"work_dir"`
 	Reservation string `json:"resv_name"`
 	TRES        string `json:"tres_fmt_req_str"`
-	Allocated   string `json:"tres_fmt_alloc_str"`
-	Gres        string `json:"gres_used"`
 	Account     string `json:"account"`
 	QOS         string `json:"qos"`
 	WCKey       string `json:"wckey"`
@@ -119,12 +118,12 @@ func ParseCompletion(line []byte) (Completion, error) {
 		Run: Run{
 			JobID: l.JobID, Restarts: l.Restarts, State: l.stateName(), Name: l.Name, User: cmp.Or(l.User, strconv.Itoa(l.UserID)),
 			Queue: firstQueue(l.Partition), Submitted: time.Unix(l.Submitted, 0).UTC(), Nodes: l.Nodes, CPUs: l.CPUs,
-			MemoryMiB: allocatedMemory(l.Allocated), GPUs: countGPUs(l.Gres),
 		},
 		Ended: time.Unix(ended, 0).UTC(), UserID: l.UserID, GroupID: l.GroupID, Group: cmp.Or(l.Group, strconv.Itoa(l.GroupID)),
 		TimeLimit: "UNLIMITED", WorkDir: l.WorkDir, Reservation: l.Reservation, TRES: l.TRES, Account: l.Account, QOS: l.QOS, WCKey: l.WCKey,
 		Exit: exitOf(l.Exit), DerivedExit: exitOf(l.DerivedExit),
 	}
+	l.addTo(&c.Run)
 	if l.Started > 0 && l.Started <= ended { // a job that waits has its expected start here
 		c.Started = time.Unix(l.Started, 0).UTC()
 	}

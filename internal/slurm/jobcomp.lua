@@ -4,7 +4,7 @@ local dir, segment_bytes = "@DIR@", tonumber("@SEGMENT_BYTES@")
 
 local numbers = {
 	"job_id", "restart_cnt", "job_state", "resizing", "user_id", "group_id", "time_limit", "submit_time", "start_time", "end_time",
-	"total_cpus", "array_job_id", "array_task_id", "het_job_id", "het_job_offset", "exit_code", "derived_ec",
+	"total_cpus", "array_job_id", "array_task_id", "het_job_id", "het_job_offset", "exit_code", "derived_ec", "min_mem_per_node", "min_mem_per_cpu",
 }
 local texts = { "name", "partition", "work_dir", "resv_name", "tres_fmt_req_str", "account", "qos", "wckey", "tres_fmt_alloc_str", "gres_used" }
 local max_text_bytes = 1024

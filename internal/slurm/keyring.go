@@ -86,7 +86,7 @@ func (c *Controller) UseKeys(ctx context.Context, config Config, others map[stri
 		reread <- onEach(others, func(m Machine) error { return m.Do(ctx, link.Request{Reread: keyringPath}, io.Discard) })
 	}()
 	// slurmctld tells every slurmd and sackd to read its files again too.
-	return errors.Join(c.Reconfigure(ctx), c.wakeScheduler(ctx, config), <-reread)
+	return errors.Join(c.Reconfigure(ctx), <-reread)
 }
 
 // onEach acts on all machines at once. Its error names the first few that failed.

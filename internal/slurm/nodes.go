@@ -44,6 +44,9 @@ type Node struct {
 	Booted time.Time
 	// State is in Slurm's words, such as "IDLE+CLOUD+POWERED_DOWN".
 	State string
+	// Features, Gres and Weight are as slurm.conf has them, or as an administrator has changed them.
+	Features, Gres string
+	Weight         int
 }
 
 // Rejoin is for a node that is still powering up though its slurmd has
@@ -87,10 +90,11 @@ func parseNodes(out []byte) (map[string]Node, error) {
 	var parsed struct {
 		reply
 		Nodes []struct {
-			Name, Reason string
-			State        []string
-			Started      struct{ Number int64 } `json:"boot_time"`
-			Resumes      struct{ Number int64 } `json:"resume_after"`
+			Name, Reason, Gres string
+			State, Features    []string
+			Weight             int
+			Started            struct{ Number int64 } `json:"boot_time"`
+			Resumes            struct{ Number int64 } `json:"resume_after"`
 		}
 	}
 	if err := json.Unmarshal(out, &parsed); err != nil {
@@ -116,6 +120,9 @@ func parseNodes(out []byte) (map[string]Node, error) {
 			Timed:          n.Resumes.Number > 0,
 			Booted:         time.Unix(n.Started.Number, 0),
 			State:          strings.Join(n.State, "+"),
+			Features:       strings.Join(n.Features, ","),
+			Gres:           n.Gres,
+			Weight:         n.Weight,
 		}
 		switch {
 		case is("POWERING_DOWN"):

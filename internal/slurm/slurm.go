@@ -24,6 +24,9 @@ const (
 	// ResumeTimeout is how long a node may take to join, as on PCS.
 	ResumeTimeout = 30 * time.Minute
 
+	// ownStateDir has what Muster itself must remember beside Slurm's state.
+	ownStateDir = StateDir + "/muster"
+
 	configDir = "/etc/slurm"
 	runDir    = "/run/slurm"
 	keyPath   = configDir + "/slurm.key"

@@ -127,6 +127,9 @@ func (l live) undrainNode(ctx context.Context, r *wire.Request, in NodeRequest) 
 }
 
 func (l live) replaceNode(ctx context.Context, r *wire.Request, in ReplaceRequest) (Outcome, error) {
+	if in.Node == loginHost {
+		return l.replaceLogin(ctx, r, in)
+	}
 	const next = " The node gets a new instance when it is next needed."
 	return l.onNode(ctx, r, in.NodeRequest, func(node target) (string, error) {
 		instance, err := node.snapshot.InstanceNamed(in.Node)
