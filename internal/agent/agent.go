@@ -93,6 +93,8 @@ type agent struct {
 	pokes chan struct{}
 	kept  sync.Map // each daemon's name, to its current daemonRun
 
+	// recovery has work only on a controller.
+	recovery *recovery
 	// metadata is nil on a controller.
 	metadata *imds.Service
 
@@ -114,6 +116,7 @@ func newAgent() (*agent, error) {
 		children: reaper.New(nil),
 		pokes:    make(chan struct{}, 1),
 	}
+	a.recovery = newRecovery(a)
 	text, err := os.ReadFile(provider.BootFilePath)
 	if err != nil {
 		return nil, err

@@ -131,8 +131,8 @@ func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDae
 		}
 	}
 	if daemon.Name == slurm.ControllerDaemonName {
-		if err := slurm.SetAsideUnsavedJobs(slurm.StateDir, log); err != nil {
-			a.log.Warn("cannot look for unsaved jobs", "error", err)
+		if err := a.recovery.begin(log); err != nil {
+			a.log.Warn("cannot look for what slurmctld had not saved", "error", err)
 		}
 		if time.Sleep(slurm.RestartDelay(slurm.StateDir, time.Now())); kept.stopping.Load() {
 			return 0, false, nil

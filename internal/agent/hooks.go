@@ -13,6 +13,7 @@ import (
 func (a *agent) startController(ctx context.Context) error {
 	nodes := newNodeWatch(func(ctx context.Context) (map[string]slurm.Node, error) { return slurm.ReadNodes(ctx, a) }, a.poke)
 	go nodes.run(ctx)
+	go a.settleCrashes(ctx)
 	hearOfDowns, hearOfReasons := a.keepDowns(ctx), a.keepReasons(ctx)
 	a.keepSpools(ctx, func(message link.Message) {
 		if node, ok := slurm.NodeHeardFrom(message); ok {
@@ -46,14 +47,14 @@ func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch) error {
 
 func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch) {
 	defer func() { _ = conn.Close() }()
-	hook, names, err := slurm.ReadHookCall(conn)
+	call, err := slurm.ReadHookCall(conn)
 	if err != nil {
 		a.log.Warn("hook", "error", err) // Slurm's own timers still start the job
 	}
-	if hook != slurm.HookProlog {
-		nodes.forget(names)
-		if hook == slurm.HookSuspend {
-			nodes.dismiss(names)
+	if call.Hook != slurm.HookProlog {
+		nodes.forget(call.Nodes)
+		if call.Hook == slurm.HookSuspend {
+			nodes.dismiss(call.Nodes)
 		}
 		a.poke()
 		return
@@ -64,5 +65,13 @@ func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch) 
 		_, _ = io.Copy(io.Discard, conn)
 		cancel()
 	}()
-	nodes.await(ctx, names)
+	if !a.recovery.admit(ctx, call.Run.Ref) {
+		return
+	}
+	nodes.await(ctx, call.Nodes)
+	if call.HasScript && ctx.Err() == nil {
+		if err := a.recovery.logLaunch(call.Run); err != nil {
+			a.log.Warn("cannot log a job's launch", "error", err)
+		}
+	}
 }

@@ -76,6 +76,7 @@ const (
 // keepSlurm fails the boot, with the daemon's own words, if it never gets going.
 func (a *agent) keepSlurm(ctx context.Context, daemon link.Daemon) error {
 	a.journal.Info("starting %s", daemon.Name)
+	go boundLog(ctx, slurm.StepLogPath)
 	checkVersion := sync.OnceFunc(func() { a.checkSlurmVersion(ctx) })
 	time.AfterFunc(usualJoinTime, checkVersion)
 	triesLeft := startupTries

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"sync"
 	"time"
@@ -43,4 +44,18 @@ func (l *logFile) Write(p []byte) (int, error) {
 	l.written += len(stamped)
 	_, err := l.file.Write(stamped)
 	return len(p), err
+}
+
+// boundLog keeps a log that other programs append to within the same bound, until the context ends.
+// It is copied and emptied, as they hold it open.
+func boundLog(ctx context.Context, path string) {
+	for pace := (backoff{time.Minute, time.Minute}); pace.wait(ctx); {
+		if info, err := os.Stat(path); err != nil || info.Size() <= maxLogBytes {
+			continue
+		}
+		if text, err := os.ReadFile(path); err == nil {
+			_ = os.WriteFile(path+".1", text, 0o600) // on a full disk, emptying it matters more
+		}
+		_ = os.Truncate(path, 0) // the next look tries again
+	}
 }

@@ -30,16 +30,17 @@ var spools = []link.Spool{link.SchedulerSpool, link.JobSpool}
 // The cluster matters more than its logs, so a failure is only reported.
 func (a *agent) keepSpools(ctx context.Context, overhear func(link.Message)) {
 	var err error
-	for _, name := range spools {
-		err = errors.Join(err, os.MkdirAll(slurm.SpoolDir(name), 0o700))
+	dirs := []string{slurm.SpoolDir(link.SchedulerSpool), slurm.SpoolDir(link.JobSpool), slurm.LaunchesDir}
+	for _, dir := range dirs {
+		err = errors.Join(err, os.MkdirAll(dir, 0o700))
 	}
 	if err = errors.Join(err, a.serveSyslog(overhear)); err != nil {
 		a.log.Warn("cannot keep the cluster's logs", "error", err)
 	}
 	go func() {
 		for ctx.Err() == nil {
-			for _, name := range spools {
-				if err := spool.Dir(slurm.SpoolDir(name)).Trim(maxSpoolBytes); err != nil {
+			for _, dir := range dirs {
+				if err := spool.Dir(dir).Trim(maxSpoolBytes); err != nil {
 					a.log.Warn("cannot trim a spool", "error", err)
 				}
 			}

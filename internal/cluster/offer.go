@@ -117,7 +117,8 @@ func (m *market) put(i *Instance) (err error) {
 
 func (m *market) place(i *Instance, g *Group) error {
 	c := &i.Compute
-	offers, err := m.offers(g, c)
+	// They are read only once a limit needs them, which keeps that off the usual path.
+	offers, err := m.offers(g, c, sync.OnceValues(func() ([]*holding, error) { return holdings.All(m.tx) }))
 	if err != nil {
 		return err
 	}
@@ -134,10 +135,8 @@ func (m *market) place(i *Instance, g *Group) error {
 }
 
 // offers lists each subnet in the group's order, and in each subnet each type.
-func (m *market) offers(g *Group, c *Compute) ([]offer, error) {
+func (m *market) offers(g *Group, c *Compute, held func() ([]*holding, error)) ([]offer, error) {
 	var all []offer
-	// They are read only once a limit needs them, which keeps that off the usual path.
-	held := sync.OnceValues(func() ([]*holding, error) { return holdings.All(m.tx) })
 	for n, subnetID := range g.Applied.SubnetIDs {
 		for _, name := range g.InstanceTypes {
 			t, _ := m.types.Get(name)

@@ -40,6 +40,7 @@ func (r *reconciler) noteWaitingJobs(ctx context.Context) error {
 	for _, i := range r.Instances {
 		up[i.Hostname] = i.State.Before(cluster.Terminating)
 	}
+	r.awaitedGroups = r.groupsAwaitedBy(jobs)
 	changes, changed := map[string][]slurm.JobRef{}, 0
 	for _, job := range jobs {
 		note := r.noteFor(job, notes, up)
@@ -81,4 +82,21 @@ func (r *reconciler) noteFor(job slurm.Job, notes map[string]string, up map[stri
 		}
 	}
 	return note
+}
+
+// groupsAwaitedBy returns the names of the groups that would let a waiting job run if they had more nodes.
+func (r *reconciler) groupsAwaitedBy(jobs []slurm.Job) map[string]bool {
+	awaited, seen := map[string]bool{}, map[string]bool{}
+	for _, job := range jobs {
+		// A job that has just been sent back waits for its start time, and then for nodes again.
+		sentBack := job.State == slurm.JobPending && job.Restarts > 0 && time.Until(job.Eligible) < longestHold && !job.Held
+		if seen[job.Queue] || !job.WaitsForNodes() && !sentBack {
+			continue
+		}
+		seen[job.Queue] = true
+		for _, g := range r.GroupsOfQueues(job.Queue) {
+			awaited[g.Name] = true
+		}
+	}
+	return awaited
 }

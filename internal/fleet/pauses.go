@@ -6,7 +6,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // pause holds back a group whose launches fail.
@@ -56,13 +55,10 @@ func (r *reconciler) pauseGroup(groupID string, failure End, fits int) {
 	}
 	p.since, p.shortage, p.fits = now, shortage, fits
 	longest := longestPause
-	switch {
-	case !shortage:
+	if shortage {
+		longest, p.reason = longestShortage, shortageReason(fits, failure.Detail)
+	} else {
 		p.reason = fmt.Sprintf("%s: %.200s", failure.Reason, failure.Detail)
-	case fits == 0:
-		longest, p.reason = longestShortage, fmt.Sprintf("%s: %.200s", slurm.NoCapacity, failure.Detail)
-	default:
-		longest, p.reason = longestShortage, fmt.Sprintf("%s: there is room for only %d of the group's nodes: %.200s", slurm.NoCapacity, fits, failure.Detail)
 	}
 	if fresh {
 		p.failures++

@@ -19,11 +19,17 @@ const afterActing = 50 * time.Millisecond
 // scale observes, plans and acts once.
 func (r *reconciler) scale(ctx context.Context) (wait time.Duration, err error) {
 	noticeErr := r.giveNotice(ctx)
+	mayScale, recoveryWait := r.helpRecovery(ctx)
+	if !mayScale {
+		return recoveryWait, noticeErr
+	}
+	r.foreseeShortages(ctx)
 	world, plan, err := r.plan(ctx)
 	if err != nil {
 		return plan.LookAgain, errors.Join(noticeErr, err)
 	}
-	if wait = min(plan.LookAgain, r.guard(ctx, world.Nodes)); plan.Acts() {
+	wait = min(plan.LookAgain, recoveryWait, r.guard(ctx, world.Nodes))
+	if plan.Acts() {
 		r.pauseGroups(r.Instances, plan.End)
 		// Launches go first, because jobs are waiting for them.
 		wait, err = afterActing, errors.Join(

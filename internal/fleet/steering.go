@@ -35,6 +35,9 @@ type Steering interface {
 type scalingMemory struct {
 	notices  map[string]notice // by instance id
 	restarts map[slurm.JobRef]restart
+	// knownShortages is by group id. awaitedGroups has the name of each held-back group for which a job waits.
+	knownShortages map[string]knownShortage
+	awaitedGroups  map[string]bool
 	// turnsAhead counts the passes in a row in which scaling has gone before operations.
 	turnsAhead int
 	// operated is true if an operation or a rotation had the last turn that it was offered.

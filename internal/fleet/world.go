@@ -101,6 +101,9 @@ func (r *reconciler) groupAt(g *cluster.Group, now time.Time) Group {
 	default:
 		group.Shortage, group.Fits = pause.reason, pause.fits
 	}
+	if known, short := r.knownShortages[g.ID]; short && (group.Shortage == "" || known.fits <= group.Fits) {
+		group.Shortage, group.Fits = known.reason, known.fits
+	}
 	if breaker := g.Boots.Breaker; breaker.Paused() {
 		group.Paused = breaker.Reason()
 	} else {

@@ -50,8 +50,9 @@ type Request struct {
 	Mirror *[]SharedMount `json:"mirror,omitempty"`
 	// Follow is an offset in a node's journal. What comes after it is sent as output, for as long as the stream lasts.
 	Follow *int64 `json:"follow,omitempty"`
-	// ReadSpool is for a controller.
-	ReadSpool *SpoolRead `json:"readSpool,omitempty"`
+	// Recovery and ReadSpool are for a controller.
+	Recovery  *RecoveryRequest `json:"recovery,omitempty"`
+	ReadSpool *SpoolRead       `json:"readSpool,omitempty"`
 	// AwaitSpools has the positions up to which the server has read, and returns when there is more.
 	AwaitSpools *map[Spool]SpoolPosition `json:"awaitSpools,omitempty"`
 	// Shutdown has a node leave Slurm and run a script, unless it has been told

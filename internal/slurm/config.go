@@ -139,6 +139,7 @@ func (c Config) globals() Settings {
 		{"ReturnToService", "2"},           // or else a slurmd that restarts would read as a reboot, and lose its jobs
 		{"TreeWidth", "65533"},             // no node forwards messages, as any may be gone
 	})
+	s = append(s, stepLogSettings...)
 	s = s.with("SchedulerParameters", withOptions(s.Get("SchedulerParameters"), "batch_sched_delay=0", "sched_min_interval=0", "sched_interval=1"))
 	if s.Get("Prolog") == "" {
 		// A slurmctld that died before saving a job's start launches it again, and

@@ -30,9 +30,13 @@ type Machine interface {
 	Do(ctx context.Context, request link.Request, output io.Writer) error
 }
 
+// Client runs Slurm's commands on a controller's instance, for the server or for the instance's own agent.
+type Client struct{ runner Runner }
+
 // Controller drives the slurmctld of one instance. Apply and Try are for one
 // goroutine at a time; the other methods are for any.
 type Controller struct {
+	Client
 	machine Machine
 	// applied is the digest of the configuration that slurmctld is known to run.
 	applied string
@@ -40,7 +44,9 @@ type Controller struct {
 }
 
 // NewController returns a Controller, whether or not slurmctld has been started.
-func NewController(machine Machine) *Controller { return &Controller{machine: machine} }
+func NewController(machine Machine) *Controller {
+	return &Controller{Client: Client{machine}, machine: machine}
+}
 
 const (
 	commandTimeout = 20 * time.Second
@@ -223,8 +229,8 @@ func scriptError(code int, err error, stderr string) error {
 	return err
 }
 
-func (c *Controller) run(ctx context.Context, args ...string) ([]byte, error) {
-	return output(ctx, c.machine, args...)
+func (c *Client) run(ctx context.Context, args ...string) ([]byte, error) {
+	return output(ctx, c.runner, args...)
 }
 
 func output(ctx context.Context, runner Runner, args ...string) ([]byte, error) {

@@ -27,24 +27,44 @@ func (h Hook) path() string { return configDir + "/hooks/" + string(h) }
 // HookAddress is where the controller's agent hears hooks. No user's program runs there.
 const HookAddress = "127.0.0.1:6816"
 
-// hookFiles each send a line, and wait for the agent to hang up. They use only
+// prologsJob is the second line of the prolog's call. Only the first component of a heterogeneous job has a script to launch.
+const prologsJob = `
+${SLURM_HET_JOB_ID:-${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID} $SLURM_JOB_ID ${SLURM_JOB_RESTART_COUNT:-0} ${SLURM_HET_JOB_OFFSET:-0}`
+
+// hookFiles each send their call, and wait for the agent to hang up. They use only
 // the shell, as the prolog runs for every job and Muster's binary takes several
 // times as long to start. They always exit 0: Slurm requeues or kills a job whose prolog fails.
 func hookFiles() []link.File {
-	script := func(h Hook, hostlist string) link.File {
-		text := fmt.Sprintf("#!/bin/bash\n{ echo %s \"%s\" >&0 && read -r; } <>/dev/tcp/%s\nexit 0\n", h, hostlist, strings.Replace(HookAddress, ":", "/", 1))
+	script := func(h Hook, call string) link.File {
+		text := fmt.Sprintf("#!/bin/bash\n{ echo %s \"%s\" >&0 && read -r; } <>/dev/tcp/%s\nexit 0\n", h, call, strings.Replace(HookAddress, ":", "/", 1))
 		return link.File{Path: h.path(), Mode: 0o755, Content: []byte(text)}
 	}
-	return []link.File{script(HookProlog, "$SLURM_JOB_NODELIST"), script(HookResume, "$1"), script(HookSuspend, "$1")}
+	return []link.File{script(HookProlog, "$SLURM_JOB_NODELIST"+prologsJob), script(HookResume, "$1"), script(HookSuspend, "$1")}
 }
 
-// ReadHookCall reads which hook has run, and for which nodes.
-func ReadHookCall(from io.Reader) (Hook, []string, error) {
-	line, err := bufio.NewReader(io.LimitReader(from, 1<<20)).ReadString('\n')
+// HookCall is a run of a hook.
+type HookCall struct {
+	Hook  Hook
+	Nodes []string
+	// Run is the prolog's, with no time yet. HasScript is false for all but the first component of a heterogeneous job.
+	Run       Launch
+	HasScript bool
+}
+
+// ReadHookCall reads what a hook has sent.
+func ReadHookCall(from io.Reader) (call HookCall, err error) {
+	lines := bufio.NewReader(io.LimitReader(from, 1<<20))
+	line, err := lines.ReadString('\n')
 	if err != nil {
-		return "", nil, err
+		return call, err
 	}
 	hook, hostlist, _ := strings.Cut(strings.TrimSpace(line), " ")
-	nodes, err := ExpandHostlist(hostlist)
-	return Hook(hook), nodes, err
+	call.Hook = Hook(hook)
+	if call.Nodes, err = ExpandHostlist(hostlist); err != nil || call.Hook != HookProlog || len(call.Nodes) == 0 {
+		return call, err
+	}
+	var component int
+	_, err = fmt.Fscanln(lines, &call.Run.Ref, &call.Run.JobID, &call.Run.Restarts, &component)
+	call.Run.Node, call.HasScript = call.Nodes[0], err == nil && component == 0
+	return call, err
 }

@@ -38,7 +38,7 @@ var squeueColumns = []struct {
 }
 
 // Jobs returns the jobs that have not finished, by priority.
-func (c *Controller) Jobs(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.machine) }
+func (c *Client) Jobs(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.runner) }
 
 // readJobs asks for a few fields as text. squeue's JSON has over a hundred for
 // each job, and takes gigabytes to make for a long queue.

@@ -79,10 +79,6 @@ type PipedMachine interface {
 	Pipe(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (exitCode int, err error)
 }
 
-// knownJobStateHeader starts a job_state of protocol version 42, which is Slurm
-// 24.11's. In any other the next job's id may be elsewhere, so it is never patched.
-const knownJobStateHeader = jobStateMagic + "\x2a\x00"
-
 // replacedDir, in StateDir, has a folder of what each restore found there. Backups leave it out.
 const replacedDir = "replaced"
 
@@ -109,7 +105,7 @@ sync -f .`
 func unpackScript(stateDir string, restoredAt time.Time) string {
 	const maxJobID = 0x03ff0000 // Slurm's default MaxJobId
 	return fmt.Sprintf("cd %s; kept=%s/%s header=%x id_at=%d max_id=%d",
-		stateDir, replacedDir, restoredAt.UTC().Format("20060102-150405.000"), knownJobStateHeader, nextIDOffset, maxJobID) + unpackState
+		stateDir, replacedDir, restoredAt.UTC().Format("20060102-150405.000"), jobStateHeader, nextIDOffset, maxJobID) + unpackState
 }
 
 // RestoreState sets a controller's state aside, and puts in its place what SaveState

@@ -16,10 +16,10 @@ import (
 
 func TestARestoreKeepsThePresentStateOnceAndItsNextID(t *testing.T) {
 	state := func(next uint32, jobs string) string {
-		return string(binary.BigEndian.AppendUint32([]byte(knownJobStateHeader+"tttttttt"), next)) + jobs
+		return string(binary.BigEndian.AppendUint32([]byte(jobStateHeader+"tttttttt"), next)) + jobs
 	}
 	unknown := func(state string) string {
-		return strings.Replace(state, knownJobStateHeader, jobStateMagic+"\x2b\x00", 1)
+		return strings.Replace(state, "\x2a\x00", "\x2b\x00", 1)
 	}
 	then := state(12, "then")
 	for _, c := range []struct{ present, saved, want string }{

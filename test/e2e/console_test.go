@@ -41,6 +41,7 @@ func TestConsoleInChromium(t *testing.T) {
 		{"a group is resized", consoleResizes},
 		{"a node goes from off to busy and back", consoleWatchesANode},
 		{"updates leave the reader alone", consoleKeepsTheReadersPlace},
+		{"tasks that start under an open dialog are spared", consoleSparesTasksThatHaveStarted},
 		{"a node is drained and replaced", consoleReplacesANode},
 		{"a failed script's output is read", consoleShowsAFailedBoot},
 		{"a stack and costs are shown", consoleShowsStacksAndCosts},
@@ -140,6 +141,19 @@ func consoleKeepsTheReadersPlace(t *testing.T, c *rig.Cluster, tab browserTab) {
 	contains(t, c.Run("cancel", "web", fmt.Sprint(jobs[0].ID)), "is cancelled")
 	fails(t, c.Try("", "cancel", "web", fmt.Sprint(jobs[0].ID)), "has no job")
 	c.Sh("scancel --me")
+}
+
+func consoleSparesTasksThatHaveStarted(t *testing.T, c *rig.Cluster, tab browserTab) {
+	array := c.Sh("sbatch --parsable --hold --array=4-5 " + untilReleased)
+	tab.press("#job-" + array + " [data-action=cancel]")
+	tab.see("dialog", array+"_[4-5]")
+	c.Sh("scontrol release " + array)
+	c.UntilSh("squeue -h -j "+array+" -o %T | xargs", "RUNNING RUNNING")
+	tab.press("dialog [type=submit]")
+	tab.see("body", "Nothing was cancelled")
+	c.Sh("touch release")
+	c.UntilSh("squeue -h -t all -j "+array+" -o %T | xargs", "COMPLETED COMPLETED")
+	c.UntilRunning()
 }
 
 func consoleReplacesANode(t *testing.T, c *rig.Cluster, tab browserTab) {

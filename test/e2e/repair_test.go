@@ -6,8 +6,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/pcs"
+
 	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -31,8 +32,9 @@ func TestLargeJobHoldsNoNodesUntilAllFit(t *testing.T) {
 
 func TestInteractiveJobWaitsForCapacity(t *testing.T) {
 	t.Parallel()
-	c := rig.Start(t, "").Elastic("patient", 0, 1)
-	c.Run("inject", c.Name, "no-capacity", "compute", "--for", "1h")
+	c := rig.Start(t, "instanceTypes: [{name: c7a.large, pools: [{capacity: 1}]}]").Elastic("patient", 0, 1)
+	c.CreateGroup("other", 1, 1)
+	c.UntilRunning("other-1")
 	c.Sh("setsid --fork srun hostname > host 2> messages < /dev/null")
 	c.UntilSh("grep -m1 -o InsufficientInstanceCapacity messages", "InsufficientInstanceCapacity")
 	rig.Until(t, "`muster why` to give the cause", func() string {
@@ -41,7 +43,7 @@ func TestInteractiveJobWaitsForCapacity(t *testing.T) {
 		}
 		return ""
 	})
-	c.Run("inject", c.Name, "no-capacity", "compute", "--lift")
+	c.UpdateGroup("other", pcs.UpdateComputeNodeGroupInput{ScalingConfiguration: rig.Scaling(0, 0)})
 	c.UntilSh("cat host; "+rig.JobOutcome("1"), "compute-1\nCOMPLETED 0")
 }
 
@@ -153,22 +155,3 @@ func TestSlurmThatCannotJoinFailsOnce(t *testing.T) {
 	equal(t, "launches", len(c.Nodes("--all")), 1)
 }
 
-// A job starts and ends after slurmctld's last save, and slurmctld is killed early in that same second.
-func TestJobWhoseWholeRunIsForgottenRunsAgain(t *testing.T) {
-	t.Parallel()
-	c := rig.Start(t, "").Elastic("forgetful", 1, 1)
-	c.UntilRunning("compute-1")
-	c.RootSh("controller", `sed -i '1a until [ -e /tmp/go ]; do sleep 0.01; done' /etc/slurm/hooks/prolog`)
-	job := c.Sh("sbatch --parsable --wrap 'echo ran >>runs'")
-	c.UntilSh(rig.JobOutcome(job), "CONFIGURING 0")
-	c.Sh("sbatch --hold --job-name saved-later --wrap true")
-	c.RootSh("controller", `
-cd `+slurm.StateDir+`
-until cp job_state /tmp && grep -q saved-later /tmp/job_state; do sleep 0.1; done
-second=$EPOCHSECONDS; while [ $EPOCHSECONDS = $second ]; do sleep 0.01; done
-touch /tmp/go
-until [ "$(squeue -h -t all -j `+job+` -o %T)" = COMPLETED ]; do sleep 0.01; done
-controller=$(pgrep -of '^[^ ]*slurmctld.* -D')
-kill -STOP $controller; cp /tmp/job_state .; kill -KILL $controller`)
-	c.UntilSh("squeue -h -t all -j "+job+" -o %T; cat runs", "COMPLETED\nran\nran")
-}

@@ -77,6 +77,18 @@ func (d Dir) Read(from link.SpoolPosition) (link.SpoolPage, error) {
 	return page, nil
 }
 
+// Since returns the lines of the segments that have been written to since a time. The first lines may be older.
+func (d Dir) Since(since time.Time) (lines []byte, err error) {
+	segments, err := d.segments()
+	for _, segment := range segments {
+		if info, statErr := os.Stat(d.path(segment)); statErr == nil && !info.ModTime().Before(since) {
+			text, readErr := os.ReadFile(d.path(segment))
+			lines, err = append(lines, text...), errors.Join(err, readErr)
+		}
+	}
+	return lines, err
+}
+
 func readAt(path string, offset int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -63,6 +63,12 @@ func (a api) explain(ctx context.Context, r *wire.Request, in ExplainRequest) (d
 	facts.Problems = problem.Affecting(snapshot.Cluster.ID, a.Problems.All())
 	if id, err := strconv.Atoi(in.Subject); err == nil { // no group's name starts with a digit
 		explanation, err := facts.ExplainJob(id)
+		if fault.Is(err, fault.KindNotFound) { // so the controller has answered
+			report, _ := a.controllerOf(snapshot).Recovery(ctx, nil) // without it, the job is only not found
+			if lost, found := facts.ExplainForgotten(id, report.Forgotten); found {
+				return lost, nil
+			}
+		}
 		return facts.WithProblems(explanation), err
 	} else if strings.IndexAny(in.Subject, "0123456789") == 0 { // such as an array's 12_3
 		return diagnosis.Explanation{}, fault.Invalid("job", "must be the number that begins its line in `muster jobs %s`, not %.40q", snapshot.Cluster.Name, in.Subject)

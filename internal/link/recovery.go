@@ -1,0 +1,43 @@
+package link
+
+import "time"
+
+// RecoveryRequest gives a controller what nodes have said of its Orphans, if anything, and asks for its RecoveryReport, as output.
+type RecoveryRequest struct {
+	Fates []OrphanFate `json:"fates,omitempty"`
+}
+
+// RecoveryReport is what crashes of slurmctld have left to do, and to tell.
+type RecoveryReport struct {
+	// Unchecked is true for the moment after a start in which it is not yet known which runs are Orphans.
+	Unchecked bool           `json:"unchecked,omitempty"`
+	Orphans   []Orphan       `json:"orphans,omitempty"`
+	Forgotten []ForgottenJob `json:"forgotten,omitempty"`
+}
+
+// Orphan is a run of a batch job whose start slurmctld did not save. Only its node knows what became of it.
+type Orphan struct {
+	Ref        string    `json:"ref"`
+	JobID      int       `json:"jobId"`
+	Node       string    `json:"node"`
+	LaunchedAt time.Time `json:"launchedAt"`
+}
+
+// OrphanFate is how an Orphan ended.
+type OrphanFate struct {
+	Ref string `json:"ref"`
+	// Begun is false if its script is known never to have started.
+	Begun bool `json:"begun"`
+	// WaitStatus is nil unless the script ended by itself.
+	WaitStatus *int `json:"waitStatus,omitempty"`
+}
+
+// ForgottenJob is a job that a crash of slurmctld has cost, and that must be submitted again.
+type ForgottenJob struct {
+	// Ref is its id, such as 12 or 12_3.
+	Ref string    `json:"ref"`
+	At  time.Time `json:"at"`
+	// Script is where the controller keeps its script. It is empty for a job that Slurm
+	// still has: one that was running, and had to be cancelled as it forbids a second run.
+	Script string `json:"script,omitempty"`
+}
