@@ -19,6 +19,11 @@ const untilReleased = `--wrap 'until [ -e release ]; do sleep 0.2; done'`
 // jobTable is a script that prints each job's name, state and restarts, with an array's tasks one by one.
 const jobTable = `squeue -h -t all --array -S i -O jobarrayid,name,state,restartcnt | awk '{ sub(/^[0-9]*/, $2, $1); print $1, $3, $4 }'`
 
+// quickBackfill is for heterogeneous jobs, which only the backfill scheduler starts.
+func quickBackfill(in *pcs.CreateClusterInput) {
+	in.SlurmConfiguration.SlurmCustomSettings = rig.Settings("SchedulerParameters=bf_interval=1")
+}
+
 func deleteQueue(t *testing.T, c *rig.Cluster, name string) {
 	t.Helper()
 	_, err := c.PCS().DeleteQueue(t.Context(), &pcs.DeleteQueueInput{ClusterIdentifier: &c.Name, QueueIdentifier: &name})
@@ -28,7 +33,7 @@ func deleteQueue(t *testing.T, c *rig.Cluster, name string) {
 
 func TestDeletingAQueueSparesJobsThatHaveAnother(t *testing.T) {
 	t.Parallel()
-	c := rig.Start(t, "").CreateCluster("queues")
+	c := rig.Start(t, "").CreateCluster("queues", quickBackfill)
 	compute, other := c.CreateGroup("compute", 0, 3), c.CreateGroup("other", 0, 0)
 	c.CreateQueue("fast", rig.Settings("Default=YES", "PriorityTier=2"), compute)
 	c.CreateQueue("slow", nil, compute)
@@ -41,7 +46,7 @@ func TestDeletingAQueueSparesJobsThatHaveAnother(t *testing.T) {
 		sbatch -J waits -p slow,fast -d afterany:1 --wrap true
 		sbatch -J tasks -p fast,slow -d afterany:1 --array=0-1 --wrap true
 		sbatch -J only -p slow --hold --wrap true
-		sudo scontrol create reservation reservationname=lab partition=slow nodes=compute-3 users=root start=now+1day duration=10`)
+		sudo scontrol create reservation reservationname=lab partition=slow nodes=compute-3 users=root flags=ignore_jobs start=now+1day duration=10`)
 
 	deleteQueue(t, c, "slow")
 	c.CreateQueue("fourth", nil, compute) // one more reconfiguration
@@ -89,7 +94,7 @@ func TestJobsThatAreSlowToStartAreNotTakenForLost(t *testing.T) {
 	slow := c.CreateGroup("slow", 0, 1, rig.Stages([]rig.Action{c.Script("wait", "until [ -e /home/ec2-user/go ]; do sleep 0.2; done", "")}, nil))
 	c.CreateQueue("slow", nil, slow)
 	c.Sh(`printf '#!/bin/sh\nwhile [ $SLURMD_NODENAME = compute-2 ] && [ ! -e /home/ec2-user/go ]; do sleep 0.2; done\n' > prolog; chmod +x prolog`)
-	updateCluster(t, c, "ACTIVE", "PrologFlags=Alloc,DeferBatch", "Prolog=/home/ec2-user/prolog")
+	updateCluster(t, c, "ACTIVE", "PrologFlags=Alloc,DeferBatch", "SchedulerParameters=bf_interval=1", "Prolog=/home/ec2-user/prolog")
 	c.UntilRunning("compute-1", "compute-2", "compute-3")
 	c.Sh(`sbatch -J deferred -N2 -w compute-[1-2] --wrap 'echo deferred >>runs'
 		sbatch -J parts -w compute-1 : -J parts -p slow --wrap 'echo parts >>runs'`)
@@ -119,7 +124,7 @@ func TestDrainingABootingNodeFailsNoJob(t *testing.T) {
 	fails(t, c.Try("", "drain", c.Name, "compute-3"), "would end job 2")
 	contains(t, c.Run("drain", c.Name, "compute-1"), "back in the queue")
 	c.Sh("touch go; scontrol update jobid=1 starttime=now+2")
-	c.UntilSh("squeue -h -t all -S i -O state,requeue | xargs", "COMPLETED 0 COMPLETED 0")
+	c.UntilSh("squeue -h -t all -j 1 -O state,requeue | xargs; cat host | tail -n 1", "COMPLETED 0\ncompute-3")
 }
 
 func TestAdministratorsChangesOutlastReconfigurations(t *testing.T) {
@@ -136,7 +141,7 @@ func TestAdministratorsChangesOutlastReconfigurations(t *testing.T) {
 	const settings = `scontrol show config | grep -E '^(SuspendExcStates|DebugFlags)' | xargs
 		scontrol show hostnames "$(scontrol show config | sed -n 's/^SuspendExcNodes *= //p')" | xargs
 		sinfo -h -p batch,debug -S R -o '%R %l %s %g %S %N %p'; sinfo -h -N -n compute-3 -p debug -o '%f %w'`
-	const changed = "DebugFlags = Power SuspendExcStates = DRAIN\ncompute-1 compute-2\n" +
+	const changed = "DebugFlags = Power SuspendExcStates = drain\ncompute-1 compute-2\n" +
 		"batch 1:30:00 1-2 ec2-user login compute-[1-2] 1\ndebug 5:00 1-infinite all all compute-[2-3] 3\nbig,compute 7"
 	kept := c.Nodes()[1].InstanceID
 

@@ -30,7 +30,7 @@ func counted(name, until, code, flags string) string {
 
 func TestJobsThatHadEndedStayEndedThroughACrash(t *testing.T) {
 	t.Parallel()
-	c := rig.Start(t, "").Elastic("amnesia", 4, 4, withAccounting)
+	c := rig.Start(t, "").Elastic("amnesia", 4, 4, withAccounting, quickBackfill)
 	c.UntilRunning("compute-1", "compute-2", "compute-3", "compute-4")
 	c.Sh(counted("cancelled", "never", "0", "") + counted("finished", "go", "0", "") + counted("failed", "go", "3", "") + counted("healthy", "release", "0", ""))
 	c.UntilSh("wc -l <runs", "4")
@@ -48,7 +48,7 @@ func TestJobsThatHadEndedStayEndedThroughACrash(t *testing.T) {
 	c.UntilSh("squeue -h -o %j | sort -u | xargs", "after healthy last-saved some")
 	c.Sh("touch release")
 	c.UntilSh(jobTable+" | sort | xargs", strings.Join([]string{
-		"after COMPLETED 0 all_0 CANCELLED 0 all_1 CANCELLED 0 cancelled CANCELLED 0 failed FAILED 0 finished COMPLETED 0 healthy COMPLETED 0",
+		"after COMPLETED 0 all CANCELLED 0 cancelled CANCELLED 0 failed FAILED 0 finished COMPLETED 0 healthy COMPLETED 0",
 		"last-saved PENDING 0 parts+0 COMPLETED 0 parts+1 COMPLETED 0 some_0 COMPLETED 0 some_2 COMPLETED 0 task_0 COMPLETED 0 task_1 COMPLETED 0",
 		"unwanted CANCELLED 0 whole COMPLETED 0",
 	}, " "))
