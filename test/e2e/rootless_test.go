@@ -128,6 +128,6 @@ func TestRootless(t *testing.T) {
 	equal(t, "the restored queue", u.must(t, "exec", "demo", "--", "sinfo", "-ho", "%P"), "batch*")
 
 	u.must(t, "down", "--purge")
-	equal(t, "what is left of the state", u.run(t, "ls", "-A", state), "muster.yaml")
+	equal(t, "the files left of the state", u.run(t, "find", state, "!", "-type", "d", "-printf", "%f\n"), "muster.yaml\nmuster.yaml") // a restore set one aside
 	equal(t, "the installation's processes", len((&rig.Muster{Home: state}).Processes()), 0)
 }
