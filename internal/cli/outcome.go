@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/stack"
 )
 
@@ -18,7 +19,9 @@ type outcome struct {
 	Action    muster.Action `json:"action"`
 	Succeeded bool          `json:"succeeded"`
 	muster.StackDetail
-	took time.Duration
+	// KeptData is what the operation has deleted, and can be restored.
+	KeptData []*inventory.Item `json:"keptData,omitempty"`
+	took     time.Duration
 }
 
 func await(ctx context.Context, c connection, name string, started muster.Started, began time.Time, log io.Writer) (o outcome, err error) {
@@ -30,7 +33,15 @@ func await(ctx context.Context, c connection, name string, started muster.Starte
 	o.took, o.Succeeded = time.Since(began), o.Status == map[muster.Action]stack.Status{
 		muster.ActionCreate: stack.CreateComplete, muster.ActionUpdate: stack.UpdateComplete, muster.ActionDelete: stack.DeleteComplete,
 	}[o.Action]
-	return o, err
+	if err != nil {
+		return o, err
+	}
+	var kept muster.StorageList
+	if err := c.Call(ctx, "ListStorage", muster.ListStorageRequest{DeletedBy: started.StackID}, &kept); err != nil {
+		_, _ = fmt.Fprintf(log, "`muster storage list` shows any data that is kept; it cannot be listed now: %v\n", err) // the operation stands
+	}
+	o.KeptData = kept.Items
+	return o, nil
 }
 
 func (o outcome) failure() error {
@@ -52,10 +63,12 @@ func (o outcome) print(cmd *cobra.Command) error {
 	if wantsJSON(cmd) {
 		return errors.Join(o.failure(), printJSON(cmd.OutOrStdout(), o))
 	}
+	var r report
 	if err := o.failure(); err != nil {
+		r.keptData(o.KeptData) // a rollback deletes too
+		cmd.PrintErr(r.String())
 		return err
 	}
-	var r report
 	r.line("%s", o.headline())
 	if o.Action != muster.ActionDelete {
 		if o.Action != muster.ActionNone && o.Reason != "" { // what could not be cleaned up
@@ -64,5 +77,6 @@ func (o outcome) print(cmd *cobra.Command) error {
 		r.values("Outputs", o.Outputs)
 		r.notices(o.Notices)
 	}
+	r.keptData(o.KeptData)
 	return show(cmd, o, r.String())
 }

@@ -149,10 +149,15 @@ func TestMountsWorkAsUsersWriteThem(t *testing.T) {
 		contains(t, fmt.Sprint(err), "never deletes")
 	})
 
-	t.Run("deletion takes the files", func(t *testing.T) {
+	t.Run("a deleted one mounts no more, and its files go with storage rm", func(t *testing.T) {
 		contains(t, filesNamed(m.Home, "lustre"), "/lustre")
 		m.AWS("fsx", "delete-file-system", "--file-system-id", strings.Split(dnsName, ".")[0])
 		fails(t, try("root", "mount -t lustre LUSTRE@tcp:/NAME /m/f"), "does not exist")
+		contains(t, filesNamed(m.Home, "lustre"), "/lustre")
+		id := strings.Split(dnsName, ".")[0]
+		fails(t, m.Try("", "storage", "rm", id), "still mounted", "compute-1 of mounts")
+		check(t, "root", `awk -v id=`+id+` 'index($4, id) {print $5}' /proc/self/mountinfo | xargs umount`, "")
+		m.Run("storage", "rm", id)
 		rig.UntilEqual(t, "the deleted file's paths", "", func() string { return filesNamed(m.Home, "lustre") })
 	})
 
