@@ -17,6 +17,9 @@ var placeholders = []string{"default", "disabled", "empty", "enabled", "false", 
 // shortestPart is the length below which a line or a member of a value is more likely its syntax, or a user's name, than its secret.
 const shortestPart = 8
 
+// arnParts counts the parts of an ARN between colons, of which the last names the resource.
+const arnParts = 6
+
 // formsOf returns the ways in which a value may turn up in text.
 func formsOf(value string) (forms []string) {
 	for _, part := range partsOf(strings.TrimSpace(value)) {
@@ -39,7 +42,9 @@ func formsOf(value string) (forms []string) {
 func partsOf(value string) []string {
 	var parts []string
 	var members map[string]any
-	switch {
+	switch arn := strings.SplitN(value, ":", arnParts); {
+	case arn[0] == "arn" && len(arn) == arnParts: // all ARNs have pieces of the rest
+		return arn[arnParts-1:]
 	case json.Unmarshal([]byte(value), &members) == nil:
 		for _, member := range members {
 			if text, isText := member.(string); isText && len(text) >= shortestPart {

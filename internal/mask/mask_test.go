@@ -27,6 +27,7 @@ func TestText(t *testing.T) {
 		{"first line\nsecond line\n}", "+ x=second line }", "+ x=**** }"},
 		{"Alloc,hunter2", "bad flag hunter2", "bad flag ****"},
 		{`{"user": "slurm", "password": "s3cr3t-99"}`, "slurm s3cr3t-99", "slurm ****"},
+		{"arn:aws:iam::000000000000:role/hidden", "arn:aws:iam::000000000000:role/hidden", "arn:aws:iam::000000000000:****"},
 		{"test", "test the latest", "**** the latest"},
 		{"no", "no room", "no room"},
 		{"NONE", "accounting is NONE", "accounting is NONE"},
