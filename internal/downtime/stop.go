@@ -141,4 +141,3 @@ func (s *Service) checkNoNodeRuns(ctx context.Context, c *cluster.Cluster) error
 	}
 	return err
 }
-
