@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -11,8 +12,8 @@ import (
 )
 
 // A ghost is a batch job that Slurm takes to be running, and of which its node
-// has no step: a slurmctld died before it had saved the job's end, or a slurmd
-// as it was starting it. Slurm requeues one when the node next registers, which
+// has no step: the order to launch it or the word of its end was lost, or its
+// slurmstepd died. Slurm requeues one when the node next registers, which
 // may be half an hour on, and the job holds its nodes and its dependants until then.
 
 const (
@@ -34,8 +35,8 @@ type ghostHunt struct {
 	missing map[slurm.Script]time.Time
 }
 
-// requeueGhosts says how soon to look again. Its failures are only logged, as nothing else waits for it.
-func (r *reconciler) requeueGhosts(ctx context.Context) (wait time.Duration) {
+// settleGhosts says how soon to look again. Its failures are only logged, as nothing else waits for it.
+func (r *reconciler) settleGhosts(ctx context.Context) (wait time.Duration) {
 	nodes := map[string]string{}
 	for _, i := range r.instancesWhere(func(i *cluster.Instance) bool { return i.Role == link.Compute && i.State == cluster.Running }) {
 		nodes[i.Hostname] = i.ID
@@ -48,10 +49,7 @@ func (r *reconciler) requeueGhosts(ctx context.Context) (wait time.Duration) {
 			return nil
 		})
 		for _, run := range ghosts {
-			r.Log.Warn("requeueing a job that its node does not run", "job", run.Ref, "node", run.Host)
-			if err = r.takeJobsOff(ctx, Plan{Requeue: []slurm.JobRef{run.Ref}, Restart: map[slurm.JobRef]time.Duration{run.Ref: restartPromptly}}); err != nil {
-				break
-			}
+			err = errors.Join(err, r.settleGhost(ctx, run, r.Machine(nodes[run.Host])))
 		}
 		if err != nil {
 			r.Log.Debug("cannot look for jobs that have gone from their nodes", "error", err)
@@ -64,6 +62,21 @@ func (r *reconciler) requeueGhosts(ctx context.Context) (wait time.Duration) {
 		return ghostLookEvery
 	}
 	return lookAtRest
+}
+
+func (r *reconciler) settleGhost(ctx context.Context, run slurm.Script, node slurm.Runner) error {
+	ctx, cancel := context.WithTimeout(ctx, ghostLookTimeout)
+	defer cancel()
+	requeued, err := slurm.NewController(r.Machine(r.controllerID)).SettleGhost(ctx, run, node)
+	if err != nil {
+		return err
+	}
+	if !requeued {
+		r.Log.Warn("ending a job that its node no longer runs", "job", run.Ref, "node", run.Host)
+		return nil
+	}
+	r.Log.Warn("requeueing a job that its node does not run", "job", run.Ref, "node", run.Host)
+	return r.takeJobsOff(ctx, Plan{Restart: map[slurm.JobRef]time.Duration{run.Ref: restartPromptly}})
 }
 
 // look returns the ghosts. Slurm is read before the nodes are, so a job that

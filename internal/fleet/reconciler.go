@@ -161,7 +161,7 @@ func (r *reconciler) serve(ctx context.Context) (time.Duration, error) {
 	}
 	wait, err := r.scale(ctx)
 	if err == nil {
-		wait = min(wait, r.requeueGhosts(ctx))
+		wait = min(wait, r.settleGhosts(ctx))
 	}
 	if err == nil && wait > afterActing { // launches come first
 		err = r.noteWaitingJobs(ctx)

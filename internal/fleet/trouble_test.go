@@ -134,21 +134,21 @@ func TestScalingGoesOnBetweenTheTriesOfAnOperation(t *testing.T) {
 	}
 }
 
-func TestRetryOfAShortageLeavesOneRecord(t *testing.T) {
+func TestRetryOfAShortageLeavesOneRecordAtMost(t *testing.T) {
 	const nodes = 12
 	for name, c := range map[string]struct {
-		begin, end func(*bench)
-		firstTry   int
+		begin, end          func(*bench)
+		firstTry, secondTry int
 	}{
 		"known to Muster": {
 			func(b *bench) {
 				must(0, b.Clusters.AddShortage(t.Context(), b.Groups[0], cluster.Shortage{Until: time.Now().Add(time.Hour)}))
 			},
-			func(b *bench) { must(b.Clusters.LiftShortages(t.Context(), b.Groups[0], cluster.Shortage{})) }, 1,
+			func(b *bench) { must(b.Clusters.LiftShortages(t.Context(), b.Groups[0], cluster.Shortage{})) }, 0, 0,
 		},
 		"found by the provider": {
 			func(b *bench) { b.provider.SetFaults(memory.Faults{Launch: provider.ErrNoCapacity}) },
-			func(b *bench) { b.provider.SetFaults(memory.Faults{}) }, nodes,
+			func(b *bench) { b.provider.SetFaults(memory.Faults{}) }, nodes, 1,
 		},
 	} {
 		b := newBenchOfSize(t, "SMALL", nodes)
@@ -164,8 +164,8 @@ func TestRetryOfAShortageLeavesOneRecord(t *testing.T) {
 			return len(b.history()) - before
 		}
 		c.begin(b)
-		if first, second := try(), try(); first != c.firstTry || second != 1 {
-			t.Errorf("%s: the tries left %d and %d records, want %d and 1", name, first, second, c.firstTry)
+		if first, second := try(), try(); first != c.firstTry || second != c.secondTry {
+			t.Errorf("%s: the tries left %d and %d records, want %d and %d", name, first, second, c.firstTry, c.secondTry)
 		}
 		if c.end(b); try() != nodes || len(b.found) != nodes+2 {
 			t.Errorf("%s: %d instances run once there is room", name, len(b.found))

@@ -9,15 +9,18 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/link"
 )
 
-// Script is one run of a batch job that Slurm takes to be under way, and could requeue.
+// Script is one run of a batch job that Slurm takes to be under way.
 type Script struct {
 	Ref JobRef
 	ID  int
 	// Host is the node that has its script.
-	Host    string
-	Started time.Time
+	Host     string
+	Started  time.Time
+	Requeues bool
 }
 
 // RunningScripts asks the controller's instance.
@@ -30,11 +33,26 @@ func RunningScripts(ctx context.Context, controller Runner) ([]Script, error) {
 // PrologFlags=DeferBatch, its script is not started until the last has ended.
 func scriptsOf(jobs []Job) (runs []Script) {
 	for _, job := range jobs {
-		if job.State == JobRunning && job.Reason != reasonProlog && job.Requeues && !job.isFollower() {
-			runs = append(runs, Script{job.Ref, job.ID, job.ScriptHost, job.Started})
+		if job.State == JobRunning && job.Reason != reasonProlog && !job.Interactive && !job.isFollower() {
+			runs = append(runs, Script{job.Ref, job.ID, job.ScriptHost, job.Started, job.Requeues})
 		}
 	}
 	return runs
+}
+
+// SettleGhost ends a run that Slurm takes to be under way and its node does not have, as the node's log says that it went.
+// It reports whether the job is back in the queue.
+func (c *Client) SettleGhost(ctx context.Context, run Script, node Runner) (requeued bool, err error) {
+	fate, err := OrphanFate(ctx, node, link.Orphan{JobID: run.ID, LaunchedAt: run.Started})
+	switch {
+	case err != nil || fate == nil:
+		return false, err
+	case fate.WaitStatus != nil:
+		return false, c.complete(ctx, map[int]int{run.ID: *fate.WaitStatus})
+	case !fate.Begun, run.Requeues: // a reconfiguration loses the launches that wait for a prolog
+		return true, c.SendBack(ctx, []Job{{Ref: run.Ref, Requeues: run.Requeues}})
+	}
+	return false, c.complete(ctx, map[int]int{run.ID: failedStatus})
 }
 
 // ControllerBoot returns text that changes whenever slurmctld starts anew.

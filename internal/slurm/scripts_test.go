@@ -15,7 +15,7 @@ func (p printing) Run(_ context.Context, _ []string, stdout, _ io.Writer) (int, 
 	return 0, err
 }
 
-func TestRunsAreOfRequeueableScriptsThatShouldHaveStarted(t *testing.T) {
+func TestRunsAreOfScriptsThatShouldHaveStarted(t *testing.T) {
 	runs := scriptsOf(parsed(t,
 		row{"JobArrayId": "7"}, row{"JobArrayId": "8_2"}, row{"JobArrayId": "20+0"}, row{"JobArrayId": "20+1"},
 		row{"JobArrayId": "30", "State": "CONFIGURING"}, row{"JobArrayId": "31", "BatchFlag": "0"}, row{"JobArrayId": "32", "Requeue": "0"},
@@ -27,7 +27,7 @@ func TestRunsAreOfRequeueableScriptsThatShouldHaveStarted(t *testing.T) {
 	for _, run := range runs {
 		got = append(got, run.Ref)
 	}
-	if want := "[7 8_2 20]"; fmt.Sprint(got) != want {
+	if want := "[7 8_2 20 32]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
 	}
 }

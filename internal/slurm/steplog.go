@@ -31,7 +31,7 @@ func OrphanFate(ctx context.Context, node Runner, orphan link.Orphan) (*link.Orp
 	if err != nil {
 		return nil, err
 	}
-	log, err := output(ctx, node, "sh", "-c", `grep -shw "job $2" "$1.1" "$1"; true`, "grep", StepLogPath, fmt.Sprint(orphan.JobID))
+	log, err := output(ctx, node, "sh", "-c", `cat "$1.1" "$1" 2>/dev/null | sed -n "1p; / job $2 /p"`, "read-log", StepLogPath, fmt.Sprint(orphan.JobID))
 	if err != nil {
 		return nil, err
 	}
@@ -42,20 +42,29 @@ func OrphanFate(ctx context.Context, node Runner, orphan link.Orphan) (*link.Orp
 	return &fate, nil
 }
 
+// fateInLog takes the log's first line, and those of the job. A log that begins after the launch cannot show that there was none.
 func fateInLog(log string, orphan link.Orphan) link.OrphanFate {
-	fate := link.OrphanFate{Ref: orphan.Ref}
+	fate, reachesBack := link.OrphanFate{Ref: orphan.Ref}, false
+	launched := false
+	ended := fmt.Sprintf("[%[1]d.batch] job %[1]d completed with slurm_rc = %%d, job_rc = %%d", orphan.JobID)
 	for line := range strings.Lines(log) {
 		stamp, text, _ := strings.Cut(strings.TrimPrefix(line, "["), "] ")
-		if at, err := time.Parse(time.RFC3339, stamp); err != nil || at.Before(orphan.LaunchedAt.Add(-clockSlack)) {
+		at, err := time.Parse(time.RFC3339, stamp)
+		if err != nil {
+			continue
+		}
+		// A node that boots for the job starts its log then.
+		reachesBack = reachesBack || !at.After(orphan.LaunchedAt.Add(clockSlack))
+		if at.Before(orphan.LaunchedAt.Add(-clockSlack)) {
 			continue
 		}
 		var launchError, status int
-		ended := fmt.Sprintf("[%[1]d.batch] job %[1]d completed with slurm_rc = %%d, job_rc = %%d", orphan.JobID)
-		if _, err := fmt.Sscanf(text, ended, &launchError, &status); err == nil && launchError == 0 && fate.Begun {
+		if _, err := fmt.Sscanf(text, ended, &launchError, &status); err == nil && launchError == 0 && launched {
 			fate.WaitStatus = &status
 		} else if strings.HasPrefix(text, fmt.Sprintf("Launching batch job %d ", orphan.JobID)) {
-			fate.Begun = true
+			launched, fate.WaitStatus = true, nil
 		}
 	}
+	fate.Begun = launched || !reachesBack
 	return fate
 }

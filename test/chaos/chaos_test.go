@@ -37,33 +37,37 @@ func TestChaos(t *testing.T) {
 	// Each has a stream of its own, so that its plan does not depend on timing.
 	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(*seed, n)) }
 	s := newSite(t)
-	work := newWorkload(s, planJobs(stream(1), *jobCount, *longestJob))
+	changes, faultsOver := newChanges(s, stream(3)), make(chan struct{})
+	passing := &passingResources{changes: changes, faultsOver: faultsOver}
+	work := newWorkload(s, planJobs(stream(1), *jobCount, *longestJob), passing)
 	havoc := newHavoc(s, work, planFaults(stream(2), *faultCount))
-	changes := newChanges(s, stream(3))
 
-	// Jobs and updates keep in step with the faults, however slow the machine is.
-	jobTicks, updateTicks := make(chan int, *faultCount), make(chan int, *faultCount)
-	faultsOver := make(chan struct{})
+	// Jobs, updates and deletions keep in step with the faults, however slow the machine is.
+	jobTicks, updateTicks, deletionTicks := make(chan int, *faultCount), make(chan int, *faultCount), make(chan int, *faultCount)
 	var running sync.WaitGroup
 	running.Go(func() {
 		for done := range jobTicks {
-			work.submitUpTo(done * *jobCount / *faultCount)
+			work.advance(done, *faultCount)
 		}
+		work.cancelUnwanted()
 	})
+	running.Go(func() { passing.keepPassing(deletionTicks) })
 	running.Go(func() { changes.keepUpdating(updateTicks, faultsOver) })
 	running.Go(func() { changes.keepWriting(faultsOver) })
 	running.Go(func() {
 		defer close(jobTicks)
 		defer close(updateTicks)
+		defer close(deletionTicks)
 		defer close(faultsOver)
-		havoc.run(func(number int) { jobTicks <- number; updateTicks <- number })
+		havoc.run(func(number int) { jobTicks <- number; updateTicks <- number; deletionTicks <- number })
 	})
 	running.Wait()
 	t.Log(havoc.report())
 	s.stopIfFailed()
 
 	work.awaitCompletion()
-	t.Log(work.checkResults())
+	t.Log(work.checkResults(havoc))
+	t.Logf("%d queues and groups were deleted under the jobs.", passing.deletions)
 	t.Log(changes.checkAll())
 	for _, g := range changes.groups {
 		s.runOnAll(g.name, int(g.most))

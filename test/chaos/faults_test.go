@@ -71,9 +71,27 @@ type havoc struct {
 
 	injected   map[string]int
 	busy, idle int
+	losses     []loss
 	// restarting is the server's restart, while one is due.
 	restarting sync.WaitGroup
 	calmAt     time.Time
+}
+
+// loss is the end of a node's instance, or the time from its notice to its end.
+type loss struct {
+	node        string
+	from, until time.Time
+}
+
+func (h *havoc) loses(node host, notice time.Duration) {
+	h.losses = append(h.losses, loss{node.name, time.Now(), time.Now().Add(notice + time.Second)})
+}
+
+// tookAway reports whether one of some nodes was lost, or had notice, at any time in a span.
+func (h *havoc) tookAway(nodes []string, from, until time.Time) bool {
+	return slices.ContainsFunc(h.losses, func(l loss) bool {
+		return slices.Contains(nodes, l.node) && l.from.Before(until) && l.until.After(from)
+	})
 }
 
 func newHavoc(s *site, work *workload, faults []fault) *havoc {
@@ -162,8 +180,8 @@ func (h *havoc) controller() (host, error) {
 }
 
 // killController ends the controller, or its daemon, once Slurm has saved the jobs that it has acknowledged.
-func (h *havoc) killController(kill func(host) (string, error)) (target string, err error) {
-	h.work.onceSaved(func() {
+func (h *havoc) killController(f fault, kill func(host) (string, error)) (target string, err error) {
+	h.work.onceSaved(f.seconds(0, 4), func() {
 		var found host
 		if found, err = h.controller(); err == nil {
 			h.keepLog(found.name, found.pid)
@@ -173,12 +191,12 @@ func (h *havoc) killController(kill func(host) (string, error)) (target string, 
 	return target, err
 }
 
-func (h *havoc) failController(fault) (string, error) {
-	return h.killController(func(host) (string, error) { return h.inject("node-failure", controller) })
+func (h *havoc) failController(f fault) (string, error) {
+	return h.killController(f, func(host) (string, error) { return h.inject("node-failure", controller) })
 }
 
-func (h *havoc) killSlurmctld(fault) (string, error) {
-	return h.killController(func(on host) (string, error) { return h.killDaemon(on, "slurmctld") })
+func (h *havoc) killSlurmctld(f fault) (string, error) {
+	return h.killController(f, func(on host) (string, error) { return h.killDaemon(on, "slurmctld") })
 }
 
 func (h *havoc) killAccounting(f fault) (string, error) {
@@ -200,10 +218,13 @@ func (h *havoc) killDaemon(on host, program string) (string, error) {
 }
 
 func (h *havoc) failNode(_ fault, node host) (string, error) {
+	h.restarting.Wait()
+	h.loses(node, 0)
 	return h.inject("node-failure", node.name)
 }
 
 func (h *havoc) killNode(_ fault, node host) (string, error) {
+	h.loses(node, 0)
 	return node.name, syscall.Kill(node.pid, syscall.SIGKILL)
 }
 
@@ -211,7 +232,9 @@ func (h *havoc) killSlurmd(_ fault, node host) (string, error) { return h.killDa
 
 func (h *havoc) interruptNode(f fault, node host) (string, error) {
 	h.restarting.Wait()
-	return h.inject("spot-interruption", node.name, "--notice", h.lasts(f.seconds(0, 8)).String())
+	notice := h.lasts(f.seconds(0, 8))
+	h.loses(node, notice)
+	return h.inject("spot-interruption", node.name, "--notice", notice.String())
 }
 
 // onNode aims a fault at busy and idle nodes by turns. While there is none of

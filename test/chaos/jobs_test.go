@@ -7,14 +7,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/test/rig"
 )
 
 //go:embed job.sh
@@ -23,26 +21,56 @@ var jobScript []byte
 // runAgain is job.sh's exit status when its srun fails, or it is sent SIGTERM.
 const runAgain = 75
 
-type job struct {
+// submission is one call of sbatch: a job, or an array of them.
+type submission struct {
 	name           string
 	seconds, nodes int
 	parent         *job
-	// id is Slurm's, once sbatch has given it.
-	id string
+	// heterogeneous is two components of one node each, and twoQueues adds the passing queue to "batch".
+	array, heterogeneous, twoQueues bool
+	jobs                            []*job
 }
 
-func planJobs(random *rand.Rand, count, longest int) (jobs []*job) {
-	for i := range count {
-		j := &job{name: fmt.Sprintf("chaos-%05d", i), seconds: 1 + random.IntN(longest), nodes: 1}
-		if random.IntN(10) == 0 {
-			j.nodes = 2 + random.IntN(3)
+// job is a job or a task of an array.
+type job struct {
+	*submission
+	name string
+	// unwanted jobs are cancelled soon after they are submitted.
+	unwanted bool
+
+	// id is Slurm's, such as 12 or 12_3, once sbatch has given it.
+	id          string
+	cancelledAt time.Time
+}
+
+func planJobs(random *rand.Rand, count, longest int) (all []*submission) {
+	var dependable []*job
+	for planned := 0; planned < count; {
+		s := &submission{name: fmt.Sprintf("chaos-%05d", len(all)), seconds: 1 + random.IntN(longest), nodes: 1, twoQueues: len(all)%4 == 1}
+		tasks := 1
+		switch len(all) % 10 { // by turns, so that a short run has each sort
+		case 2:
+			s.nodes = 2 + random.IntN(3)
+		case 5:
+			s.array, tasks = true, min(2+random.IntN(3), count-planned)
+		case 8:
+			s.heterogeneous, s.nodes = true, 2
 		}
-		if i > 0 && random.IntN(7) == 0 {
-			j.parent = jobs[i-1-random.IntN(min(i, 30))]
+		if len(dependable) > 0 && random.IntN(7) == 0 {
+			s.parent = dependable[len(dependable)-1-random.IntN(min(len(dependable), 30))]
 		}
-		jobs = append(jobs, j)
+		for task := range tasks {
+			j := &job{submission: s, name: s.name, unwanted: random.IntN(10) == 0}
+			if s.array {
+				j.name += "." + strconv.Itoa(task)
+			}
+			if s.jobs = append(s.jobs, j); !j.unwanted && !s.twoQueues {
+				dependable = append(dependable, j)
+			}
+		}
+		all, planned = append(all, s), planned+tasks
 	}
-	return jobs
+	return all
 }
 
 // result is what job.sh should write.
@@ -59,143 +87,100 @@ func (j *job) result() string {
 
 type workload struct {
 	*site
-	jobs []*job
+	submissions []*submission
+	jobs        []*job
+	passing     *passingResources
+	// toCancel has the unwanted jobs that have been submitted.
+	toCancel []*job
 
 	// submitting is held through each sbatch, and guards submitted.
 	submitting sync.Mutex
 	submitted  int
 }
 
-func newWorkload(s *site, jobs []*job) *workload {
+func newWorkload(s *site, submissions []*submission, passing *passingResources) *workload {
 	s.Sh("mkdir results output")
 	s.Check(os.WriteFile(s.userFile("job.sh"), jobScript, 0o644))
-	return &workload{site: s, jobs: jobs}
+	w := &workload{site: s, submissions: submissions, passing: passing}
+	for _, submission := range submissions {
+		w.jobs = append(w.jobs, submission.jobs...)
+	}
+	return w
 }
 
-func (w *workload) submitUpTo(count int) {
-	for _, j := range w.jobs[w.submitted:count] {
-		w.until("sbatch to take "+j.name, func() string { return w.submit(j) })
+// advance cancels the unwanted jobs of the last turn, whatever state they have reached, and then submits up to a share of all.
+func (w *workload) advance(done, of int) {
+	w.cancelUnwanted()
+	for _, s := range w.submissions[w.submitted : done*len(w.submissions)/of] {
+		w.until("sbatch to take "+s.name, func() string { return w.submit(s) })
 	}
 }
 
+func (w *workload) cancelUnwanted() {
+	for _, j := range w.toCancel {
+		w.until("scancel to take "+j.name, func() string {
+			if result := w.slurm("scancel", j.id); result.Code != 0 || strings.Contains(result.Stderr, "error") {
+				return "scancel: " + result.Stderr
+			}
+			return ""
+		})
+		j.cancelledAt = time.Now()
+		w.note("cancelled %s (job %s)", j.name, j.id)
+	}
+	w.toCancel = nil
+}
+
 // submit may make a second copy of a job whose first answer was lost. That does no harm.
-func (w *workload) submit(j *job) (failure string) {
-	args := []string{"sbatch", "--parsable", "--job-name", j.name, "--nodes", strconv.Itoa(j.nodes), "--output", "output/%x", "--open-mode", "append"}
-	script := []string{"job.sh", j.name, strconv.Itoa(j.seconds)}
-	if j.parent != nil {
-		args, script = append(args, "--dependency", "afterok:"+j.parent.id), append(script, j.parent.name)
+func (w *workload) submit(s *submission) (failure string) {
+	args := []string{"sbatch", "--parsable", "--job-name", s.name, "--output", "output/%x", "--open-mode", "append"}
+	script := []string{"job.sh", s.name, strconv.Itoa(s.seconds)}
+	if s.parent != nil {
+		args, script = append(args, "--dependency", "afterok:"+s.parent.id), append(script, s.parent.name)
+	}
+	if s.twoQueues {
+		args = append(args, "--partition", strings.Join(append([]string{"batch"}, w.passing.openQueues()...), ","))
+	}
+	switch {
+	case s.array:
+		args = append(args, fmt.Sprintf("--array=0-%d", len(s.jobs)-1))
+	case s.heterogeneous:
+		args = append(args, "--nodes", "1", ":", "--nodes", "1")
+	default:
+		args = append(args, "--nodes", strconv.Itoa(s.nodes))
 	}
 	w.submitting.Lock()
 	defer w.submitting.Unlock()
 	result := w.slurm(append(args, script...)...)
 	if result.Code != 0 {
-		w.note("sbatch of %s failed: %s", j.name, result.Stderr)
+		w.note("sbatch of %s failed: %s", s.name, result.Stderr)
 		return "sbatch: " + result.Stderr
 	}
-	j.id = result.Stdout
+	for task, j := range s.jobs {
+		if j.id = result.Stdout; s.array {
+			j.id += "_" + strconv.Itoa(task)
+		}
+		if j.unwanted {
+			w.toCancel = append(w.toCancel, j)
+		}
+	}
 	w.submitted++
 	return ""
 }
 
-// onceSaved calls kill when Slurm has written every job that sbatch has
-// acknowledged. slurmctld answers first and saves up to five seconds later, an
-// interval that is compiled in, so Muster cannot keep those jobs.
-func (w *workload) onceSaved(kill func()) {
+// onceSaved calls kill some time after Slurm has written every job that sbatch has acknowledged. slurmctld answers first
+// and saves up to five seconds later, so Muster cannot keep those jobs. Starts, ends and cancellations get no such care.
+func (w *workload) onceSaved(later time.Duration, kill func()) {
 	w.submitting.Lock()
 	defer w.submitting.Unlock()
 	w.until("Slurm to save its jobs", func() string {
 		for _, pid := range w.Agents()[controller] {
 			state, _ := os.ReadFile(inside(pid, slurm.StateDir+"/job_state")) // it is missing while it is replaced
-			if w.submitted == 0 || bytes.Contains(state, []byte(w.jobs[w.submitted-1].name)) {
+			if w.submitted == 0 || bytes.Contains(state, []byte(w.submissions[w.submitted-1].name)) {
 				return ""
 			}
 		}
 		return "its state lacks the last job, or there is no controller"
 	})
+	<-time.After(later)
 	kill()
-}
-
-// unfinished lists the acknowledged jobs that have not completed. It fails at one that never will.
-func (w *workload) unfinished() (left []string, err error) {
-	result := w.slurm("squeue", "--noheader", "--states", "all", "--format", "%i %j %T %r %N")
-	if result.Code != 0 {
-		return nil, fmt.Errorf("squeue: %s", result.Stderr)
-	}
-	lines := map[string]string{}
-	for line := range strings.Lines(result.Stdout) {
-		lines[strings.Fields(line)[0]] = strings.TrimSpace(line)
-	}
-	for _, j := range w.jobs {
-		line := lines[j.id]
-		switch fields := strings.Fields(line); {
-		case line == "" || fields[1] != j.name:
-			w.t.Errorf("sbatch acknowledged %s as job %s, and Slurm has lost it: %q", j.name, j.id, line)
-		case strings.Contains(strings.ToLower(line), "held") || strings.Contains(line, "NeverSatisfied"):
-			w.t.Errorf("a job will never start: %s", line)
-		case slices.Contains([]string{"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "REQUEUED"}, fields[2]):
-			left = append(left, line)
-		case fields[2] != "COMPLETED":
-			output, _ := os.ReadFile(w.userFile("output/" + j.name)) // it may never have started
-			w.t.Errorf("a job did not complete: %s\n%s", line, output)
-		}
-	}
-	w.stopIfFailed()
-	return left, nil
-}
-
-// awaitCompletion waits for as long as jobs keep completing.
-func (w *workload) awaitCompletion() {
-	fewest, progressAt := len(w.jobs)+1, time.Now()
-	for ; ; <-time.After(time.Second) {
-		left, err := w.unfinished()
-		switch {
-		case err == nil && len(left) == 0:
-			return
-		case err == nil && len(left) < fewest:
-			fewest, progressAt = len(left), time.Now()
-		case time.Since(progressAt) > rig.Patience:
-			w.t.Fatalf("no job has completed for %s (%v); %d are left, among them:\n%s", rig.Patience, err, fewest, strings.Join(left[:min(len(left), 20)], "\n"))
-		}
-	}
-}
-
-func (w *workload) checkResults() (report string) {
-	var multiNode, dependent int
-	for _, j := range w.jobs {
-		if got, err := os.ReadFile(w.userFile("results/" + j.name)); strings.TrimSpace(string(got)) != j.result() {
-			w.t.Errorf("%s (job %s) wrote %q (%v), want %s", j.name, j.id, got, err, j.result())
-		}
-		if j.nodes > 1 {
-			multiNode++
-		}
-		if j.parent != nil {
-			dependent++
-		}
-	}
-	w.stopIfFailed()
-	runs, err := os.ReadFile(w.userFile("runs"))
-	w.Check(err)
-	count := func(event string) int { return bytes.Count(runs, []byte(" "+event+"\n")) }
-	return fmt.Sprintf("All %d jobs (%d multi-node, %d dependent) completed with the right output after %s. "+
-		"Of %d runs, %d were cut short (%d by a failed step, %d by SIGTERM) and %d repeated a finished job.",
-		len(w.jobs), multiNode, dependent, w.elapsed(), count("started"), count("started")-count("finished"), count("step-failed"), count("terminated"),
-		count("finished")-len(w.jobs))
-}
-
-// runOnAll runs one job on as many nodes as a group may have.
-func (s *site) runOnAll(group string, nodes int) {
-	result := s.slurm("sbatch", "--parsable", "--partition", "batch,spare", "--constraint", group, "--nodes", strconv.Itoa(nodes),
-		"--output", "output/all-"+group, "--wrap", "srun --mpi=none hostname | sort -u | wc -l")
-	if result.Code != 0 {
-		s.t.Fatalf("sbatch for all %d nodes of %s: %s", nodes, group, result.Stderr)
-	}
-	s.until(fmt.Sprintf("job %s, on all %d nodes of %s", result.Stdout, nodes, group), func() string {
-		output, _ := os.ReadFile(s.userFile("output/all-" + group)) // it is not there at first
-		if state := s.slurm("squeue", "--noheader", "--states", "all", "--jobs", result.Stdout, "--format", "%T %r"); !strings.HasPrefix(state.Stdout, "COMPLETED") ||
-			strings.TrimSpace(string(output)) != strconv.Itoa(nodes) {
-			return fmt.Sprintf("%s%s with the output %q", state.Stdout, state.Stderr, output)
-		}
-		return ""
-	})
-	s.t.Logf("A job ran on all %d nodes of %s.", nodes, group)
 }

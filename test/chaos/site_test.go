@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -54,7 +55,8 @@ type site struct {
 func newSite(t *testing.T) *site {
 	c := rig.Start(t, "").CreateCluster("chaos", rig.IdleFor(8), func(in *pcs.CreateClusterInput) {
 		in.Size, in.SlurmConfiguration.Accounting = types.SizeMedium, &types.AccountingRequest{Mode: types.AccountingModeStandard}
-		in.SlurmConfiguration.SlurmCustomSettings = rig.Settings("MinJobAge=86400", fmt.Sprint("RequeueExit=", runAgain))
+		// Only the backfill scheduler starts heterogeneous jobs.
+		in.SlurmConfiguration.SlurmCustomSettings = rig.Settings("MinJobAge=86400", "SchedulerParameters=bf_interval=3", fmt.Sprint("RequeueExit=", runAgain))
 	})
 	var ids []string
 	for _, g := range firstGroups {
@@ -141,6 +143,7 @@ func (s *site) leaveEvidence() {
 	agents := s.Agents()
 	for host, pids := range agents {
 		s.keepLog(host, pids[0])
+		s.keep("slurmstepd-"+host+".log", inside(pids[0], slurm.StepLogPath))
 	}
 	s.keep("server.log", home.Dir(s.Home).LogPath())
 	files := map[string]string{"timeline": s.timeline.String(), "instances.json": s.Try("", "nodes", s.Name, "--all", "--json").Stdout}

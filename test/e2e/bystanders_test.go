@@ -17,7 +17,7 @@ import (
 const untilReleased = `--wrap 'until [ -e release ]; do sleep 0.2; done'`
 
 // jobTable is a script that prints each job's name, state and restarts, with an array's tasks one by one.
-const jobTable = `squeue -h -t all --array -S i -O jobarrayid,name,state,restartcnt | awk '{ sub(/^[0-9]*/, $2, $1); print $1, $3, $4 }'`
+const jobTable = `squeue -a -h -t all --array -S i -O jobarrayid,name,state,restartcnt | awk '{ sub(/^[0-9]*/, $2, $1); print $1, $3, $4 }'`
 
 // quickBackfill is for heterogeneous jobs, which only the backfill scheduler starts.
 func quickBackfill(in *pcs.CreateClusterInput) {
@@ -92,18 +92,16 @@ func TestJobsThatAreSlowToStartAreNotTakenForLost(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "").Elastic("prolog", 3, 3)
 	slow := c.CreateGroup("slow", 0, 1, rig.Stages([]rig.Action{c.Script("wait", "until [ -e /home/ec2-user/go ]; do sleep 0.2; done", "")}, nil))
-	c.CreateQueue("slow", nil, slow)
+	c.CreateQueue("late", nil, slow)
 	c.Sh(`printf '#!/bin/sh\nwhile [ $SLURMD_NODENAME = compute-2 ] && [ ! -e /home/ec2-user/go ]; do sleep 0.2; done\n' > prolog; chmod +x prolog`)
 	updateCluster(t, c, "ACTIVE", "PrologFlags=Alloc,DeferBatch", "SchedulerParameters=bf_interval=1", "Prolog=/home/ec2-user/prolog")
 	c.UntilRunning("compute-1", "compute-2", "compute-3")
 	c.Sh(`sbatch -J deferred -N2 -w compute-[1-2] --wrap 'echo deferred >>runs'
-		sbatch -J parts -w compute-1 : -J parts -p slow --wrap 'echo parts >>runs'`)
+		sbatch -J parts -w compute-1 : -J parts -p late --wrap 'echo parts >>runs'`)
 	c.UntilSh("squeue -h -S i -o %T | xargs", "RUNNING RUNNING CONFIGURING")
 
 	// A job that really is lost, and started later, shows that the others have had all the time that they get.
-	lost := c.Hold("-J lost -w compute-3")
-	c.RootSh("compute-3", `step=$(pgrep -f '^slurmstepd: \[`+lost+`\.batch'); kill -KILL $step $(pgrep -P $step) $(pgrep -f '^slurmstepd: \[`+lost+`\.extern')`)
-	c.Sh("sudo scontrol reconfigure; touch release-" + lost)
+	lost := c.Sh(`sbatch --parsable -J lost -w compute-3 --wrap '[ -e tried ] || { touch tried; sudo kill -KILL $PPID; }'`)
 	c.UntilSh(rig.JobOutcome(lost), "COMPLETED 1")
 	log, err := os.ReadFile(home.Dir(c.Home).LogPath())
 	c.Check(err)
@@ -200,4 +198,16 @@ func TestALongQueueDoesNotStopRepairs(t *testing.T) {
 	c.Run("inject", c.Name, "node-failure", "compute-1")
 	c.UntilSh(rig.JobOutcome(job), "RUNNING 1")
 	contains(t, c.Run("why", c.Name, job), "is not waiting")
+}
+
+func TestALaunchThatAReconfigurationLosesIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").Elastic("deferred", 1, 1)
+	c.Sh(`printf '#!/bin/sh\nuntil [ -e /home/ec2-user/go ]; do sleep 0.2; done\n' > prolog; chmod +x prolog`)
+	updateCluster(t, c, "ACTIVE", "PrologFlags=Alloc,DeferBatch", "Prolog=/home/ec2-user/prolog")
+	job := c.Sh("sbatch --parsable --no-requeue --wrap 'echo ran >>runs'")
+	c.UntilSh("squeue -h -o '%T %r'", "RUNNING Prolog")
+	c.CreateQueue("other", nil)
+	c.Sh("touch go")
+	c.UntilSh("squeue -h -t all -j "+job+" -o %T; cat runs", "COMPLETED\nran")
 }

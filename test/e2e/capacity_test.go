@@ -46,14 +46,7 @@ func TestLaunchesFindCapacity(t *testing.T) {
 	c.Up()
 	contains(t, strings.Join(c.Resource("compute").Notices, "\n"), "leaves room for 3", "no room in "+rig.Subnet)
 	job := c.Sh("sbatch --parsable -w compute-4 --wrap true")
-	rig.Until(t, "a launch to fail", func() string {
-		for _, node := range c.Nodes("--all") {
-			if node.Reason == "INSUFFICIENT_CAPACITY" && strings.Contains(node.Detail, "leaves room for 3") {
-				return ""
-			}
-		}
-		return "none has"
-	})
+	c.UntilSh("sinfo -h -n compute-4 -o %E | grep -o 'leaves room for 3'; squeue -h -j "+job+" -o %T", "leaves room for 3\nPENDING")
 	c.Sh("scancel " + job)
 	equal(t, "containers", len(c.Agents()), 2+3)
 	contains(t, c.Run("inject", "pools", "no-capacity", "compute", "--lift"), "Lifted 2")

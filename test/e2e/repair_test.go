@@ -33,7 +33,7 @@ func TestLargeJobHoldsNoNodesUntilAllFit(t *testing.T) {
 func TestInteractiveJobWaitsForCapacity(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "instanceTypes: [{name: c7a.large, pools: [{capacity: 1}]}]").Elastic("patient", 0, 1)
-	c.CreateGroup("other", 1, 1)
+	c.CreateGroup("other", 1, 2)
 	c.UntilRunning("other-1")
 	c.Sh("setsid --fork srun hostname > host 2> messages < /dev/null")
 	c.UntilSh("grep -m1 -o InsufficientInstanceCapacity messages", "InsufficientInstanceCapacity")

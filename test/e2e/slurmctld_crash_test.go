@@ -59,7 +59,7 @@ func TestJobsThatHadEndedStayEndedThroughACrash(t *testing.T) {
 	why := c.Run("why", c.Name, forgotten)
 	contains(t, why, "was lost in a crash of slurmctld", "unsaved/"+forgotten+"/script")
 	contains(t, c.RootSh("controller", "cat "+slurm.StateDir+"/unsaved/"+forgotten+"/script"), "echo my work")
-	c.UntilSh("sacct -nX -j "+forgotten+" -o state | xargs; sacct -nX -S 2020-01-01 -o jobname,state | awk '$2 ~ /PENDING|RUNNING/ { print $1 }'", "NODE_FAIL\nlast-saved")
+	c.UntilSh("sacct -nX -j "+forgotten+" -o state | xargs; sacct -nX -S 2020-01-01 -o jobname,state | awk '$2 ~ /PENDING|RUNNING/ { print $1 }'", "NODE_FAIL")
 }
 
 func TestRunsThatACrashForgotAreSettledByTheirNodes(t *testing.T) {
