@@ -101,7 +101,8 @@ func TestJobsThatAreSlowToStartAreNotTakenForLost(t *testing.T) {
 	c.UntilSh("squeue -h -S i -o %T | xargs", "RUNNING RUNNING CONFIGURING")
 
 	// A job that really is lost, and started later, shows that the others have had all the time that they get.
-	lost := c.Sh(`sbatch --parsable -J lost -w compute-3 --wrap '[ -e tried ] || { touch tried; sudo kill -KILL $PPID; }'`)
+	lost := c.Sh(`sbatch --parsable -J lost -w compute-3 --wrap '[ -e pids ] || { echo $PPID $$ >pids; exec sleep infinity; }'`)
+	c.RootSh("compute-3", "cd /home/ec2-user; until [ -s pids ]; do sleep 0.05; done; kill -KILL $(cat pids)")
 	c.UntilSh(rig.JobOutcome(lost), "COMPLETED 1")
 	log, err := os.ReadFile(home.Dir(c.Home).LogPath())
 	c.Check(err)
