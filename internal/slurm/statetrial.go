@@ -136,11 +136,13 @@ func (t *stateTrial) copyState(changes []stateChange) error {
 	// sources has the real file that each file of the trial is a copy of.
 	sources := map[string]string{}
 	for _, file := range stateFiles {
-		sources[file.name], sources[file.name+earlierSuffix] = file.name, file.name+earlierSuffix
+		sources[file.name] = file.name
+		if info, err := os.Stat(filepath.Join(StateDir, file.name)); err != nil || info.Size() == 0 {
+			sources[file.name] = file.name + earlierSuffix // as slurmctld itself would choose
+		}
 	}
 	for _, change := range changes {
 		delete(sources, change.name)
-		delete(sources, change.name+earlierSuffix)
 		if change.toEarlier {
 			sources[change.name] = change.name + earlierSuffix
 		}
