@@ -25,7 +25,9 @@ func smallCache(a chartAdmin) string {
 	store, err := layout.Write(filepath.Join(cache, "images", "oci"), empty.Index)
 	a.Check(err)
 	a.Check(store.AppendImage(img, layout.WithAnnotations(map[string]string{oci.AnnotationRefName: "small"})))
-	a.Check(os.MkdirAll(filepath.Join(cache, "images", "users", digest.Hex), 0o700))
+	users := filepath.Join(cache, "images", "users", digest.Hex)
+	a.Check(os.MkdirAll(users, 0o700))
+	a.Check(os.WriteFile(filepath.Join(users, "lock"), nil, 0o600)) // without a lock, the folder is not taken for Muster's
 	return cache
 }
 
