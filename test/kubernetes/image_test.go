@@ -28,6 +28,11 @@ func smallCache(a chartAdmin) string {
 	users := filepath.Join(cache, "images", "users", digest.Hex)
 	a.Check(os.MkdirAll(users, 0o700))
 	a.Check(os.WriteFile(filepath.Join(users, "lock"), nil, 0o600)) // without a lock, the folder is not taken for Muster's
+	manifest, err := img.Manifest()
+	a.Check(err)
+	for _, layer := range manifest.Layers { // an image whose layers are not unpacked counts as deleted
+		a.Check(os.MkdirAll(filepath.Join(cache, "images", "layers", layer.Digest.Hex), 0o700))
+	}
 	return cache
 }
 
