@@ -26,7 +26,7 @@ echo 'hello from apt' >tree/usr/share/greeting
 printf '%s\n' 'Package: libgreeting-dev' 'Version: 1.0' 'Architecture: all' 'Maintainer: none' 'Description: none' >tree/DEBIAN/control
 dpkg-deb --build tree greeting.deb
 { cat tree/DEBIAN/control; printf 'Filename: greeting.deb\nSize: %s\nSHA256: %.64s\n' $(stat -c %s greeting.deb) "$(sha256sum greeting.deb)"; } >Packages
-echo 'deb [trusted=yes] file:/srv/mirror ./' >/etc/apt/sources.list
+echo 'deb [trusted=yes] file:/srv/mirror ./' >/etc/apt/sources.list; rm -f /etc/apt/sources.list.d/*
 `
 
 // spankPlugin declares what it needs itself, as the stock image has no Slurm headers.
