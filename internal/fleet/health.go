@@ -24,9 +24,6 @@ const (
 	CodeStateDiskFull  problem.Code = "ControllerDiskFull"
 )
 
-// CodeDiskFull is the server's own disk. While it stands, nothing is launched.
-const CodeDiskFull problem.Code = "DiskFull"
-
 var healthCodes = []problem.Code{CodeControllerDown, CodeAccountingDown, CodeRESTDown, CodeStateSetAside, CodeStateDiskFull}
 
 const (
@@ -101,8 +98,8 @@ func (w *healthWatch) look(ctx context.Context) error {
 	w.silentSince = time.Time{}
 	w.show(w.problemsOf(health))
 
-	if options := w.manager.options; health.StateDiskFull && options.diskIsFull() && options.MakeRoom != nil {
-		options.MakeRoom() // so that slurmctld goes on saving its queue
+	if health.StateDiskFull {
+		w.manager.options.makeRoomIfFull()
 	}
 	roomIsBack := w.diskWasFull && !health.StateDiskFull
 	w.diskWasFull = health.StateDiskFull
@@ -220,5 +217,3 @@ func inBrackets(words string) string {
 func onController(clusterName string) string {
 	return "muster exec " + clusterName + " --node controller --user root --"
 }
-
-func (o Options) diskIsFull() bool { return o.Problems.Has("", CodeDiskFull) }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // deadController is an instance on which Slurm's commands fail, and whose agent refuses other requests.
@@ -49,4 +51,23 @@ func TestAControllerThatTellsNothingOfItself(t *testing.T) {
 			}
 		})
 	}
+}
+
+// unconfigurable is a Slurm that serves, and takes no configuration.
+type unconfigurable struct{ *fakeSlurm }
+
+func (unconfigurable) Apply(context.Context, slurm.Config, []byte) error { return syscall.ENOSPC }
+
+func TestNodesEndUnderANewControllerThatAFullDiskKeepsFromBeingSetUp(t *testing.T) {
+	b := newBench(t)
+	b.startFirstNode()
+	b.Problems = new(problem.Board)
+	b.Problems.Raise(problem.Problem{Code: CodeDiskFull})
+	b.Scheduler = func(string) Scheduler { return unconfigurable{b.slurm} }
+	if err := b.provider.Terminate(t.Context(), b.controllerID); err != nil {
+		t.Fatal(err)
+	}
+	b.slurm.nodes["grp-1"] = slurm.Node{Power: slurm.PoweringDown}
+	b.settle()
+	b.wantHosts("controller login")
 }

@@ -111,6 +111,9 @@ func (r *reconciler) pass(ctx context.Context) (wait time.Duration, err error) {
 		return 0, errClusterGone
 	}
 	r.noteController()
+	if r.watched.Load() == nil { // or else the health watch does this
+		r.makeRoomIfFull()
+	}
 	r.Provider = r.Providers[r.Cluster.Provider]
 	if err := r.observeProvider(ctx); err != nil {
 		return 0, r.hinder(ctx, err)
@@ -146,7 +149,10 @@ func (r *reconciler) serve(ctx context.Context) (time.Duration, error) {
 		return afterActing, err
 	}
 	changed, err := r.operate(ctx)
-	if r.operated = changed || err != nil; r.operated {
+	r.operated = changed || err != nil
+	if err != nil && r.diskIsFull() {
+		return r.scaleDespite(ctx, r.hinder(ctx, err))
+	} else if r.operated {
 		return again, r.hinder(ctx, err)
 	}
 	r.hinderedSince = time.Time{}
