@@ -12,8 +12,8 @@ import (
 const restoreTries = 5
 
 // keepDowns holds administrators' nodes out of service, in the background. It returns what must hear slurmctld's log.
-func (a *agent) keepDowns(ctx context.Context) func(link.Message) {
-	downs, lifted := new(slurm.DownKeeper), make(chan struct{}, 1)
+func (a *agent) keepDowns(ctx context.Context, downs *slurm.DownKeeper) func(link.Message) {
+	lifted := make(chan struct{}, 1)
 	go func() { // one scontrol at a time, as one ping may lift the downs of hundreds of nodes
 		for {
 			select {

@@ -14,7 +14,8 @@ func (a *agent) startController(ctx context.Context) error {
 	nodes := newNodeWatch(func(ctx context.Context) (map[string]slurm.Node, error) { return slurm.ReadNodes(ctx, a) }, a.poke)
 	go nodes.run(ctx)
 	go a.settleCrashes(ctx)
-	hearOfDowns, hearOfReasons := a.keepDowns(ctx), a.keepReasons(ctx)
+	downs := new(slurm.DownKeeper)
+	hearOfDowns, hearOfReasons := a.keepDowns(ctx, downs), a.keepReasons(ctx)
 	a.keepSpools(ctx, func(message link.Message) {
 		if node, ok := slurm.NodeHeardFrom(message); ok {
 			nodes.heard(node)
@@ -22,13 +23,13 @@ func (a *agent) startController(ctx context.Context) error {
 		hearOfDowns(message)
 		hearOfReasons(message)
 	})
-	return a.serveHooks(ctx, nodes)
+	return a.serveHooks(ctx, nodes, downs)
 }
 
 // serveHooks answers slurmctld's hooks in the background. They carry no orders
 // to the server, which works from Slurm's own state; so a hook that runs twice,
 // or while the server is away, does no harm.
-func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch) error {
+func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch, downs *slurm.DownKeeper) error {
 	listener, err := net.Listen("tcp", slurm.HookAddress)
 	if err != nil {
 		return err
@@ -36,7 +37,7 @@ func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch) error {
 	go func() {
 		for retry := reachServer(); ; {
 			if conn, err := listener.Accept(); err == nil {
-				go a.serveHook(ctx, conn, nodes)
+				go a.serveHook(ctx, conn, nodes, downs)
 			} else if !retry.wait(ctx) {
 				return
 			}
@@ -45,7 +46,7 @@ func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch) error {
 	return nil
 }
 
-func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch) {
+func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch, downs *slurm.DownKeeper) {
 	defer func() { _ = conn.Close() }()
 	call, err := slurm.ReadHookCall(conn)
 	if err != nil {
@@ -66,6 +67,12 @@ func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch) 
 		cancel()
 	}()
 	if !a.recovery.admit(ctx, call.Run.Ref) {
+		return
+	}
+	turnedBack, err := downs.TurnBackStray(ctx, a, call)
+	if err != nil {
+		a.log.Warn("cannot keep a job off a node that an administrator has set down", "error", err)
+	} else if turnedBack {
 		return
 	}
 	nodes.await(ctx, call.Nodes)

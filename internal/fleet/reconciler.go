@@ -18,6 +18,7 @@ import (
 type reconciler struct {
 	Options
 	clusterID    string
+	startedAt    time.Time
 	launchesHeld *atomic.Pointer[time.Time]
 	// watched is nil while the cluster has no controller.
 	watched atomic.Pointer[watchedController]
@@ -51,7 +52,7 @@ type reconciler struct {
 func newReconciler(options Options, clusterID string) *reconciler {
 	options.Log = options.Log.With("cluster", clusterID)
 	return &reconciler{
-		Options: options, clusterID: clusterID, launchesHeld: new(atomic.Pointer[time.Time]),
+		Options: options, clusterID: clusterID, startedAt: time.Now(), launchesHeld: new(atomic.Pointer[time.Time]),
 		pauses: map[string]*pause{}, predicted: map[string]prediction{},
 		scalingMemory: scalingMemory{operated: true}, // the last server may have died in the midst of a try
 	}

@@ -24,12 +24,18 @@ const forgottenWarning = 24 * time.Hour
 // the runs that Slurm forgot. It comes before scaling, which would end those nodes as idle, and with them the answer.
 // Its failures are only logged, as the jobs wait meanwhile.
 func (r *reconciler) helpRecovery(ctx context.Context) (mayScale bool, wait time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
+	asking, cancel := context.WithTimeout(ctx, 2*askTimeout)
 	defer cancel()
 	controller := slurm.NewController(r.Machine(r.controllerID))
-	report, err := controller.Recovery(ctx, nil)
+	report, err := controller.Recovery(asking, nil)
 	if err == nil && len(report.Orphans) > 0 {
-		report, err = controller.Recovery(ctx, r.orphansFates(ctx, report.Orphans))
+		report, err = controller.Recovery(asking, r.orphansFates(asking, report.Orphans))
+	}
+	if err != nil && err.Error() == link.TooOld && r.mayRenewController() {
+		if err := r.renewController(ctx, controller); err != nil {
+			r.Log.Warn("cannot replace a controller from before the upgrade", "error", err)
+		}
+		return false, afterActing
 	}
 	if err != nil {
 		r.Log.Debug("cannot ask what slurmctld has forgotten", "error", err)

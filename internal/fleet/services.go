@@ -34,6 +34,21 @@ func (r *reconciler) keepController(ctx context.Context) (changed bool, err erro
 	return false, nil
 }
 
+// mayRenewController is false of one that this server launched, as its successor would be no newer.
+func (r *reconciler) mayRenewController() bool {
+	controller := r.RunningController()
+	return controller != nil && controller.LaunchedAt.Before(r.startedAt) && !r.diskIsFull()
+}
+
+// renewController replaces a controller whose agent is too old for this server, and so lacks its safeguards.
+// The daemons save their state first. Running jobs go on, and clients wait out the few seconds as at any restart.
+func (r *reconciler) renewController(ctx context.Context, controller *slurm.Controller) error {
+	if err := controller.Stop(ctx); err != nil {
+		return err
+	}
+	return r.mark(ctx, []End{{r.controllerID, cluster.ReplacementRequested, "Muster was upgraded"}})
+}
+
 // launchRehearsals leaves the rest to whoever asked for each, who follows its journal.
 func (r *reconciler) launchRehearsals(ctx context.Context) (changed bool, err error) {
 	var pending []*cluster.Instance

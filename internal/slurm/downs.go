@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ type DownKeeper struct {
 		hold
 	}
 	downs map[string]adminDown
+	// liftedAt has when Slurm last lifted each node's down, unless an administrator has since put it in service.
+	liftedAt map[string]time.Time
 }
 
 // hold is why, and until when, a node is to be out of service. Most have no end.
@@ -72,7 +75,7 @@ func (k *DownKeeper) Hear(message link.Message) bool {
 	} else if node, ok := NodeReturned(message); ok {
 		if down, ok := k.downs[node]; ok && message.Time.Sub(down.at) < downRemembered {
 			down.lifted = true
-			k.downs[node] = down
+			k.downs[node], k.liftedAt[node] = down, message.Time
 			return true
 		}
 	}
@@ -95,9 +98,12 @@ func (k *DownKeeper) updated(node, change string, at time.Time) {
 		}
 	} else if state, ok := strings.CutPrefix(change, "state set to "); ok {
 		delete(k.downs, node)
+		if !strings.HasPrefix(state, "DRAIN") {
+			delete(k.liftedAt, node)
+		}
 		if state == "DOWN" && k.update.reason != "" && (Node{Down: true, Reason: k.update.reason}).HeldByAdmin() {
 			if k.downs == nil {
-				k.downs = map[string]adminDown{}
+				k.downs, k.liftedAt = map[string]adminDown{}, map[string]time.Time{}
 			}
 			k.downs[node] = adminDown{hold: k.update.hold, at: at}
 		}
@@ -120,6 +126,27 @@ func (k *DownKeeper) Restore(ctx context.Context, runner Runner) (err error) {
 		}
 	}
 	return err
+}
+
+// strayWindow is longer than it takes to drain a node whose down was lifted, and for a prolog to start.
+const strayWindow = 10 * time.Second
+
+// TurnBackStray is for a job's prolog. It sends back a batch job that was given a node in the moment between
+// Slurm's lifting of its down and the drain, and reports whether it did. Slurm cannot requeue any other.
+func (k *DownKeeper) TurnBackStray(ctx context.Context, runner Runner, call HookCall) (bool, error) {
+	k.mu.Lock()
+	maps.DeleteFunc(k.liftedAt, func(_ string, at time.Time) bool { return time.Since(at) > strayWindow })
+	strayed := slices.ContainsFunc(call.Nodes, func(node string) bool { return !k.liftedAt[node].IsZero() })
+	k.mu.Unlock()
+	if !strayed {
+		return false, nil
+	}
+	jobs, err := readJobs(ctx, runner, "--states="+JobConfiguring)
+	jobs = slices.DeleteFunc(jobs, func(job Job) bool { return job.Ref != call.Run.Ref || job.Interactive })
+	if err != nil || len(jobs) == 0 {
+		return false, err
+	}
+	return true, (&Client{runner}).SendBack(ctx, jobs)
 }
 
 // Abandon forgets what Restore has failed to do, so that it is not done at some later time.

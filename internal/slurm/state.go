@@ -113,10 +113,8 @@ func unpackScript(stateDir string, restoredAt time.Time) string {
 // with the same time. The next Apply starts the daemons, and loads the database.
 func RestoreState(ctx context.Context, machine PipedMachine, restoredAt time.Time, state, accounting *io.SectionReader) error {
 	c := NewController(machine)
-	for _, daemon := range []link.Daemon{restDaemon, controllerDaemon, accountingDaemon, databaseDaemon} {
-		if err := c.stop(ctx, daemon); err != nil {
-			return err
-		}
+	if err := c.Stop(ctx); err != nil {
+		return err
 	}
 	feed := func(input *io.SectionReader, script string) error {
 		var stderr link.Tail

@@ -145,8 +145,12 @@ func TestAdministratorsDownOutlastsWordFromTheNode(t *testing.T) {
 	c.UntilRunning("compute-1")
 	const state = "sinfo -h -o '%t %E'"
 	// Told to reconfigure, slurmd registers anew, well before the server next looks.
-	c.Sh("sudo scontrol update node=compute-1 state=down reason='bad disk'; sudo scontrol reconfigure")
-	c.UntilSh(state, "drain bad disk")
+	// The drain is slowed, so that a waiting job is given the node first.
+	c.RootSh("controller", `printf '#!/bin/sh\ncase "$*" in *state=drain*) until [ -e /tmp/drain ]; do sleep 0.1; done; esac\nexec /usr/bin/scontrol "$@"\n' >/usr/local/bin/scontrol; chmod +x /usr/local/bin/scontrol`)
+	c.Sh("sudo scontrol update node=compute-1 state=down reason='bad disk'; sbatch --wrap 'touch strayed'; sudo scontrol reconfigure")
+	c.UntilSh(rig.JobOutcome("1"), "PENDING 1")
+	c.RootSh("controller", "touch /tmp/drain")
+	c.UntilSh(state+"; ls strayed 2>/dev/null; scancel 1", "drain bad disk")
 	c.Sh("sudo scontrol update node=compute-1 state=resume")
 	equal(t, "the node of a job after the resume", c.Sh("srun printenv SLURMD_NODENAME"), "compute-1")
 

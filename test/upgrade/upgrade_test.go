@@ -41,7 +41,8 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	made := fill(t, c)
 	backup := filepath.Join(t.TempDir(), "muster.zip")
 	m.Run("backup", backup)
-	oldServer, oldAgents := m.ServerPID(), fmt.Sprint(m.Agents())
+	c.Sh("sudo scontrol create partitionname=own nodes=compute-1")
+	oldServer, oldAgents := m.ServerPID(), m.Agents()
 
 	t.Log("the binary under test takes over")
 	m.Release = rig.Release{}
@@ -52,7 +53,17 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 	made.checkWhole(t, c)
 	equal(t, "/home", c.Sh("cat note"), "at home")
 	equal(t, "the running job", c.Sh(rig.JobOutcome(made.running)), "RUNNING 0")
-	equal(t, "the instances' first processes", fmt.Sprint(m.Agents()), oldAgents)
+	// The controller is replaced, for the sake of what today's agent does; the rest run on.
+	rig.Until(t, "a new controller", func() string {
+		if now := m.Agents()["controller"]; len(now) != 1 || now[0] == oldAgents["controller"][0] {
+			return fmt.Sprint(now)
+		}
+		return ""
+	})
+	for _, name := range []string{"login", "compute-1"} {
+		equal(t, "the first process of "+name, fmt.Sprint(m.Agents()[name]), fmt.Sprint(oldAgents[name]))
+	}
+	c.UntilSh("sinfo -h -p own -o %N", "compute-1")
 	equal(t, "a new job's node", c.Sh("srun hostname"), "compute-2")
 	c.Release(made.running)
 	c.UntilSh(accounted(made.running), "COMPLETED")
