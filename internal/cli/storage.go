@@ -125,7 +125,7 @@ whose jobs run on meanwhile.`,
 func describeRestored(restored inventory.Restored) string {
 	var r report
 	if restored.Cluster != "" {
-		r.line("The cluster %s now has the accounts and the %s of the old %s.", restored.Cluster, english.Plural(restored.Jobs, "job", ""), restored.From.Owner)
+		r.line("The cluster %s now has %s: its accounts, and %s in all.", restored.Cluster, describeItem(restored.From), english.Plural(restored.Jobs, "job", ""))
 		r.line("See them with: muster exec %s -- sacct --allusers --duplicates --starttime 2000-01-01", restored.Cluster)
 	} else {
 		r.line("The file system %s in %s now has %s.", restored.FileSystemID, restored.Region, describeItem(restored.From))
