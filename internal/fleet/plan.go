@@ -278,6 +278,8 @@ func (p *planner) planOccupied(group Group, s slot, instance Instance) {
 	// A slurmctld that was killed comes back with its nodes as they were a few seconds before.
 	case joined && s.Busy() && slices.ContainsFunc(p.jobsOn(s.name), (*placedJob).Runs):
 		p.plan.Rejoin = append(p.plan.Rejoin, s.name)
+	case instance.HasOrphan: // its log will say whether that job has finished
+		p.lookAgain(lookWhileChanging)
 	case joined || s.Power == slurm.PoweringDown:
 		end(cmp.Or(retirement.Reason, cluster.SchedulerRequested), cmp.Or(retirement.Detail, "Slurm powered the node down"))
 	case p.world.Now.Sub(instance.LaunchedAt) > bootTimeout:

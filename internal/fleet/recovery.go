@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -20,11 +22,14 @@ const CodeJobsForgotten problem.Code = "JobsForgotten"
 // forgottenWarning is how long they stay in `muster status`. `muster why` knows them for longer.
 const forgottenWarning = 24 * time.Hour
 
+// orphanPatience is how long a node may fail to account for a run. It is how long Slurm waits for a silent node.
+const orphanPatience = 5 * time.Minute
+
 // helpRecovery does the server's part after a crash of slurmctld (see slurm.Recovery): it asks nodes what became of
 // the runs that Slurm forgot. It comes before scaling, which would end those nodes as idle, and with them the answer.
 // Its failures are only logged, as the jobs wait meanwhile.
 func (r *reconciler) helpRecovery(ctx context.Context) (mayScale bool, wait time.Duration) {
-	asking, cancel := context.WithTimeout(ctx, 2*askTimeout)
+	asking, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	controller := slurm.NewController(r.Machine(r.controllerID))
 	report, err := controller.Recovery(asking, nil)
@@ -37,11 +42,19 @@ func (r *reconciler) helpRecovery(ctx context.Context) (mayScale bool, wait time
 		}
 		return false, afterActing
 	}
+	if errors.Is(err, context.DeadlineExceeded) { // Slurm is out of reach as well, and may be read first when it is back
+		return false, lookWhileChanging
+	}
 	if err != nil {
 		r.Log.Debug("cannot ask what slurmctld has forgotten", "error", err)
 		return true, lookAtRest
 	}
 	r.tellOfForgotten(report.Forgotten)
+	orphanedAt := map[string]time.Time{}
+	for _, orphan := range report.Orphans {
+		orphanedAt[orphan.Node] = cmp.Or(r.orphanedAt[orphan.Node], time.Now())
+	}
+	r.orphanedAt = orphanedAt
 	if report.Unchecked || len(report.Orphans) > 0 {
 		return !report.Unchecked, lookWhileChanging
 	}
@@ -57,7 +70,8 @@ func (r *reconciler) orphansFates(ctx context.Context, orphans []link.Orphan) (k
 		hosts := r.instancesWhere(func(i *cluster.Instance) bool {
 			return i.Hostname == orphan.Node && i.LaunchedAt.Before(orphan.LaunchedAt) && r.death(i.ID) == ""
 		})
-		if len(hosts) == 0 {
+		since, asked := r.orphanedAt[orphan.Node]
+		if len(hosts) == 0 || asked && time.Since(since) > orphanPatience {
 			fates[n] = &link.OrphanFate{Ref: orphan.Ref, Begun: true}
 			return nil
 		}
@@ -66,7 +80,11 @@ func (r *reconciler) orphansFates(ctx context.Context, orphans []link.Orphan) (k
 			return err
 		}
 		// Slurm would give the run's cores to others. It aborts the run when slurmd next registers.
-		return node.Do(ctx, link.Request{Restart: &link.Restart{Daemon: "slurmd", StartedBefore: time.Now().Add(-rejoinEvery)}}, io.Discard)
+		restart := link.Restart{Daemon: "slurmd", StartedBefore: time.Now().Add(-rejoinEvery)}
+		if orphan.LaunchedAt.After(restart.StartedBefore) {
+			restart.StartedBefore = orphan.LaunchedAt
+		}
+		return node.Do(ctx, link.Request{Restart: &restart}, io.Discard)
 	})
 	for _, fate := range fates {
 		if fate != nil {

@@ -12,9 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// The home volume outlives its cluster; the state volume does not.
-func homeVolume(clusterID string) string  { return "home-" + clusterID }
-func stateVolume(clusterID string) string { return "slurm-" + clusterID }
+func homeVolume(clusterID string) string  { return cluster.HomeVolumePrefix + clusterID }
+func stateVolume(clusterID string) string { return cluster.StateVolumePrefix + clusterID }
 
 // specOf is what the provider is asked to launch.
 func (r *reconciler) specOf(ctx context.Context, instance *cluster.Instance) (spec provider.Spec, err error) {

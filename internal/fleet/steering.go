@@ -38,6 +38,8 @@ type scalingMemory struct {
 	// knownShortages is by group id. awaitedGroups has the name of each held-back group for which a job waits.
 	knownShortages map[string]knownShortage
 	awaitedGroups  map[string]bool
+	// orphanedAt has when each node was first asked about a run that it has yet to account for.
+	orphanedAt map[string]time.Time
 	// turnsAhead counts the passes in a row in which scaling has gone before operations.
 	turnsAhead int
 	// operated is true if an operation or a rotation had the last turn that it was offered.

@@ -59,6 +59,8 @@ type Instance struct {
 	// InterruptAt is zero unless the instance is to be taken away. Warned is true once its jobs have been told.
 	InterruptAt time.Time
 	Warned      bool
+	// HasOrphan is true while it may have a run that slurmctld has forgotten; see slurm.Recovery.
+	HasOrphan bool
 }
 
 func (r *reconciler) world(nodes map[string]slurm.Node, observed bool) World {
@@ -75,6 +77,7 @@ func (r *reconciler) world(nodes map[string]slurm.Node, observed bool) World {
 			world.Instances[i.Hostname] = Instance{
 				ID: i.ID, State: i.State, Outdated: standard.Outdated(i), Unwanted: r.retirement(i).Reason, LaunchedAt: i.LaunchedAt,
 				Dead: r.nodeDeath(i), Failure: r.found[i.ID].Failure, InterruptAt: i.InterruptAt, Warned: r.notices[i.ID].warned,
+				HasOrphan: !r.orphanedAt[i.Hostname].IsZero(),
 			}
 		}
 	}
