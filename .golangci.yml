@@ -32,7 +32,7 @@ linters:
       rules:
         domain:
           files:
-            - "**/internal/{access,account,backup,cluster,cost,diagnosis,evidence,fleet,image,ledger,objects,provider,resource,site,slurm,stack,store,template}/**"
+            - "**/internal/{access,account,backup,cluster,cost,diagnosis,downtime,evidence,fleet,guard,image,inventory,ledger,mask,objects,policy,problem,provider,resource,rights,site,slurm,stack,store,template}/**"
             - "!$test"
           deny:
             - pkg: github.com/muster-hpc/muster/internal/api
