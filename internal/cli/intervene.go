@@ -55,7 +55,7 @@ func replaceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "replace CLUSTER NODE",
 		Short:   "End a node's instance once its jobs have ended, so that it gets a new one",
-		Example: "  muster replace demo compute-1\n  muster replace demo compute-1 --now",
+		Example: "  muster replace demo compute-1\n  muster replace demo compute-1 --now\n  muster replace demo login --now",
 	}
 	now := cmd.Flags().Bool("now", false, "do not wait for its jobs; Slurm requeues those that allow it")
 	return interventionCommand(withYes(cmd), "ReplaceNode", func(cluster, node string) (any, error) {

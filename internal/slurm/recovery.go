@@ -99,8 +99,8 @@ func (r *Recovery) Begin(journalsSince func(time.Time) (Journals, error), log io
 }
 
 func (r *Recovery) forget(job link.ForgottenJob) {
-	all := append(r.state.Forgotten, job)
-	r.state.Forgotten = all[max(0, len(all)-mostForgotten):]
+	r.state.Forgotten = append(r.state.Forgotten, job)
+	r.state.Forgotten = r.state.Forgotten[max(0, len(r.state.Forgotten)-mostForgotten):]
 }
 
 func (r *Recovery) load() error {

@@ -53,6 +53,7 @@ func TestAJobsLastEventDecides(t *testing.T) {
 		"ended in the second of its launch":  {[]entry{launchAt(1.7, 0), endAt(1, 0, stateCompleted)}, exited},
 		"cancelled before its prolog let go": {[]entry{endAt(1, 0, stateCancelled), launchAt(3, 0)}, cancelled},
 		"requeued and launched again":        {[]entry{launchAt(0, 0), endAt(1, 0, stateRequeued), launchAt(3, 1)}, launched},
+		"finished at its second run":         {[]entry{launchAt(0, 0), endAt(1, 0, stateRequeued), launchAt(3, 1), endAt(4, 1, stateCompleted)}, exited},
 		"requeued by hand after its end":     {[]entry{endAt(1, 0, stateCompleted), endAt(2, 0, stateRequeued)}, requeued},
 		"long before the save":               {[]entry{endAt(-60, 0, stateCompleted)}, ""},
 		"cancelled as it waited":             {[]entry{messageAt(1, request)}, withdrawn},
@@ -133,7 +134,8 @@ func TestOnlyRecordsOfForgottenRunsAreClosed(t *testing.T) {
 	for statement := range strings.SplitSeq(strings.Join(open.statements("lab", rows, jobs), ""), ";") {
 		if change, isJob := strings.CutPrefix(statement, "UPDATE `lab_job_table` SET "); isJob {
 			change, _, _ = strings.Cut(change, ",")
-			got = append(got, strings.Fields(statement[strings.Index(statement, "job_db_inx"):])[2]+": "+change)
+			_, row, _ := strings.Cut(statement, "job_db_inx = ")
+			got = append(got, row[:2]+": "+change)
 		}
 	}
 	if want := "[13: deleted = 1 14: state = 1024 15: state = 7 16: state = 3 17: state = 1024]"; fmt.Sprint(got) != want {

@@ -143,7 +143,7 @@ func consoleKeepsTheReadersPlace(t *testing.T, c *rig.Cluster, tab browserTab) {
 	c.Sh("scancel --me")
 }
 
-func consoleSparesTasksThatHaveStarted(t *testing.T, c *rig.Cluster, tab browserTab) {
+func consoleSparesTasksThatHaveStarted(_ *testing.T, c *rig.Cluster, tab browserTab) {
 	array := c.Sh("sbatch --parsable --hold --array=4-5 " + untilReleased)
 	tab.press("#job-" + array + " [data-action=cancel]")
 	tab.see("dialog", array+"_[4-5]")

@@ -154,4 +154,3 @@ func TestSlurmThatCannotJoinFailsOnce(t *testing.T) {
 	c.UntilRunning()
 	equal(t, "launches", len(c.Nodes("--all")), 1)
 }
-

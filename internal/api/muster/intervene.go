@@ -146,4 +146,3 @@ func (l live) replaceNode(ctx context.Context, r *wire.Request, in ReplaceReques
 		return "The instance of " + in.Node + " ends once it has no job." + next, refusedBySlurm(node.controller.Recycle(ctx, in.Node))
 	})
 }
-
