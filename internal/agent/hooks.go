@@ -75,8 +75,8 @@ func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch, 
 	} else if turnedBack {
 		return
 	}
-	nodes.await(ctx, call.Nodes)
-	if call.HasScript && ctx.Err() == nil {
+	up := nodes.await(ctx, call.Nodes)
+	if up && call.HasScript {
 		if err := a.recovery.logLaunch(call.Run); err != nil {
 			a.log.Warn("cannot log a job's launch", "error", err)
 		}

@@ -30,7 +30,8 @@ type waiter struct {
 	nodes []string
 	// booting holds those that are not yet known to be up.
 	booting map[string]bool
-	done    chan struct{}
+	// done is sent whether they have all come up for its job.
+	done chan bool
 }
 
 // pollEvery is long because each poll takes as much of the processor as a slurmd's start.
@@ -43,14 +44,14 @@ func newNodeWatch(read func(context.Context) (map[string]slurm.Node, error), pok
 	}
 }
 
-// await returns when the nodes are all up, or are no longer being waited for by Slurm.
-func (w *nodeWatch) await(ctx context.Context, nodes []string) {
+// await returns true when the nodes are all up, and false when Slurm no longer waits for them.
+func (w *nodeWatch) await(ctx context.Context, nodes []string) (up bool) {
 	w.mu.Lock()
 	if !slices.ContainsFunc(nodes, func(name string) bool { return !w.up[name] }) {
 		w.mu.Unlock()
-		return
+		return true
 	}
-	me := &waiter{nodes, map[string]bool{}, make(chan struct{})}
+	me := &waiter{nodes, map[string]bool{}, make(chan bool, 1)}
 	for _, name := range nodes {
 		me.booting[name] = true
 	}
@@ -60,12 +61,13 @@ func (w *nodeWatch) await(ctx context.Context, nodes []string) {
 	w.poke()
 	nudge(w.arrived)
 	select {
-	case <-me.done:
+	case up = <-me.done:
 	case <-ctx.Done():
 		w.mu.Lock()
 		delete(w.waiters, me)
 		w.mu.Unlock()
 	}
+	return up
 }
 
 // heard notes that Slurm has just heard from a node. Only those who wait now
@@ -75,15 +77,15 @@ func (w *nodeWatch) heard(node string) {
 	defer w.mu.Unlock()
 	for waiter := range w.waiters {
 		if delete(waiter.booting, node); len(waiter.booting) == 0 {
-			w.release(waiter)
+			w.release(waiter, true)
 			w.poke()
 		}
 	}
 }
 
-func (w *nodeWatch) release(waiter *waiter) {
+func (w *nodeWatch) release(waiter *waiter, up bool) {
 	delete(w.waiters, waiter)
-	close(waiter.done)
+	waiter.done <- up
 }
 
 // forget notes that Slurm is powering these nodes up or down.
@@ -106,7 +108,7 @@ func (w *nodeWatch) dismiss(nodes []string) {
 	defer w.mu.Unlock()
 	for waiter := range w.waiters {
 		if slices.ContainsFunc(waiter.nodes, func(name string) bool { return gone[name] }) {
-			w.release(waiter)
+			w.release(waiter, false)
 		}
 	}
 }
@@ -152,7 +154,7 @@ func (w *nodeWatch) poll(ctx context.Context) bool {
 		maps.DeleteFunc(waiter.booting, func(name string, _ bool) bool { return nodes[name].Power == slurm.On })
 		released := slices.ContainsFunc(waiter.nodes, func(name string) bool { return !nodes[name].Allocated })
 		if w.waiters[waiter] && (len(waiter.booting) == 0 || released) {
-			w.release(waiter)
+			w.release(waiter, !released)
 			w.poke()
 		}
 	}

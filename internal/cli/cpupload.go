@@ -35,13 +35,14 @@ done`
 stages=()
 while IFS= read -r -d '' dir && [ -n "$dir" ]; do stages+=("./$dir/$2"); done
 discard() {
-	trap '' HUP PIPE
+	trap '' HUP INT PIPE TERM
 	for stage in "${stages[@]}"; do
 		[ ! -d "$stage" ] || { chmod -R u+rwX "$stage"; rm -rf "$stage"; }
 	done
 }
 trap discard EXIT
-trap 'exit 1' HUP INT PIPE TERM
+# A signal ends tar, and so the script. To exit at one would let a second cut the discarding short.
+trap : HUP INT PIPE TERM
 umask 0
 tar -x -f - --no-same-owner --no-same-permissions --warning=no-timestamp || exit
 shopt -s dotglob nullglob

@@ -17,14 +17,14 @@ func (f Facts) ExplainForgotten(id int, forgotten []link.ForgottenJob) (explanat
 		}
 		when := job.At.UTC().Format(time.DateTime) + " UTC"
 		cause := Cause{
-			Text: fmt.Sprintf("Job %s had just started when slurmctld crashed, at %s. Slurm forgot that run, and the job forbids a second (--no-requeue), so it was cancelled.", job.Ref, when),
-			Fix:  "Look at what it had written, and submit it again.",
+			Text: fmt.Sprintf("slurmctld crashed at %s, before it had saved the job. If it had started, it was ended.", when),
+			Fix:  "Submit it again.",
 		}
-		if job.Script != "" {
-			cause = Cause{
-				Text: fmt.Sprintf("slurmctld crashed at %s, before it had saved the job. If it had started, it was ended.", when),
-				Fix:  fmt.Sprintf("Submit it again. `muster exec %s --node controller --user root -- cat %s/script` prints its script.", f.Cluster.Name, job.Script),
-			}
+		if job.Cancelled {
+			cause.Text = fmt.Sprintf("Job %s had just started when slurmctld crashed, at %s. Slurm forgot that run, and the job forbids a second (--no-requeue), so it was cancelled.", job.Ref, when)
+			cause.Fix = "Look at what it had written, and submit it again."
+		} else if job.Script != "" {
+			cause.Fix += fmt.Sprintf(" `muster exec %s --node controller --user root -- cat %s/script` prints its script.", f.Cluster.Name, job.Script)
 		}
 		explanation.Causes = append(explanation.Causes, cause)
 	}

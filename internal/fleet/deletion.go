@@ -51,8 +51,15 @@ func (r *reconciler) deleteChild(ctx context.Context, child *cluster.Resource, s
 
 // clearJobs takes the jobs out of a queue, or off the nodes of a group, and reports whether there were any.
 func (r *reconciler) clearJobs(ctx context.Context, child *cluster.Resource) (hasJobs bool, err error) {
-	if child.Kind == cluster.KindQueue {
-		// It is closed before its jobs are read, so that none starts there unseen. It may have left Slurm already.
+	// New jobs are kept out first, or each would take a cancelled one's place and be cancelled in turn. A
+	// group may be in an administrator's own partition. These fail for what has left Slurm already.
+	if g := r.Group(child.ID); g != nil {
+		nodes := make([]string, g.Nodes)
+		for i := range nodes {
+			nodes[i] = slurm.NodeName(g.Name, i+1)
+		}
+		_ = ifAny(ctx, nodes, r.scheduler.Fence)
+	} else {
 		_ = r.scheduler.CloseQueue(ctx, child.Name)
 	}
 	jobs, err := r.scheduler.Jobs(ctx)

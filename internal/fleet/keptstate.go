@@ -29,7 +29,7 @@ func (r *reconciler) mayHaveAccounting(ctx context.Context) bool {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	has, err := slurm.HasDatabase(ctx, r.Machine(controllers[0].ID))
+	has, err := slurm.HasAnyDatabase(ctx, r.Machine(controllers[0].ID))
 	return has || err != nil
 }
 

@@ -65,7 +65,7 @@ func providerLayout() []kind {
 	return []kind{
 		folder("instances"), // stopping the holder has removed the disks
 		folder("volumes", tree("home-pcs_*"), tree("slurm-pcs_*")),
-		folder("pools", folder("*-*-[0-9]*", folder("fs-*", share...), folder("fsvol-*", share...), tree(".deleted"), tree(".kept"))),
+		folder("pools", folder("[a-z]*", folder("fs-*", share...), folder("fsvol-*", share...), tree(".deleted"), tree(".kept"))),
 		file("muster", besideHolder), unfinished("muster"),
 		file("addresses.json", besideHolder), unfinished("addresses.json"),
 		file("alive.json", besideHolder), file("alive.json.new", besideHolder),

@@ -145,3 +145,6 @@ func (m Machine) do(ctx context.Context, request Request, stdout, stderr io.Writ
 	}
 	return code, err
 }
+
+// String is the instance's id.
+func (m Machine) String() string { return m.instanceID }

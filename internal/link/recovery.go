@@ -37,7 +37,8 @@ type ForgottenJob struct {
 	// Ref is its id, such as 12 or 12_3.
 	Ref string    `json:"ref"`
 	At  time.Time `json:"at"`
-	// Script is where the controller keeps its script. It is empty for a job that Slurm
-	// still has: one that was running, and had to be cancelled as it forbids a second run.
+	// Script is where the controller keeps its script. It is empty for an srun or salloc, and for one that Slurm still has.
 	Script string `json:"script,omitempty"`
+	// Cancelled is true of a job whose run was forgotten, and that forbids a second.
+	Cancelled bool `json:"cancelled,omitempty"`
 }

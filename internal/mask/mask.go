@@ -114,7 +114,7 @@ func (s *Set) Text(text string) string {
 	if len(text) < shortest || s.Empty() {
 		return text
 	}
-	return cover(text, s.find(text, false))
+	return Cover(text, s.find(text, false))
 }
 
 // Chunks masks a text that was written in chunks, which may end within a value.
@@ -127,7 +127,7 @@ func (s *Set) Chunks(chunks []string, finished bool) []string {
 	masked := make([]string, len(chunks))
 	start := 0
 	for i, chunk := range chunks {
-		masked[i] = cover(chunk, hidden[start:start+len(chunk)])
+		masked[i] = Cover(chunk, hidden[start:start+len(chunk)])
 		if start > 0 && chunk != "" && hidden[start-1] && hidden[start] { // the stars are in the chunk before
 			masked[i] = strings.TrimPrefix(masked[i], Stars)
 		}
@@ -154,7 +154,7 @@ func (s *Set) find(text string, unfinished bool) []bool {
 				continue
 			}
 			first, last := origins[i], origins[i+len(needle)-1]
-			if len(needle) >= shortestInWord || !inWord(text, first-1) && !inWord(text, last+1) {
+			if len(needle) >= shortestInWord || !InWord(text, first-1) && !InWord(text, last+1) {
 				hide(first, last)
 			}
 		}
@@ -165,7 +165,8 @@ func (s *Set) find(text string, unfinished bool) []bool {
 	return hidden
 }
 
-func inWord(text string, i int) bool {
+// InWord reports whether a text has a letter or a digit at an index.
+func InWord(text string, i int) bool {
 	if i < 0 || i >= len(text) {
 		return false
 	}
@@ -173,8 +174,8 @@ func inWord(text string, i int) bool {
 	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }
 
-// cover puts Stars in place of each run of hidden bytes.
-func cover(text string, hidden []bool) string {
+// Cover puts Stars in place of each run of hidden bytes.
+func Cover(text string, hidden []bool) string {
 	if !slices.Contains(hidden, true) {
 		return text
 	}

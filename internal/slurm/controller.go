@@ -70,6 +70,7 @@ func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error
 	if c.applied == digest {
 		return nil
 	}
+	defer c.lockFiles()()
 	marker, err := c.read(ctx, appliedPath)
 	if err != nil {
 		return err
@@ -108,15 +109,17 @@ func (c *Controller) load(ctx context.Context, config Config, key []byte, digest
 	if err != nil {
 		return err
 	}
-	if err := c.vet(ctx, &next, key); err != nil {
-		return err
-	}
 
 	ctx, cancel := context.WithTimeout(ctx, 2*startTimeout)
 	defer cancel()
 	files = slices.Concat([]link.File{markerFile(applying)}, files, next.config().files(configDir, nil))
 	if err := c.reload(ctx, next, files, startedBefore); err != nil {
 		return err
+	}
+	if !next.running && len(next.Retired.Nodes) > 0 { // only now can it be told which of them jobs name
+		if err := c.reconfigure(ctx); err != nil {
+			return err
+		}
 	}
 	if err := c.settleServices(ctx, config, startedBefore); err != nil {
 		return err

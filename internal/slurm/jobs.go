@@ -15,6 +15,7 @@ type Job struct {
 	// Label is the id as squeue shows it: 12, 12_3 or 12_[4-9] in an array, 12+1 in a heterogeneous job.
 	Label      string
 	Name, User string
+	UserID     int
 	// Queue lists all that a pending job may use. Of a job that has nodes, Slurm shows only the one that it runs in.
 	Queue string
 	State string

@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
-	"slices"
-	"sync"
+	"maps"
+	"strings"
 	"time"
-
-	"github.com/muster-hpc/muster/internal/link"
 )
 
 // Launch is the moment at which a run's prolog let it go. The agent logs it first, so no script starts unrecorded.
@@ -56,6 +53,8 @@ type lostEvent struct {
 	// WaitStatus is that of a script that ended by itself, and Begun is false for one that never started.
 	WaitStatus *int `json:"waitStatus,omitempty"`
 	Begun      bool `json:"begun,omitempty"`
+	// By is the user who asked for a job to be withdrawn.
+	By int `json:"by,omitempty"`
 	// SavedAt is the time of that last save.
 	SavedAt time.Time `json:"savedAt"`
 	// Orphaned is true once Slurm has been seen not to know of a launch, and TurnedBack once a second has been stopped.
@@ -93,11 +92,16 @@ func (j Journals) lostEvents(savedAt time.Time) (events map[JobRef]lostEvent, hi
 			events[launch.Ref] = lostEvent{Launch: launch, Fate: launched}
 		}
 	}
-	for _, request := range grantedKills(j.Messages, savedAt.Add(-time.Second)) {
-		// A job that ran at the time has a record of its own, unless this was only a signal.
-		last, known := events[request.Ref]
-		if !known || (last.Fate == requeued || last.Fate == interrupted) && request.At.Unix() > last.At.Unix() {
-			events[request.Ref] = lostEvent{Launch: request, Fate: withdrawn}
+	// A request is logged before it is carried out, and a record in whole seconds.
+	sinceSave := savedAt.Add(-2 * time.Second)
+	maps.DeleteFunc(events, func(ref JobRef, e lostEvent) bool {
+		return strings.HasSuffix(string(ref), "_*") && e.At.Before(sinceSave)
+	})
+	addWithdrawals(events, grantedKills(j.Messages, sinceSave))
+	for _, ref := range preemptedForGood(j.Messages, since) {
+		if event := events[ref]; event.Fate == interrupted {
+			event.Fate = cancelled
+			events[ref] = event
 		}
 	}
 	for ref, event := range events {
@@ -141,43 +145,4 @@ func (l completionLine) event() (event lostEvent, counts bool) {
 		return event, false
 	}
 	return event, true
-}
-
-// killMessage is either of the lines that _slurm_rpc_kill_job logs in 24.11: the request, and its failure if it fails.
-var killMessage = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^_slurm_rpc_kill_job: (?:REQUEST_KILL_JOB JobId=(\S+) uid (\d+)$|job_str_signal\(\) uid=(\d+) JobId=(\S+) sig=\d+ returned: )`)
-})
-
-// grantedKills returns each job or task of a request to scancel that Slurm did not refuse. It refuses any signal but KILL for a job that waits.
-func grantedKills(messages []byte, since time.Time) (jobs []Launch) {
-	type request struct {
-		label, uid string
-		at         time.Time
-	}
-	var granted []request
-	for line := range bytes.Lines(messages) {
-		var message link.Message
-		if !bytes.Contains(line, []byte("_slurm_rpc_kill_job")) || json.Unmarshal(line, &message) != nil || message.Time.Before(since) {
-			continue
-		}
-		switch match := killMessage().FindStringSubmatch(message.Text); {
-		case match == nil:
-		case match[1] != "":
-			granted = append(granted, request{match[1], match[2], message.Time})
-		default:
-			if i := slices.IndexFunc(granted, func(r request) bool { return r.label == match[4] && r.uid == match[3] }); i >= 0 {
-				granted = slices.Delete(granted, i, i+1)
-			}
-		}
-	}
-	for _, r := range granted {
-		array, tasks, err := ArrayTasks(r.label)
-		if err != nil {
-			jobs = append(jobs, Launch{Ref: JobRef(r.label), At: r.at})
-		}
-		for _, task := range tasks {
-			jobs = append(jobs, Launch{Ref: taskRef(array, task), At: r.at})
-		}
-	}
-	return jobs
 }

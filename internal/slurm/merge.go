@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strconv"
 	"strings"
 )
@@ -19,6 +20,12 @@ import (
 // HasDatabase reports whether an instance has an accounting database in StateDir, in use or not.
 func HasDatabase(ctx context.Context, runner Runner) (bool, error) {
 	found, err := output(ctx, runner, "find", StateDir, "-maxdepth", "1", "(", "-path", databaseDir, "-o", "-path", dumpPath, ")")
+	return len(found) > 0, err
+}
+
+// HasAnyDatabase is HasDatabase, but also counts one that the restore of a backup has set aside.
+func HasAnyDatabase(ctx context.Context, runner Runner) (bool, error) {
+	found, err := output(ctx, runner, "find", StateDir, "-maxdepth", "3", "(", "-name", path.Base(databaseDir), "-o", "-name", path.Base(dumpPath), ")", "-print", "-quit")
 	return len(found) > 0, err
 }
 

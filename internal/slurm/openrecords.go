@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,7 +54,7 @@ func (o *openRecords) noteEnd(event lostEvent) {
 // closeRecords reports whether it has yet to be done.
 func (r *Recovery) closeRecords(ctx context.Context) (left bool, err error) {
 	r.mu.Lock()
-	open := r.state.Records
+	open := openRecords{r.state.Records.Before, maps.Clone(r.state.Records.States)}
 	r.mu.Unlock()
 	if open.Before.IsZero() {
 		return false, nil

@@ -3,12 +3,16 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"k8s.io/utils/keymutex"
 
 	"github.com/muster-hpc/muster/internal/link"
 )
@@ -114,7 +118,8 @@ func (c *Controller) planLoad(ctx context.Context, intent *Config) (next loadRec
 	next.reopened = among(last.Retired.Queues, after.queueNames())
 	next.Notices = last.Notices
 	next.note(m.dropped...)
-	return next, nil
+	err = c.vet(ctx, &next)
+	return next, err
 }
 
 func (r *loadRecord) note(texts ...string) {
@@ -128,11 +133,13 @@ func (r *loadRecord) note(texts ...string) {
 
 // vet gives up the partitions' changed settings if slurmctld would die of them, as when
 // one names a QOS that has since been deleted. The partitions stay, and so do their jobs.
-func (c *Controller) vet(ctx context.Context, next *loadRecord, key []byte) error {
+func (c *Controller) vet(ctx context.Context, next *loadRecord) error {
 	if len(next.Changes.Partitions) == 0 {
 		return nil
 	}
-	started, found, err := c.trial(ctx, next.config(), key)
+	config, key := next.config(), []byte(rand.Text()+rand.Text()) // a trial talks only to itself
+	config.TokenKey = key
+	started, found, err := c.trial(ctx, config, key)
 	if err != nil || started {
 		return err
 	}
@@ -146,6 +153,21 @@ func (c *Controller) vet(ctx context.Context, next *loadRecord, key []byte) erro
 
 // Reconfigure makes slurmctld save its state and read its files again. What administrators have changed stands.
 func (c *Controller) Reconfigure(ctx context.Context) error {
+	defer c.lockFiles()()
+	return c.reconfigure(ctx)
+}
+
+// filesLocks keeps two loads of one instance from overlapping, as the slower would put the older files
+// back. The reconciler has one Controller for it, and a stop or a restore of accounting another.
+var filesLocks = sync.OnceValue(func() keymutex.KeyMutex { return keymutex.NewHashed(4096) })
+
+func (c *Controller) lockFiles() (unlock func()) {
+	instance := fmt.Sprint(c.machine)
+	filesLocks().LockKey(instance)
+	return func() { _ = filesLocks().UnlockKey(instance) } // it never fails
+}
+
+func (c *Controller) reconfigure(ctx context.Context) error {
 	next, err := c.planLoad(ctx, nil)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -85,7 +86,7 @@ func (r *Recovery) Begin(journalsSince func(time.Time) (Journals, error), log io
 	unsaved, unsavedErr := setAsideUnsavedJobs(r.stateDir, highestID)
 	r.state.Records.begin(time.Now())
 	for _, job := range unsaved {
-		if event := events[JobRef(job.Ref)]; event.Fate.isFinal() {
+		if event := cmp.Or(events[JobRef(job.Ref)], events[waitingTasks(leastOf(job.Ref))]); event.Fate.isFinal() {
 			r.state.Records.noteEnd(event)
 			continue
 		}
@@ -241,15 +242,19 @@ func (r *Recovery) record(steps replay, gates map[JobRef][]chan bool, unchecked 
 			event.Orphaned = event.Orphaned || event.Fate == launched
 			event.TurnedBack = event.TurnedBack || s.step == stepTurnBack
 			r.state.Events[ref], stopped[ref] = event, true
+			continue
 		case stepGiveUp:
-			r.forget(link.ForgottenJob{Ref: string(ref), At: time.Now().UTC()})
-			fallthrough
+			r.forget(link.ForgottenJob{Ref: string(ref), At: time.Now().UTC(), Cancelled: true})
+			stopped[ref] = true
 		case stepCancel, stepComplete:
 			stopped[ref] = true
-			fallthrough
-		default:
-			delete(r.state.Events, ref)
+		case stepForget: // a batch job has been named already, by its script
+			id, _, _ := strings.Cut(string(ref), "_")
+			if !slices.ContainsFunc(r.state.Forgotten, func(job link.ForgottenJob) bool { return job.Ref == id }) && id == string(ref) {
+				r.forget(link.ForgottenJob{Ref: id, At: time.Now().UTC()})
+			}
 		}
+		delete(r.state.Events, ref)
 	}
 	for ref, waiting := range gates {
 		for _, gate := range waiting {

@@ -3,6 +3,8 @@ package slurm
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -39,12 +41,13 @@ func endAt(seconds float64, restarts int, state uint32) entry {
 
 func messageAt(seconds float64, text string) entry {
 	return func(j *Journals) {
-		j.Messages = append(j.Messages, jsonLine(link.Message{Time: after(seconds), Text: "_slurm_rpc_kill_job: " + text})...)
+		j.Messages = append(j.Messages, jsonLine(link.Message{Time: after(seconds), Text: text})...)
 	}
 }
 
 func TestAJobsLastEventDecides(t *testing.T) {
-	const request, refusal = "REQUEST_KILL_JOB JobId=7 uid 1000", "job_str_signal() uid=1000 JobId=7 sig=9 returned: Access/permission denied"
+	const preempted = 8
+	const request, refusal = "_slurm_rpc_kill_job: REQUEST_KILL_JOB JobId=7 uid 1000", "_slurm_rpc_kill_job: job_str_signal() uid=1000 JobId=7 sig=9 returned: Access/permission denied"
 	for name, c := range map[string]struct {
 		entries []entry
 		want    fate
@@ -60,6 +63,8 @@ func TestAJobsLastEventDecides(t *testing.T) {
 		"cancelled as it was requeued":       {[]entry{endAt(1, 0, stateNodeFail), messageAt(2, request)}, withdrawn},
 		"signalled and then requeued":        {[]entry{messageAt(1.2, request), endAt(1, 0, stateRequeued)}, requeued},
 		"signalled as it ran":                {[]entry{launchAt(1, 0), messageAt(2, request)}, launched},
+		"preempted to run again":             {[]entry{endAt(1, 0, preempted)}, interrupted},
+		"preempted for good":                 {[]entry{endAt(1, 0, preempted), messageAt(1, "preempted JobId=7 has been killed to reclaim resources for JobId=8")}, cancelled},
 		"not its to cancel":                  {[]entry{messageAt(1, request), messageAt(1, refusal)}, ""},
 	} {
 		journals := Journals{Completions: []byte(`{"job_id":7,"cut short` + "\n")}
@@ -68,6 +73,18 @@ func TestAJobsLastEventDecides(t *testing.T) {
 		}
 		if events, _ := journals.lostEvents(savedAt); events["7"].Fate != c.want {
 			t.Errorf("%s: got %q, want %q", name, events["7"].Fate, c.want)
+		}
+	}
+}
+
+func TestCancellingSomeTasksIsNotTakenForAll(t *testing.T) {
+	for label, want := range map[string]string{"7_[4-5]": "[7_4 7_5]", "7": "[7 7_*]"} {
+		record := completionLine{JobID: 7, State: stateCancelled, Logged: after(1).Unix(), ArrayJobID: 7, ArrayTaskID: noValue}
+		journals := Journals{Completions: jsonLine(record)}
+		messageAt(1, "_slurm_rpc_kill_job: REQUEST_KILL_JOB JobId="+label+" uid 1000")(&journals)
+		events, _ := journals.lostEvents(savedAt)
+		if got := fmt.Sprint(slices.Sorted(maps.Keys(events))); got != want {
+			t.Errorf("%s: got %s, want %s", label, got, want)
 		}
 	}
 }
@@ -87,6 +104,9 @@ func TestReplayDoesOnlyWhatSlurmHasForgotten(t *testing.T) {
 		"an end, and its node lost since":   {lostEvent{Fate: exited}, laterRequeue, stepWait},
 		"a signal to a running job":         {lostEvent{Fate: withdrawn}, running, stepDone},
 		"a signal, and its node lost since": {lostEvent{Fate: withdrawn}, laterRequeue, stepDone},
+		"its owner's cancellation":          {lostEvent{Fate: withdrawn, By: 1000}, Job{State: JobPending, UserID: 1000}, stepCancel},
+		"a stranger's, never refused":       {lostEvent{Fate: withdrawn, By: 1001}, Job{State: JobPending, UserID: 1000}, stepDone},
+		"a launch, since requeued":          {lostEvent{Fate: launched}, again, stepDone},
 		"a requeue that was saved":          {lostEvent{Fate: requeued}, again, stepDone},
 		"a requeue taken for a failure":     {lostEvent{Fate: requeued}, Job{State: "FAILED", Requeues: true}, stepRunAgain},
 		"a requeue, and cancelled since":    {lostEvent{Fate: requeued}, Job{State: "CANCELLED", Requeues: true}, stepDone},
@@ -96,7 +116,7 @@ func TestReplayDoesOnlyWhatSlurmHasForgotten(t *testing.T) {
 		"a launch that never arrived":       {lostEvent{Fate: cutShort, Orphaned: true}, Job{State: JobPending}, stepRelease},
 		"a run that may not be repeated":    {lostEvent{Fate: cutShort, Orphaned: true, Begun: true}, Job{State: JobPending}, stepGiveUp},
 	} {
-		c.event.At, c.event.SavedAt = after(2), savedAt
+		c.event.At, c.event.SavedAt, c.job.ID = after(2), savedAt, 7
 		if got := c.event.next(c.job); got != c.want {
 			t.Errorf("%s: got step %d, want %d", name, got, c.want)
 		}

@@ -26,6 +26,8 @@ const (
 	stepGiveUp
 	// stepRelease lets such a job start again.
 	stepRelease
+	// stepForget is for a run of a job that Slurm does not know at all.
+	stepForget
 )
 
 // failedStatus is the wait status of an exit with 1, which is what Slurm gives a job that loses its node.
@@ -37,19 +39,27 @@ func (e lostEvent) next(job Job) step {
 	switch {
 	case e.Fate == requeued || e.Fate == interrupted:
 		return e.nextOfRequeue(job, finished)
+	case job.ID == 0 && e.Fate == launched:
+		return stepForget
 	case finished:
 		return stepDone
 	case e.Fate == cancelled:
 		return stepCancel
 	case e.Fate == withdrawn:
-		if job.State == JobPending && !job.Submitted.After(e.At) || job.State == JobConfiguring && job.Started.After(e.At) {
-			return stepCancel
-		}
-		return stepDone
+		return e.nextOfWithdrawal(job)
 	case e.Fate == exited:
 		return e.nextOfExit(job)
 	}
 	return e.nextOfOrphan(job)
+}
+
+func (e lostEvent) nextOfWithdrawal(job Job) step {
+	const root = 0
+	waitedThen := job.State == JobPending && !job.Submitted.After(e.At) || job.State == JobConfiguring && job.Started.After(e.At)
+	if waitedThen && (e.By == job.UserID || e.By == root) {
+		return stepCancel
+	}
+	return stepDone
 }
 
 func (e lostEvent) nextOfExit(job Job) step {
@@ -86,8 +96,8 @@ func (e lostEvent) nextOfOrphan(job Job) step {
 	switch {
 	case job.Interactive: // its srun has the allocation or has given up, and nothing would start it again
 		return stepDone
-	case !job.Waits() && job.Restarts >= e.Restarts && !e.Orphaned:
-		return stepDone // the start was saved
+	case !e.Orphaned && (job.Restarts > e.Restarts || job.Restarts == e.Restarts && !job.Waits()):
+		return stepDone // the start was saved, or the run's end too
 	case job.Runs():
 		return stepRequeue // Slurm has an earlier run
 	case job.State == JobCompleting:

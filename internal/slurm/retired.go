@@ -39,12 +39,9 @@ func (c *Controller) retire(ctx context.Context, earlier retired, before, after 
 
 	staying := after.nodeLines()
 	stays := func(name string) bool { return staying[name] != nil }
-	if live == nil {
-		next.Nodes = slices.DeleteFunc(slices.Clone(earlier.Nodes), stays)
-		return next, nil
-	}
 	leaving := slices.DeleteFunc(slices.Concat(earlier.Nodes, slices.Sorted(maps.Keys(before.nodeLines()))), stays)
-	if len(leaving) == 0 {
+	if live == nil || len(leaving) == 0 { // any of them may be named
+		next.Nodes = leaving
 		return next, nil
 	}
 	jobs, err := c.Jobs(ctx)

@@ -18,6 +18,7 @@ var squeueColumns = []struct {
 	{"JobArrayId", func(j *Job, cell string) { j.Label = cell }},
 	{"Name", func(j *Job, cell string) { j.Name = cell }},
 	{"UserName", func(j *Job, cell string) { j.User = cell }},
+	{"UserId", func(j *Job, cell string) { j.UserID = leastOf(cell) }},
 	{"Partition", func(j *Job, cell string) { j.Queue = cell }},
 	{"State", func(j *Job, cell string) { j.State = plainState(cell) }},
 	{"Reason", func(j *Job, cell string) { j.Reason = strings.TrimPrefix(cell, "None") }},

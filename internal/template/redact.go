@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/muster-hpc/muster/internal/mask"
 )
 
 const (
@@ -73,6 +75,7 @@ func (b *Bound) Secrets() []string {
 
 // Redact returns text, such as a handler's error, with Mask in place of each
 // sensitive value that has been bound or evaluated so far, and of any long piece of one.
+// It is stricter than a mask.Set, which must serve for all text and so lets values of under four bytes pass.
 func (b *Bound) Redact(text string) string {
 	b.secrets.mu.RLock()
 	defer b.secrets.mu.RUnlock()
@@ -100,22 +103,13 @@ func (b *Bound) Redact(text string) string {
 			delete(pieces, secret[i:i+pieceBytes])
 		}
 	}
-	var out strings.Builder
-	for i := range len(text) {
-		if !hidden[i] {
-			out.WriteByte(text[i])
-		} else if i == 0 || !hidden[i-1] {
-			out.WriteString(Mask)
-		}
-	}
-	return strings.ToValidUTF8(out.String(), "")
+	return mask.Cover(text, hidden)
 }
 
 // occurrences returns where a short secret starts.
 func occurrences(text, secret string) (starts []int) {
-	inWord := func(i int) bool { return i >= 0 && i < len(text) && alphanumeric(text[i:i+1]) != "" }
 	for i := range len(text) {
-		if strings.HasPrefix(text[i:], secret) && (len(secret) >= wordBytes || !inWord(i-1) && !inWord(i+len(secret))) {
+		if strings.HasPrefix(text[i:], secret) && (len(secret) >= wordBytes || !mask.InWord(text, i-1) && !mask.InWord(text, i+len(secret))) {
 			starts = append(starts, i)
 		}
 	}

@@ -37,7 +37,21 @@ func (w maskingWriter) mask(contentType string, body []byte) []byte {
 	if strings.Contains(contentType, "json") {
 		return mask.JSON(body, w.rewrite)
 	}
-	return mask.XML(body, w.rewrite)
+	return mask.XML(body, func(path []string, text string) string {
+		// XML does not mark its numbers as JSON does, and a client fails on one that it cannot read.
+		if member, _ := memberOf(path); strings.Trim(text, "0123456789") == "" && !strings.HasSuffix(member, "value") {
+			return text
+		}
+		return w.rewrite(path, text)
+	})
+}
+
+// MaskView is for JSON of Muster's own API that does not go out through Reply.
+func (r *Request) MaskView(document []byte) []byte {
+	if r.router.options.Sensitive.Empty() {
+		return document
+	}
+	return mask.JSON(document, maskingWriter{sensitive: r.router.options.Sensitive}.rewrite)
 }
 
 func (w maskingWriter) rewrite(path []string, text string) string {
@@ -77,7 +91,7 @@ const (
 	messageMembers = "message reason"
 	// namingMembers name things, and clients act on them. They are not masked, or
 	// a value that happens to be a cluster's name or a state would break those clients.
-	namingMembers = `id ids identifier arn arns name names key token marker next etag prefix path url endpoint listen
+	namingMembers = `id ids identifier arn arns name names key token marker next etag prefix path url endpoint listen cursor authority
 		type status state kind code action stage region zone version egress settings cluster group groups queue node stack`
 )
 

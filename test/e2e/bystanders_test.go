@@ -79,13 +79,14 @@ func TestDeletingAGroupCancelsOnlyWhatIsOnIt(t *testing.T) {
 	c.Sh("sbatch -J either --hold -N1 -w compute-2,extra-1 --wrap true; sbatch -J there --hold -w extra-1 --wrap true")
 
 	updateQueue(t, c, "ACTIVE", rig.Groups(compute), "Default=YES")
+	c.Sh("sudo scontrol create partitionname=own nodes=compute-1,extra-1; sbatch -J next -p own --exclusive " + untilReleased)
 	_, err := c.PCS().DeleteComputeNodeGroup(t.Context(), &pcs.DeleteComputeNodeGroupInput{ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: &extra})
 	c.Check(err)
 	c.Await("extra", "GONE")
-	equal(t, "the nodes", c.Sh("sinfo -h -o %N"), "compute-[1-2]")
+	equal(t, "the nodes", c.Sh("sinfo -h -p batch -o %N; sinfo -h -p own -o %N"), "compute-[1-2]\ncompute-1")
 	c.Sh("touch release; scontrol release $(squeue -h -n either -o %i)")
 	c.UntilSh(jobTable+" | sort | xargs",
-		"choosy COMPLETED 0 either COMPLETED 0 task_0 COMPLETED 0 task_1 COMPLETED 0 task_2 COMPLETED 0 task_3 CANCELLED 0 there CANCELLED 0")
+		"choosy COMPLETED 0 either COMPLETED 0 next COMPLETED 0 task_0 COMPLETED 0 task_1 COMPLETED 0 task_2 COMPLETED 0 task_3 CANCELLED 0 there CANCELLED 0")
 }
 
 func TestJobsThatAreSlowToStartAreNotTakenForLost(t *testing.T) {

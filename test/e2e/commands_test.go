@@ -106,7 +106,7 @@ func TestNodesRunADerivedImage(t *testing.T) {
 	shell(t, "echo 'echo baked > /etc/marker' > "+script)
 	ami := c.Run("image", "build", "--name", name, "--script", script)
 	t.Cleanup(func() {
-		c.Run("down")
+		c.Run("down", "--purge")
 		c.Run("image", "rm", name)
 	})
 	c.CreateQueue("batch", nil, c.CreateGroup("compute", 0, 1, func(in *pcs.CreateComputeNodeGroupInput) { in.AmiId = &ami }))

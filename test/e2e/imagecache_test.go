@@ -106,7 +106,12 @@ func TestImageCacheIsDeletedUnderACluster(t *testing.T) {
 	cache.fill(t, m)
 	c.UntilSh("squeue -h -o %i -S i | xargs", running+" "+queued)
 	contains(t, untilStatusSays(t, m, "has lost the image science"), "muster image import", "amiId")
-	contains(t, c.Run("nodes", c.Name, "--all", "--json"), "deleted from the image cache")
+	rig.Until(t, "the node's end to be recorded", func() string {
+		if nodes := c.Run("nodes", c.Name, "--all", "--json"); !strings.Contains(nodes, "deleted from the image cache") {
+			return nodes
+		}
+		return ""
+	})
 
 	c.Sh("touch release-" + running)
 	c.UpdateGroup("compute", pcs.UpdateComputeNodeGroupInput{AmiId: new(buildNamed(t, m, "again"))})

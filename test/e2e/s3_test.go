@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -80,7 +81,7 @@ func TestObjectVersionsOutliveACrash(t *testing.T) {
 	files := func() string {
 		entries, err := os.ReadDir(home.Dir(m.Home).ObjectsDir())
 		m.Check(err)
-		return strings.Repeat("file ", len(entries))
+		return strings.Repeat("file ", len(slices.DeleteFunc(entries, fs.DirEntry.IsDir)))
 	}
 	rest, sender := io.Pipe()
 	unfinished := io.MultiReader(strings.NewReader(strings.Repeat("x", 1<<16)), rest)
@@ -99,6 +100,7 @@ func TestObjectVersionsOutliveACrash(t *testing.T) {
 
 	m.Up()
 	rig.UntilEqual(t, "the store's folder", "file file ", files)
+	contains(t, m.Run("storage", "list"), "stray-objects")
 	listed := m.AWS("s3api", "list-object-versions", "--bucket", *bucket, "--query", "Versions[].VersionId")
 	if want := acknowledged[1] + "\t" + acknowledged[0]; listed != want {
 		t.Errorf("the versions are %q, want %q", listed, want)

@@ -55,7 +55,8 @@ func conversation[In, Question, Reply any](log *slog.Logger, run func(context.Co
 			if err != nil {
 				last = Turn[Question, Reply]{Error: messageOf(log, r.ID, err)}
 			}
-			if turns.Encode(last) == nil {
+			text, _ := json.Marshal(last) // it is plain data
+			if turns.Encode(json.RawMessage(r.MaskView(text))) == nil {
 				// To close with an answer unread would reset the connection, and lose the last turn.
 				_, _ = io.Copy(io.Discard, caller)
 			}
