@@ -105,7 +105,7 @@ func (c *Controller) load(ctx context.Context, config Config, key []byte, digest
 		files = slices.Concat(files, []link.File{{Path: StateDir + "/clustername", Absent: true}})
 	}
 
-	next, err := c.planLoad(ctx, &config)
+	next, err := c.planLoad(ctx, &config, startedBefore)
 	if err != nil {
 		return err
 	}

@@ -28,15 +28,18 @@ var changeableOfPartition = []string{
 	"OverTimeLimit", "PowerDownOnIdle", "PreemptMode", "PriorityJobFactor", "PriorityTier", "QoS", "ReqResv", "RootOnly", "TRESBillingWeights",
 }
 
-// A client sleeps for seconds between tries, so none starts unless the port is open.
-var showLiveConfig = portIsOpen(ControllerPort) + ` 2>/dev/null || exit 0
-scontrol show config
-scontrol --all --oneliner show partitions
-scontrol --oneliner show reservations`
+// The parts of a liveConfig. Each takes a command, so only those that may have something are asked for.
+const (
+	showCluster      = "scontrol show config"
+	showPartitions   = "scontrol --all --oneliner show partitions"
+	showReservations = "scontrol --oneliner show reservations"
+)
 
 // liveConfig returns nil if no slurmctld runs.
-func (c *Controller) liveConfig(ctx context.Context) (*liveConfig, error) {
-	out, err := c.run(ctx, scriptArgs(showLiveConfig)...)
+func (c *Controller) liveConfig(ctx context.Context, parts ...string) (*liveConfig, error) {
+	// A client sleeps for seconds between tries, so none starts unless the port is open.
+	script := portIsOpen(ControllerPort) + " 2>/dev/null || exit 0\n" + strings.Join(parts, "\n")
+	out, err := c.run(ctx, scriptArgs(script)...)
 	if err != nil || len(out) == 0 {
 		return nil, err
 	}

@@ -76,15 +76,17 @@ func (r loadRecord) config() Config {
 
 // planLoad merges an intent with what administrators have changed in the running
 // slurmctld. A nil intent stands for the last, and stays nil if there has been none.
-func (c *Controller) planLoad(ctx context.Context, intent *Config) (next loadRecord, err error) {
+func (c *Controller) planLoad(ctx context.Context, intent *Config, startedBefore bool) (next loadRecord, err error) {
 	last, err := c.readLoadRecord(ctx)
 	intent = cmp.Or(intent, last.Intent)
 	if err != nil || intent == nil {
 		return next, err
 	}
-	live, err := c.liveConfig(ctx)
-	if err != nil {
-		return next, err
+	var live *liveConfig
+	if startedBefore {
+		if live, err = c.liveConfig(ctx, showCluster, showPartitions, showReservations); err != nil {
+			return next, err
+		}
 	}
 	next = loadRecord{Intent: intent, running: live != nil}
 	before, after := cmp.Or(last.Intent, intent).conf(configDir), intent.conf(configDir)
@@ -168,7 +170,7 @@ func (c *Controller) lockFiles() (unlock func()) {
 }
 
 func (c *Controller) reconfigure(ctx context.Context) error {
-	next, err := c.planLoad(ctx, nil)
+	next, err := c.planLoad(ctx, nil, true)
 	if err != nil {
 		return err
 	}
@@ -207,7 +209,11 @@ func (c *Controller) reload(ctx context.Context, next loadRecord, files []link.F
 	if err := c.reopen(ctx, next.reopened); err != nil {
 		return err
 	}
-	loaded, err := c.liveConfig(ctx)
+	parts := []string{showCluster}
+	if len(next.Intent.Queues) > 0 {
+		parts = append(parts, showPartitions)
+	}
+	loaded, err := c.liveConfig(ctx, parts...)
 	if err != nil {
 		return err
 	}
