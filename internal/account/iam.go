@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -72,13 +73,15 @@ func checkPolicyARN(bad *fault.List, field, arn string) {
 }
 
 // checkPolicy refuses what AWS would. Of a trust policy, which decides nothing here, it asks only for statements.
-func checkPolicy(bad *fault.List, field string, kind policy.Kind, document string) {
+// It returns the document without a byte order mark, at which the clients that read it back would fail.
+func checkPolicy(bad *fault.List, field string, kind policy.Kind, document string) string {
 	const maxDocument = 128 << 10
-	if len(document) > maxDocument {
+	if document = strings.TrimPrefix(document, "\ufeff"); len(document) > maxDocument {
 		bad.Add(field, "must be at most %d bytes", maxDocument)
-		return
+		return document
 	}
 	if _, err := policy.Parse("", kind, document); err != nil && (kind != policy.Trust || errors.Is(err, policy.ErrNoStatement)) {
 		bad.Add(field, "%v", err)
 	}
+	return document
 }

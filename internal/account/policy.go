@@ -60,7 +60,7 @@ type PolicySpec struct {
 func CreatePolicy(tx *store.Tx, region string, spec PolicySpec) (*Policy, error) {
 	var bad fault.List
 	checkIAMName(&bad, "PolicyName", spec.Name, maxIAMName)
-	checkPolicy(&bad, "PolicyDocument", policy.Identity, spec.Document)
+	spec.Document = checkPolicy(&bad, "PolicyDocument", policy.Identity, spec.Document)
 	checkIAMDescription(&bad, spec.Description)
 	if err := bad.Err(); err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func TagPolicy(tx *store.Tx, arn string, add []Tag, remove []string) error {
 // CreatePolicyVersion adds a version to a managed policy.
 func CreatePolicyVersion(tx *store.Tx, arn, document string, setDefault bool) (version PolicyVersion, err error) {
 	var bad fault.List
-	if checkPolicy(&bad, "PolicyDocument", policy.Identity, document); bad.Err() != nil {
+	if document = checkPolicy(&bad, "PolicyDocument", policy.Identity, document); bad.Err() != nil {
 		return version, bad.Err()
 	}
 	err = policies.edit(tx, ownPolicy, arn, func(p *Policy) error {

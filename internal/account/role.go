@@ -87,7 +87,7 @@ func createRole(tx *store.Tx, region string, spec RoleSpec) (*Role, error) {
 }
 
 func (r *Role) check(bad *fault.List) {
-	checkPolicy(bad, "AssumeRolePolicyDocument", policy.Trust, r.TrustPolicy)
+	r.TrustPolicy = checkPolicy(bad, "AssumeRolePolicyDocument", policy.Trust, r.TrustPolicy)
 	if r.MaxSessionSeconds < hour || r.MaxSessionSeconds > 12*hour {
 		bad.Add("MaxSessionDuration", "must be %d to %d seconds, not %d", hour, 12*hour, r.MaxSessionSeconds)
 	}
@@ -182,7 +182,7 @@ func (r *Role) InlinePolicy(name string) (string, error) {
 func PutRolePolicy(tx *store.Tx, roleName, policyName, document string) error {
 	var bad fault.List
 	checkIAMName(&bad, "PolicyName", policyName, maxIAMName)
-	checkPolicy(&bad, "PolicyDocument", policy.Identity, document)
+	document = checkPolicy(&bad, "PolicyDocument", policy.Identity, document)
 	if err := bad.Err(); err != nil {
 		return err
 	}

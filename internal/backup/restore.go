@@ -80,8 +80,12 @@ func (a *Archive) Restore(ctx context.Context, dir home.Dir, cache string, repla
 	if outcome.Keys, err = settleKeys(ctx, dir, home.Dir(filepath.Join(incoming, homePrefix))); err != nil {
 		return Outcome{}, err
 	}
-	outcome.Displaced, err = swapIn(dir, cache, incoming)
-	return outcome, err
+	if outcome.Displaced, err = swapIn(dir, cache, incoming); err != nil {
+		return outcome, err
+	}
+	// What the last `muster down` did, it did to other jobs than the backup's.
+	_, err = dir.TakeInterruptedJobs()
+	return outcome, errors.Join(err, dir.ForgetStop())
 }
 
 // unpack leaves all on disk, with a store that this release can open.

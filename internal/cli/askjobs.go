@@ -37,7 +37,7 @@ func jobsAtRisk(clusters []muster.ClusterStatus, match func(muster.Job) bool) (l
 		}
 		for _, job := range c.Jobs {
 			if job.State != slurm.JobPending && job.State != slurm.JobCompleting && match(job) {
-				lines = append(lines, fmt.Sprintf("%s: job %d (%s) of %s, on %s", c.Name, job.ID, shorten(job.Name, 40), job.User, job.Nodes))
+				lines = append(lines, fmt.Sprintf("%s: job %s (%s) of %s, on %s", c.Name, job.Label, shorten(job.Name, 40), job.User, job.Nodes))
 			}
 		}
 	}

@@ -83,7 +83,7 @@ optional muster.yaml; MUSTER_CACHE holds node images.`,
 func needsArgs(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
-			return fmt.Errorf("usage: muster %s", cmd.Use)
+			return fmt.Errorf("usage: %s %s", cmd.Parent().CommandPath(), cmd.Use)
 		}
 		return nil
 	}

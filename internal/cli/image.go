@@ -43,7 +43,7 @@ output.`,
   muster image build --refresh
   muster image build --name science --package gfortran --package python3-numpy
   muster image build --name solver --from science --script install.sh`,
-		Args: cobra.MaximumNArgs(1),
+		Args: needsArgs(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			given := cmd.Flags().Changed
 			own := given("name") || given("from") || given("package") || given("script")
@@ -115,7 +115,7 @@ func imageImportCommand() *cobra.Command {
 Progress and notices go to standard error and the image's id to standard output.`,
 		Example: `  muster image import node.tar --name node
   muster image import registry.example.com/team/node:1.2 --name node --systemd`,
-		Args: cobra.ExactArgs(1),
+		Args: needsArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			store, err := openImageStore()
 			if err != nil {
@@ -174,7 +174,7 @@ func imageRemoveCommand() *cobra.Command {
 		Aliases: []string{"remove"},
 		Short:   "Remove images that no cluster, group, node or other image needs",
 		Example: "  muster image rm my-tools",
-		Args:    cobra.MinimumNArgs(1),
+		Args:    needsArgs(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			store, err := openImageStore()
 			if err != nil {

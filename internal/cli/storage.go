@@ -128,7 +128,8 @@ func describeRestored(restored inventory.Restored) string {
 		r.line("The cluster %s now has %s: its accounts, and %s in all.", restored.Cluster, describeItem(restored.From), english.Plural(restored.Jobs, "job", ""))
 		r.line("See them with: muster exec %s -- sacct --allusers --duplicates --starttime 2000-01-01", restored.Cluster)
 	} else {
-		r.line("The file system %s in %s now has %s.", restored.FileSystemID, restored.Region, describeItem(restored.From))
+		r.line("The file system %s in %s is ready to be mounted, with the files as they were left.", restored.FileSystemID, restored.Region)
+		r.line("It was restored from %s.", describeItem(restored.From))
 	}
 	return r.String()
 }

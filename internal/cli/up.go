@@ -87,6 +87,10 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 			return c, err
 		}
 	}
+	if flags.acceptStore {
+		cmd.PrintErrln("The store is used as it is. Any instance that it does not know is being ended, with its jobs. " +
+			"Data that it does not know is kept: `muster storage list` shows it as stray.")
+	}
 	interrupted, err := dir.TakeInterruptedJobs()
 	if err != nil {
 		cmd.PrintErrln("The server's log names the jobs that were interrupted, as", err)

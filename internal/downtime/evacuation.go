@@ -21,7 +21,7 @@ type evacuation struct {
 func (e *evacuation) run(ctx context.Context, patience time.Duration, tell func(ending int, deadline time.Time)) error {
 	var deadline time.Time
 	for {
-		queue, err := e.controller.Jobs(ctx)
+		queue, err := e.controller.Tasks(ctx)
 		if err != nil {
 			return err
 		}

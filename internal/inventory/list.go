@@ -239,6 +239,8 @@ func (inv *Inventory) Find(ctx context.Context, region, id string) (*Item, error
 	switch {
 	case len(matches) == 1 && (live == nil || matches[0].ID == id):
 		return matches[0], nil
+	case len(matches) == 1:
+		return nil, fault.Conflict(resource, "%s is in use; for what is kept of an earlier one, give the whole id: %s", id, matches[0].ID)
 	case len(matches) > 0:
 		var choices []string
 		for _, item := range matches {
@@ -246,7 +248,7 @@ func (inv *Inventory) Find(ctx context.Context, region, id string) (*Item, error
 		}
 		return nil, fault.Conflict(resource, "%s stands for more than one thing; give the whole id, with its region in AWS_REGION: %s", id, strings.Join(choices, ", "))
 	case live != nil:
-		return nil, fault.Conflict(resource, "%s is in use; only what is kept or a stray can be restored or removed%s", id, live.howToFree())
+		return nil, fault.Conflict(resource, "%s is in use, so there is nothing to restore, and it cannot be removed%s", id, live.howToFree())
 	}
 	return nil, fault.NotFound(resource, "there is no storage %q%s; `muster storage list` shows what there is", id, fault.Suggest(id, all))
 }
@@ -254,9 +256,9 @@ func (inv *Inventory) Find(ctx context.Context, region, id string) (*Item, error
 func (item *Item) howToFree() string {
 	switch {
 	case item.Kind == FileSystem || item.Kind == Bucket:
-		return ". Delete it, or its stack, first"
+		return ". To remove it, delete it or its stack first"
 	case item.clusterName != "":
-		return ". Delete the cluster " + item.clusterName + " first"
+		return ". To remove it, delete the cluster " + item.clusterName + " first"
 	case item.ID == "images":
 		return ". `muster image rm` removes an image"
 	}

@@ -58,9 +58,22 @@ func partsOf(value string) []string {
 			}
 		}
 	default:
-		parts = strings.Split(value, ",")
+		parts = slices.Concat(strings.Split(value, ","), shellPieces(value))
 	}
 	return append(parts, value)
+}
+
+// shellPieces returns what a shell makes of a value that a template has put into a script unquoted.
+func shellPieces(value string) []string {
+	pieces := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(";&|<>()$`", r) })
+	for _, piece := range pieces {
+		for word := range strings.FieldsSeq(piece) {
+			if len(word) >= shortestPart {
+				pieces = append(pieces, word)
+			}
+		}
+	}
+	return pieces
 }
 
 // inOctal writes the bytes beyond ASCII as `bash -x` does in the C locale.

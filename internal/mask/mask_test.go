@@ -28,6 +28,8 @@ func TestText(t *testing.T) {
 		{"Alloc,hunter2", "bad flag hunter2", "bad flag ****"},
 		{`{"user": "slurm", "password": "s3cr3t-99"}`, "slurm s3cr3t-99", "slurm ****"},
 		{"arn:aws:iam::000000000000:role/hidden", "arn:aws:iam::000000000000:role/hidden", "arn:aws:iam::000000000000:****"},
+		{"Tr0ub;4dor&x9Zq", "+ PW=Tr0ub\n4dor: command not found", "+ PW=****\n****: command not found"},
+		{"open sesame-1234", "sesame-1234: cannot open", "****: cannot open"},
 		{"test", "test the latest", "**** the latest"},
 		{"no", "no room", "no room"},
 		{"NONE", "accounting is NONE", "accounting is NONE"},

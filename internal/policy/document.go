@@ -61,7 +61,7 @@ func Parse(name string, kind Kind, text string) (*Document, error) {
 		Version   string
 		Statement oneOrMany[map[string]json.RawMessage]
 	}
-	if err := json.Unmarshal([]byte(text), &top); err != nil || top.Statement == nil {
+	if err := json.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &top); err != nil || top.Statement == nil {
 		d.statements = []statement{{deny: true, defect: ErrNoStatement}}
 		return d, ErrNoStatement
 	}

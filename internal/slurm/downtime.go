@@ -162,7 +162,7 @@ func (c *Controller) readColumn(ctx context.Context, state, format string) (map[
 // Casualties returns the jobs that Slurm has failed for a lost node since a time, and
 // those that it has requeued. It is not settled while a job is completing, as that may yet be one.
 func (c *Controller) Casualties(ctx context.Context, since time.Time) (failed, requeued []Job, settled bool, err error) {
-	jobs, err := readJobs(ctx, c.machine, "--states=all")
+	jobs, err := readJobs(ctx, c.machine, "--array", "--states=all")
 	if err != nil {
 		return nil, nil, false, err
 	}

@@ -26,7 +26,8 @@ func ExplainReason(job Job) (meaning, fix string) {
 	case "PartitionNodeLimit":
 		return "it asks for more nodes than the queue has", ""
 	case "PartitionTimeLimit":
-		return "it asks for more time than the queue's MaxTime", "Lower its --time, or raise the queue's MaxTime."
+		return "it asks for more time than the queue's MaxTime",
+			fmt.Sprintf("Run `scontrol update job=%s timelimit=MINUTES` with less, or raise the queue's MaxTime.", job.Ref)
 	case "PartitionConfig", "BadConstraints":
 		return "no node of the queue has what it asks for", "Compare its request with `sinfo -N -o '%N %c %m %G %f'`."
 	case "PartitionDown", "PartitionInactive":

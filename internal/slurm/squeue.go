@@ -41,6 +41,10 @@ var squeueColumns = []struct {
 // Jobs returns the jobs that have not finished, by priority.
 func (c *Client) Jobs(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.runner) }
 
+// Tasks is Jobs with a line for each task of an array. In Jobs, a task that was
+// requeued vanishes into the line of those that wait (_combine_pending_array_tasks, in 24.11).
+func (c *Client) Tasks(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.runner, "--array") }
+
 // readJobs asks for a few fields as text. squeue's JSON has over a hundred for
 // each job, and takes gigabytes to make for a long queue.
 func readJobs(ctx context.Context, controller Runner, options ...string) ([]Job, error) {

@@ -27,6 +27,7 @@ type changes struct {
 	groups             []group
 	maxMinutes         int
 	updates, rollbacks int
+	rollingBack        bool // the last update was a bad one
 	parameters         []string
 }
 
@@ -39,6 +40,7 @@ func (c *changes) keepUpdating(ticks <-chan int, faultsOver <-chan struct{}) {
 	for number := range ticks {
 		// An update that is still under way when the next is due takes its turn too.
 		if number%faultsPerUpdate == 2 && len(ticks) < faultsPerUpdate {
+			c.rollingBack = false
 			steps[c.updates%len(steps)]()
 			c.updates++
 			c.awaitEffect(faultsOver)
@@ -114,11 +116,12 @@ func (c *changes) brokenScript() {
 		NodeLifecycleActions: &types.UpdateNodeLifecycleActionsRequest{Stages: &types.NodeLifecycleStages{NodeBootstrapped: []rig.Action{c.broken}}},
 	})
 	c.rollbacks++
+	c.rollingBack = true
 }
 
 // difference says how the groups and the queue differ from what has been acknowledged, or returns "".
 func (c *changes) difference() string {
-	for _, want := range c.groups {
+	for i, want := range c.groups {
 		out, err := c.PCS().GetComputeNodeGroup(c.t.Context(), &pcs.GetComputeNodeGroupInput{ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: &want.name})
 		if err != nil {
 			return err.Error()
@@ -126,6 +129,10 @@ func (c *changes) difference() string {
 		g := out.ComputeNodeGroup
 		got := group{name: want.name, least: g.ScalingConfiguration.MinInstanceCount, most: g.ScalingConfiguration.MaxInstanceCount}
 		got.version, _ = strconv.Atoi(*g.CustomLaunchTemplate.Version) // anything else differs
+		// A rollback goes to the last template with which a node came up. In a shortage, none may have with the latest.
+		if g.Status == types.ComputeNodeGroupStatusUpdateFailed && c.rollingBack && got.version < want.version {
+			want.version, c.groups[i].version = got.version, got.version
+		}
 		if got != want || g.NodeLifecycleActions != nil || g.Status == types.ComputeNodeGroupStatusUpdating {
 			return fmt.Sprintf("%+v is %s, and has a script: %t; want %+v without one%s", got, g.Status, g.NodeLifecycleActions != nil, want, errorsIn(g.ErrorInfo))
 		}

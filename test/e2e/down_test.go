@@ -65,7 +65,7 @@ func TestDownWarnsEverySortOfJob(t *testing.T) {
 	installTrapper(c)
 	c.Sh(`sudo scontrol update partitionname=closed state=down
 		sbatch -J steps ./trapper steps 0 step
-		sbatch -J array --array=0-1 ./trapper array 1
+		sbatch -J array --array=0-2%2 ./trapper array 1
 		sbatch -J het -n1 : -J het -n1 ./trapper het 0 hetstep --het-group=1
 		sbatch -J once --no-requeue ./trapper once 0
 		sbatch -J paused ./trapper paused 0
@@ -92,10 +92,29 @@ func TestDownWarnsEverySortOfJob(t *testing.T) {
 	equal(t, "whether a second `up` lists them", strings.Contains(c.Run("up"), "job"), false)
 
 	c.UntilSh("ls warned | xargs; touch release", strings.Replace(running, "deaf ", "", 1))
-	c.UntilSh(jobsByName, "after PENDING 0,array COMPLETED 1,array COMPLETED 1,booting COMPLETED 1,deaf COMPLETED 1,"+
+	c.UntilSh(jobsByName, "after PENDING 0,array COMPLETED 1,array COMPLETED 1,array COMPLETED 0,booting COMPLETED 1,deaf COMPLETED 1,"+
 		"het COMPLETED 1,het COMPLETED 1,live CANCELLED 0,next COMPLETED 0,once CANCELLED 0,paused PENDING 1,steps COMPLETED 1")
 	c.Sh("scontrol release $(squeue -h -n paused -o %i)")
 	c.UntilSh("squeue -h -t all -n paused -o %T", "COMPLETED")
+}
+
+func TestUpNamesTheJobsOfARestoredBackup(t *testing.T) {
+	t.Parallel()
+	m := rig.Start(t, "")
+	c := m.Elastic("lab", 0, 1)
+	installTrapper(c)
+	c.Sh("sbatch -J earlier --no-requeue ./trapper earlier 0")
+	c.UntilSh("ls started", "earlier")
+	backup := filepath.Join(t.TempDir(), "lab.zip")
+	m.Run("backup", backup)
+	c.Sh("scancel -n earlier; sbatch -J later ./trapper later 0")
+	c.UntilSh("ls started | xargs", "earlier later")
+
+	m.Run("down")
+	m.Run("restore", "--replace", backup)
+	up := m.Run("up")
+	equal(t, "the lost in\n"+up, jobsListed(up, "did not survive"), "earlier")
+	equal(t, "those that start again", jobsListed(up, "start again"), "")
 }
 
 func TestAnAbandonedDownAndThenACrashOfTheHost(t *testing.T) {

@@ -145,3 +145,12 @@ func TestServiceLinkedRole(t *testing.T) {
 	in.AWSServiceName = new(`spot"`)
 	apitest.Call(client.CreateServiceLinkedRole(t.Context(), in)).Fails(t, "InvalidInput", "AWSServiceName")
 }
+
+func TestAPolicySavedWithAByteOrderMarkReadsLikeAnyOther(t *testing.T) {
+	client, ctx := newClient(t), t.Context()
+	role := createRole(t, client, "Nodes", "/").RoleName
+	const reading = `{"Statement": {"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}}`
+	apitest.Call(client.PutRolePolicy(ctx, &sdk.PutRolePolicyInput{RoleName: role, PolicyName: new("read"), PolicyDocument: new("\ufeff" + reading)})).OK(t)
+	stored := apitest.Call(client.GetRolePolicy(ctx, &sdk.GetRolePolicyInput{RoleName: role, PolicyName: new("read")})).OK(t)
+	apitest.Equal(t, "the policy", apitest.Call(url.PathUnescape(*stored.PolicyDocument)).OK(t), reading)
+}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/diagnosis"
 	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/fleet"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -60,7 +62,9 @@ func (a api) explain(ctx context.Context, r *wire.Request, in ExplainRequest) (d
 	ctx, cancel := context.WithTimeout(ctx, slurmPatience)
 	defer cancel()
 	facts := diagnosis.Gather(ctx, snapshot, a.controllerOf(snapshot), a.Evidence)
-	facts.Problems = problem.Affecting(snapshot.Cluster.ID, a.Problems.All())
+	// That jobs were forgotten explains only those jobs.
+	facts.Problems = slices.DeleteFunc(problem.Affecting(snapshot.Cluster.ID, a.Problems.All()),
+		func(p problem.Problem) bool { return p.Code == fleet.CodeJobsForgotten })
 	if id, err := strconv.Atoi(in.Subject); err == nil { // no group's name starts with a digit
 		explanation, err := facts.ExplainJob(id)
 		if fault.Is(err, fault.KindNotFound) { // so the controller has answered

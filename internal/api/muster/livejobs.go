@@ -127,8 +127,8 @@ func (e explainer) list(jobs []slurm.Job, in JobsRequest) (JobList, error) {
 	list := JobList{[]JobDetail{}, total}
 	for _, j := range matching {
 		detail := JobDetail{
-			Job:   Job{ID: j.ID, Name: j.Name, User: j.User, Queue: j.Queue, State: j.State, Reason: j.Reason, Nodes: j.Nodes, Note: j.Note},
-			Label: j.Label, NodeCount: j.NodeCount, CPUs: j.CPUs, TimeLimit: j.TimeLimit, SubmittedAt: j.Submitted, StartedAt: j.Started,
+			Job:       jobOf(*j),
+			NodeCount: j.NodeCount, CPUs: j.CPUs, TimeLimit: j.TimeLimit, SubmittedAt: j.Submitted, StartedAt: j.Started,
 		}
 		if j.Waits() {
 			detail.Why = e.why(j).Text
@@ -185,4 +185,8 @@ func compareBools(a, b bool) int {
 		return 1
 	}
 	return -1
+}
+
+func jobOf(j slurm.Job) Job {
+	return Job{ID: j.ID, Label: j.Label, Name: j.Name, User: j.User, Queue: j.Queue, State: j.State, Reason: j.Reason, Nodes: j.Nodes, Note: j.Note}
 }

@@ -121,8 +121,6 @@ type JobList struct {
 // JobDetail is a job that has not finished.
 type JobDetail struct {
 	Job
-	// Label is the id as squeue shows it, such as 12_3 for a task of an array.
-	Label       string    `json:"label"`
 	NodeCount   int       `json:"nodeCount"`
 	CPUs        int       `json:"cpus"`
 	TimeLimit   string    `json:"timeLimit"`

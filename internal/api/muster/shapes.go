@@ -93,7 +93,9 @@ type QueueStatus struct {
 
 // Job is a job that has not finished.
 type Job struct {
-	ID     int    `json:"id"`
+	ID int `json:"id"`
+	// Label is the id as squeue shows it, such as 12_3 for a task of an array.
+	Label  string `json:"label"`
 	Name   string `json:"name"`
 	User   string `json:"user"`
 	Queue  string `json:"queue"`

@@ -109,7 +109,7 @@ func (a api) clusterStatus(ctx context.Context, snapshot *cluster.Snapshot) Clus
 		status.JobsError = err.Error()
 	}
 	for _, job := range jobs {
-		status.Jobs = append(status.Jobs, Job{job.ID, job.Name, job.User, job.Queue, job.State, job.Reason, job.Nodes, job.Note})
+		status.Jobs = append(status.Jobs, jobOf(job))
 	}
 	return status
 }
