@@ -51,7 +51,7 @@ type element struct {
 const currentVersion, firstVersion = "2012-10-17", "2008-10-17"
 
 // ErrNoStatement is the defect of a text that is no policy at all.
-var ErrNoStatement = errors.New("must be a JSON object with a Statement; to give the AWS CLI a file, write file://PATH")
+var ErrNoStatement = errors.New("must be a JSON object with a Statement")
 
 // Parse reads a policy. Its error is why AWS would refuse that. The document can
 // be evaluated even then, as one that is stored already must be.
@@ -61,9 +61,10 @@ func Parse(name string, kind Kind, text string) (*Document, error) {
 		Version   string
 		Statement oneOrMany[map[string]json.RawMessage]
 	}
-	if err := json.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &top); err != nil || top.Statement == nil {
+	text = strings.TrimPrefix(text, "\ufeff")
+	if err := json.Unmarshal([]byte(text), &top); err != nil || top.Statement == nil {
 		d.statements = []statement{{deny: true, defect: ErrNoStatement}}
-		return d, ErrNoStatement
+		return d, whyNoPolicy(text, err)
 	}
 	var first error
 	if top.Version != "" && top.Version != currentVersion && top.Version != firstVersion {
@@ -78,6 +79,17 @@ func Parse(name string, kind Kind, text string) (*Document, error) {
 		d.statements = append(d.statements, s)
 	}
 	return d, first
+}
+
+func whyNoPolicy(text string, err error) error {
+	var syntax *json.SyntaxError
+	switch {
+	case !errors.As(err, &syntax):
+		return ErrNoStatement
+	case !strings.Contains(text, "{"):
+		return fmt.Errorf("%w; to give the AWS CLI a file, write file://PATH", ErrNoStatement)
+	}
+	return fmt.Errorf("%w; correct line %d: %w", ErrNoStatement, 1+strings.Count(text[:syntax.Offset], "\n"), syntax)
 }
 
 // oneOrMany is a list, which IAM lets be written as its only item.
