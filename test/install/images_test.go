@@ -49,7 +49,10 @@ func TestStockImageIsRefreshedAndRebuiltUnderACluster(t *testing.T) {
 	rig.Until(t, "slurmctld to save the queue", func() string {
 		return c.RootSh("controller", `grep -qa held.out "$(scontrol show config | awk '/^StateSaveLocation/ {print $3}')/job_state" || echo unsaved`)
 	})
-	m.Check(os.RemoveAll(cache))
+	// The server begins to build sooner than a slow disk can delete, so the cache is first moved away.
+	deleted := t.TempDir() + "/cache"
+	m.Check(os.Rename(cache, deleted))
+	m.Check(os.RemoveAll(deleted))
 	rig.Until(t, "the status to tell", func() string {
 		if status := m.Try("", "status").Stdout; !strings.Contains(strings.Join(strings.Fields(status), " "), "building the stock image again") {
 			return status
