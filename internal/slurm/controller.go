@@ -186,28 +186,34 @@ func (c *Controller) stop(ctx context.Context, daemon link.Daemon) error {
 	return c.machine.Do(ctx, link.Request{Stop: daemon.Name}, io.Discard)
 }
 
-func (c *Controller) awaitAnswer(ctx context.Context) error {
+// awaitAnswer returns what slurmctld first answers to a command.
+func (c *Controller) awaitAnswer(ctx context.Context, command string) ([]byte, error) {
 	// A client sleeps for seconds between tries, so none starts before the port is open.
 	// Nothing may reconfigure it before the agent has held the jobs of lost reservations.
-	return c.await(ctx, controllerDaemon, portIsOpen(ControllerPort)+" && [ ! -e "+path.Join(StateDir, holdsDueFile)+" ] && exec scontrol ping")
+	return c.awaitOutput(ctx, controllerDaemon, portIsOpen(ControllerPort)+" && [ ! -e "+path.Join(StateDir, holdsDueFile)+" ] && exec "+command)
 }
 
 func portIsOpen(port int) string { return fmt.Sprintf(": </dev/tcp/127.0.0.1/%d", port) }
 
 // await returns when a script that asks a daemon succeeds, or with the daemon's last words.
 func (c *Controller) await(ctx context.Context, daemon link.Daemon, script string) error {
+	_, err := c.awaitOutput(ctx, daemon, script)
+	return err
+}
+
+func (c *Controller) awaitOutput(ctx context.Context, daemon link.Daemon, script string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*startTimeout)
 	defer cancel()
 	for pause := 3 * time.Millisecond; ; pause = min(pause*5/4, time.Second) {
-		_, err := c.run(ctx, "bash", "-c", script)
+		out, err := c.run(ctx, "bash", "-c", script)
 		if err == nil {
-			return nil
+			return out, nil
 		}
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
 			log, _ := c.run(context.WithoutCancel(ctx), "tail", "-n", "20", daemon.LogPath())
-			return fmt.Errorf("%s does not answer (%w); its last errors: %s", daemon.Name, context.Cause(ctx), strings.Join(complaints(string(log)), "; "))
+			return nil, fmt.Errorf("%s does not answer (%w); its last errors: %s", daemon.Name, context.Cause(ctx), strings.Join(complaints(string(log)), "; "))
 		}
 	}
 }

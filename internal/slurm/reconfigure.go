@@ -192,7 +192,8 @@ func (c *Controller) reload(ctx context.Context, next loadRecord, files []link.F
 	if err := c.machine.Keep(ctx, controllerDaemon); err != nil {
 		return err
 	}
-	if err := c.awaitAnswer(ctx); err != nil {
+	atStart, err := c.awaitAnswer(ctx, showCluster)
+	if err != nil {
 		return err
 	}
 	if startedBefore {
@@ -209,15 +210,12 @@ func (c *Controller) reload(ctx context.Context, next loadRecord, files []link.F
 	if err := c.reopen(ctx, next.reopened); err != nil {
 		return err
 	}
-	parts := []string{showCluster}
-	if len(next.Intent.Queues) > 0 {
-		parts = append(parts, showPartitions)
-	}
-	loaded, err := c.liveConfig(ctx, parts...)
-	if err != nil {
+	if !startedBefore && len(next.Intent.Queues) == 0 { // a new cluster is ready a command sooner
+		next.Loaded = parseLiveConfig(string(atStart))
+	} else if next.Loaded, err = c.liveConfig(ctx, showCluster, showPartitions); err != nil {
 		return err
 	}
-	next.Loaded, c.notices = loaded, next.Notices
+	c.notices = next.Notices
 	return errors.Join(c.wakeScheduler(ctx, next), c.machine.Write(ctx, next.file()))
 }
 
@@ -238,7 +236,8 @@ func (c *Controller) reread(ctx context.Context) error {
 		return err
 	}
 	// In the foreground slurmctld replies first, and then executes itself anew.
-	return c.awaitAnswer(ctx)
+	_, err = c.awaitAnswer(ctx, "scontrol ping")
+	return err
 }
 
 // wakeScheduler changes a partition to what it is. A slurmctld that has just
