@@ -83,7 +83,7 @@ func evictionFrom(child *cluster.Resource, jobs []slurm.Job) (e eviction) {
 	for _, job := range jobs {
 		within := job.Queue == child.Name
 		if child.Kind == cluster.KindGroup {
-			within = firstInGroups(job.NodeNames(), child.Name) != "" || job.State == slurm.JobPending && demandsGroup(job, child.Name)
+			within = slurm.FirstInGroups(job.NodeNames(), child.Name) != "" || job.State == slurm.JobPending && demandsGroup(job, child.Name)
 		}
 		switch {
 		case !within:
@@ -101,16 +101,6 @@ func evictionFrom(child *cluster.Resource, jobs []slurm.Job) (e eviction) {
 // demandsGroup reports whether a job's --nodelist leaves it too few nodes outside a group.
 func demandsGroup(job slurm.Job, group string) bool {
 	named, _ := slurm.ExpandHostlist(job.NamedNodes) // one that cannot be read has none of our names
-	others := slices.DeleteFunc(slices.Clone(named), func(node string) bool { return firstInGroups([]string{node}, group) != "" })
+	others := slices.DeleteFunc(slices.Clone(named), func(node string) bool { return slurm.FirstInGroups([]string{node}, group) != "" })
 	return len(others) < min(len(named), job.NodeCount)
-}
-
-// firstInGroups returns the first of some nodes that belongs to one of the groups, or "".
-func firstInGroups(nodes []string, groups ...string) string {
-	for _, node := range nodes {
-		if group, _ := slurm.SplitNodeName(node); slices.Contains(groups, group) {
-			return node
-		}
-	}
-	return ""
 }

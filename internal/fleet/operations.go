@@ -73,7 +73,7 @@ func (r *reconciler) busyNode(ctx context.Context, groups []string) (string, err
 	}
 	jobs, err := r.scheduler.Jobs(ctx) // a node whose jobs are suspended reads as idle
 	for _, job := range jobs {
-		if node := firstInGroups(job.NodeNames(), groups...); node != "" {
+		if node := slurm.FirstInGroups(job.NodeNames(), groups...); node != "" {
 			return node, nil
 		}
 	}

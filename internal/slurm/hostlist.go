@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -72,4 +73,14 @@ func ExpandHostlist(list string) ([]string, error) {
 		rest = after
 	}
 	return names, nil
+}
+
+// FirstInGroups returns the first of some nodes that belongs to one of the groups, or "".
+func FirstInGroups(nodes []string, groups ...string) string {
+	for _, node := range nodes {
+		if group, _ := SplitNodeName(node); slices.Contains(groups, group) {
+			return node
+		}
+	}
+	return ""
 }

@@ -153,9 +153,7 @@ func (a api) jobImpact(ctx context.Context, snapshot *cluster.Snapshot, byID map
 		impact.Error = err.Error()
 	}
 	for _, job := range jobs {
-		nodes, _ := slurm.ExpandHostlist(job.Nodes) // one that cannot be read has none of our names
-		if job.ConfinedTo(queues...) ||
-			slices.ContainsFunc(nodes, func(node string) bool { group, _ := slurm.SplitNodeName(node); return slices.Contains(groups, group) }) {
+		if job.ConfinedTo(queues...) || slurm.FirstInGroups(job.NodeNames(), groups...) != "" {
 			impact.IDs = append(impact.IDs, job.ID)
 		}
 	}

@@ -57,13 +57,12 @@ func (in JobsRequest) matches(job *slurm.Job) bool {
 	switch {
 	case in.Job != 0 && job.ID != in.Job,
 		in.State != "" && job.Waits() != (in.State == JobsWaiting),
-		in.Queue != "" && !slices.Contains(strings.Split(job.Queue, ","), in.Queue):
+		in.Queue != "" && !slices.Contains(job.Queues(), in.Queue):
 		return false
 	case in.Node == "":
 		return true
 	}
-	names, _ := slurm.ExpandHostlist(job.Nodes) // one that cannot be read has none of our names
-	return slices.Contains(names, in.Node)
+	return slices.Contains(job.NodeNames(), in.Node)
 }
 
 // explainer gives each waiting job its chief cause. Thousands wait alike, and are explained once.
