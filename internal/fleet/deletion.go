@@ -51,16 +51,11 @@ func (r *reconciler) deleteChild(ctx context.Context, child *cluster.Resource, s
 
 // clearJobs takes the jobs out of a queue, or off the nodes of a group, and reports whether there were any.
 func (r *reconciler) clearJobs(ctx context.Context, child *cluster.Resource) (hasJobs bool, err error) {
-	// New jobs are kept out first, or each would take a cancelled one's place and be cancelled in turn. A
-	// group may be in an administrator's own partition. These fail for what has left Slurm already.
-	if g := r.Group(child.ID); g != nil {
-		nodes := make([]string, g.Nodes)
-		for i := range nodes {
-			nodes[i] = slurm.NodeName(g.Name, i+1)
-		}
-		_ = ifAny(ctx, nodes, r.scheduler.Fence)
-	} else {
-		_ = r.scheduler.CloseQueue(ctx, child.Name)
+	// New jobs are kept out first, or each would take a cancelled one's place and be cancelled in turn.
+	if child.Kind == cluster.KindQueue {
+		_ = r.scheduler.CloseQueue(ctx, child.Name) // it fails for one that has left Slurm already
+	} else if err := r.scheduler.Withdraw(ctx, child.Name); err != nil { // no queue has it, but an administrator's partition may
+		return false, err
 	}
 	jobs, err := r.scheduler.Jobs(ctx)
 	if err != nil {
@@ -83,7 +78,7 @@ func evictionFrom(child *cluster.Resource, jobs []slurm.Job) (e eviction) {
 	for _, job := range jobs {
 		within := job.Queue == child.Name
 		if child.Kind == cluster.KindGroup {
-			within = slurm.FirstInGroups(job.NodeNames(), child.Name) != "" || job.State == slurm.JobPending && demandsGroup(job, child.Name)
+			within = len(slurm.InGroups(job.NodeNames(), child.Name)) > 0 || job.State == slurm.JobPending && demandsGroup(job, child.Name)
 		}
 		switch {
 		case !within:
@@ -101,6 +96,6 @@ func evictionFrom(child *cluster.Resource, jobs []slurm.Job) (e eviction) {
 // demandsGroup reports whether a job's --nodelist leaves it too few nodes outside a group.
 func demandsGroup(job slurm.Job, group string) bool {
 	named, _ := slurm.ExpandHostlist(job.NamedNodes) // one that cannot be read has none of our names
-	others := slices.DeleteFunc(slices.Clone(named), func(node string) bool { return slurm.FirstInGroups([]string{node}, group) != "" })
-	return len(others) < min(len(named), job.NodeCount)
+	others := len(named) - len(slurm.InGroups(named, group))
+	return others < min(len(named), job.NodeCount)
 }

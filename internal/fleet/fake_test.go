@@ -335,4 +335,5 @@ func (f *fakeSlurm) NoteJobs(ctx context.Context, jobs []slurm.JobRef, note stri
 
 func (f *fakeSlurm) Notify(context.Context, int, string) error { return f.err }
 func (f *fakeSlurm) CloseQueue(context.Context, string) error  { return f.err }
+func (f *fakeSlurm) Withdraw(context.Context, string) error    { return f.err }
 func (f *fakeSlurm) Notices() []slurm.Notice                   { return nil }

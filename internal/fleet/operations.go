@@ -73,8 +73,8 @@ func (r *reconciler) busyNode(ctx context.Context, groups []string) (string, err
 	}
 	jobs, err := r.scheduler.Jobs(ctx) // a node whose jobs are suspended reads as idle
 	for _, job := range jobs {
-		if node := slurm.FirstInGroups(job.NodeNames(), groups...); node != "" {
-			return node, nil
+		if nodes := slurm.InGroups(job.NodeNames(), groups...); len(nodes) > 0 {
+			return nodes[0], nil
 		}
 	}
 	return "", err

@@ -75,12 +75,12 @@ func ExpandHostlist(list string) ([]string, error) {
 	return names, nil
 }
 
-// FirstInGroups returns the first of some nodes that belongs to one of the groups, or "".
-func FirstInGroups(nodes []string, groups ...string) string {
+// InGroups returns those of some nodes that belong to one of the groups.
+func InGroups(nodes []string, groups ...string) (members []string) {
 	for _, node := range nodes {
 		if group, _ := SplitNodeName(node); slices.Contains(groups, group) {
-			return node
+			members = append(members, node)
 		}
 	}
-	return ""
+	return members
 }

@@ -3,6 +3,7 @@ package slurm
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -163,10 +164,23 @@ func (c *Controller) Relabel(ctx context.Context, nodes []string, reason string)
 	return c.update(ctx, nodes, "reason="+reason)
 }
 
-// Fence keeps new jobs off nodes and, unlike a drain, harms none that waits for
-// them to boot. It lasts until a node registers or is powered down.
+// Fence keeps new jobs off nodes and, unlike a drain, harms none that waits for them to boot.
+// It is for nodes with no slurmd: slurmctld pings a fenced node at once, and any answer lifts the fence.
 func (c *Controller) Fence(ctx context.Context, nodes []string) error {
 	return c.update(ctx, nodes, "state=noresp")
+}
+
+// Withdraw takes a group's nodes out of every partition, so that they get no more jobs. No
+// state of a node would do: a drain fails the jobs that wait for it to boot, and a fence does not last.
+func (c *Controller) Withdraw(ctx context.Context, group string) error {
+	out, err := c.run(ctx, scriptArgs(showPartitions)...)
+	for name, partition := range parseLiveConfig(string(out)).Partitions {
+		if members := InGroups(namesIn(partition.Get("Nodes")), group); len(members) > 0 {
+			_, failure := c.run(ctx, "scontrol", "update", "partitionname="+name, "nodes-="+strings.Join(members, ","))
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
 }
 
 // nowhere is an address to which a TCP connection fails at once, with no packet sent.

@@ -182,6 +182,9 @@ func (c *Controller) reconfigure(ctx context.Context) error {
 
 // reload writes files, and has slurmctld read them, starting it if need be.
 func (c *Controller) reload(ctx context.Context, next loadRecord, files []link.File, startedBefore bool) error {
+	if err := c.vacate(ctx, next.Retired.occupied); err != nil {
+		return err
+	}
 	var deleted []string
 	if next.running {
 		deleted = c.deletePartitions(ctx, next.Retired.Queues)

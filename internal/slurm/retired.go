@@ -14,6 +14,8 @@ import (
 type retired struct {
 	Queues []string `json:"queues,omitempty"`
 	Nodes  []string `json:"nodes,omitempty"`
+	// occupied has the Nodes that a job is still on, as when a group was deleted while Slurm was away.
+	occupied []string
 }
 
 func (r retired) addTo(conf confFile) confFile {
@@ -49,9 +51,16 @@ func (c *Controller) retire(ctx context.Context, earlier retired, before, after 
 	for _, job := range jobs {
 		named, held = append(named, namesIn(job.NamedNodes)...), append(held, job.NodeNames()...)
 	}
-	// A job that is still on such a node has lost it, and Slurm must see that.
-	next.Nodes = except(among(leaving, named), held)
+	next.Nodes, next.occupied = among(leaving, slices.Concat(named, held)), among(leaving, held)
 	return next, err
+}
+
+// vacate tells Slurm that jobs have lost these nodes. To drop the nodes would tell it too, but fail every job that names one.
+func (c *Controller) vacate(ctx context.Context, nodes []string) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	return c.update(ctx, nodes, "state=down", "reason="+Reason("it has left the cluster"))
 }
 
 func (l *liveConfig) partition(name string) (settings Settings, known bool) {

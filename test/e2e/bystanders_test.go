@@ -67,6 +67,12 @@ func TestDeletingAQueueSparesJobsThatHaveAnother(t *testing.T) {
 	c.UntilSh(jobTable+" | grep -E '^(runs|sleeps|later)' | xargs", "runs COMPLETED 0 sleeps COMPLETED 0 later COMPLETED 0")
 }
 
+func deleteGroup(t *testing.T, c *rig.Cluster, name string) {
+	t.Helper()
+	_, err := c.PCS().DeleteComputeNodeGroup(t.Context(), &pcs.DeleteComputeNodeGroupInput{ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: &name})
+	c.Check(err)
+}
+
 func TestDeletingAGroupCancelsOnlyWhatIsOnIt(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "").CreateCluster("groups")
@@ -74,19 +80,46 @@ func TestDeletingAGroupCancelsOnlyWhatIsOnIt(t *testing.T) {
 	c.CreateQueue("batch", rig.Settings("Default=YES"), compute, extra)
 	c.Sh("sbatch -J choosy -N1 -w compute-1,extra-1 " + untilReleased)
 	c.UntilSh("squeue -h -o '%T %N'", "RUNNING compute-1")
-	c.Sh("sbatch -J task --array=0-3 " + untilReleased)
-	c.UntilSh("squeue -h -t R -w extra-1 -o %i; squeue -h -t R | wc -l", "2_3\n5")
+	// The task on extra-1 outlives its cancellation, so that the deletion can be seen under way.
+	c.Sh(`sbatch -J task --array=0-3 --wrap 'trap "" TERM; touch on-$SLURMD_NODENAME
+		until [ -e release ] || [ -e release-$SLURMD_NODENAME ]; do sleep 0.2; done'`)
+	c.UntilSh("ls on-extra-1; squeue -h -t R -w extra-1 -o %i; squeue -h -t R | wc -l", "on-extra-1\n2_3\n5")
 	c.Sh("sbatch -J either --hold -N1 -w compute-2,extra-1 --wrap true; sbatch -J there --hold -w extra-1 --wrap true")
 
 	updateQueue(t, c, "ACTIVE", rig.Groups(compute), "Default=YES")
-	c.Sh("sudo scontrol create partitionname=own nodes=compute-1,extra-1; sbatch -J next -p own --exclusive " + untilReleased)
-	_, err := c.PCS().DeleteComputeNodeGroup(t.Context(), &pcs.DeleteComputeNodeGroupInput{ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: &extra})
-	c.Check(err)
+	c.Sh(`sudo scontrol create partitionname=own nodes=compute-1,extra-1; sudo scontrol create partitionname=theirs nodes=extra-1
+		sbatch -J next -p own --exclusive ` + untilReleased)
+	deleteGroup(t, c, "extra")
+	c.UntilSh("squeue -h -t all -w extra-1 -o %T", "COMPLETING")
+	equal(t, "the nodes that can get a job", c.Sh("sinfo -a -h -N -o %N | uniq | xargs"), "compute-1 compute-2")
+	c.Sh("touch release-extra-1")
 	c.Await("extra", "GONE")
-	equal(t, "the nodes", c.Sh("sinfo -h -p batch -o %N; sinfo -h -p own -o %N"), "compute-[1-2]\ncompute-1")
+	equal(t, "the partitions", c.Sh("sinfo -h -S R -o %R:%N | xargs"), "batch:compute-[1-2] own:compute-1 theirs:")
 	c.Sh("touch release; scontrol release $(squeue -h -n either -o %i)")
 	c.UntilSh(jobTable+" | sort | xargs",
 		"choosy COMPLETED 0 either COMPLETED 0 next COMPLETED 0 task_0 COMPLETED 0 task_1 COMPLETED 0 task_2 COMPLETED 0 task_3 CANCELLED 0 there CANCELLED 0")
+}
+
+func TestAGroupDeletedWhileSlurmIsAwayTakesNoBystander(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").CreateCluster("away")
+	compute, extra := c.CreateGroup("compute", 0, 1), c.CreateGroup("extra", 0, 1)
+	c.CreateQueue("batch", rig.Settings("Default=YES"), compute, extra)
+	c.Sh("sbatch -J choosy -N1 -w compute-1,extra-1 " + untilReleased + "; sbatch -J there --no-requeue -w extra-1 " + untilReleased)
+	c.UntilSh("squeue -h -S i -o '%T %N' | xargs", "RUNNING compute-1 RUNNING extra-1")
+	c.Sh("sbatch -J either --hold -N1 -w compute-1,extra-1 --wrap true")
+	updateQueue(t, c, "ACTIVE", rig.Groups(compute), "Default=YES")
+
+	c.RootSh("controller", "chmod a-x /usr/sbin/slurmctld; kill $(cat /run/slurmctld.pid)")
+	deleteGroup(t, c, "extra")
+	c.Await("extra", "GONE")
+	c.RootSh("controller", "chmod a+x /usr/sbin/slurmctld")
+	c.UntilSh(jobTable+" | xargs", "choosy RUNNING 0 there NODE_FAIL 0 either PENDING 0")
+
+	c.CreateQueue("again", nil, c.CreateGroup("extra", 0, 1))
+	equal(t, "a job in a new group of the same name", c.Sh("srun -p again hostname"), "extra-1")
+	c.Sh("touch release; scontrol release $(squeue -h -n either -o %i)")
+	c.UntilSh(jobTable+" | grep -v hostname | xargs", "choosy COMPLETED 0 there NODE_FAIL 0 either COMPLETED 0")
 }
 
 func TestJobsThatAreSlowToStartAreNotTakenForLost(t *testing.T) {

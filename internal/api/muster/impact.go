@@ -153,7 +153,7 @@ func (a api) jobImpact(ctx context.Context, snapshot *cluster.Snapshot, byID map
 		impact.Error = err.Error()
 	}
 	for _, job := range jobs {
-		if job.ConfinedTo(queues...) || slurm.FirstInGroups(job.NodeNames(), groups...) != "" {
+		if job.ConfinedTo(queues...) || len(slurm.InGroups(job.NodeNames(), groups...)) > 0 {
 			impact.IDs = append(impact.IDs, job.ID)
 		}
 	}
