@@ -222,27 +222,6 @@ func (c *Controller) reload(ctx context.Context, next loadRecord, files []link.F
 	return errors.Join(c.wakeScheduler(ctx, next), c.machine.Write(ctx, next.file()))
 }
 
-func (c *Controller) reread(ctx context.Context) error {
-	nodes, err := c.Nodes(ctx)
-	for name, node := range nodes { // every slurmd is about to register anew
-		if node.NeedsPinning() {
-			err = errors.Join(err, c.Drain(ctx, []string{name}, node.Reason))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if err := c.checkRoomToSave(ctx); err != nil {
-		return err
-	}
-	if _, err := c.run(ctx, "scontrol", "reconfigure"); err != nil {
-		return err
-	}
-	// In the foreground slurmctld replies first, and then executes itself anew.
-	_, err = c.awaitAnswer(ctx, "scontrol ping")
-	return err
-}
-
 // wakeScheduler changes a partition to what it is. A slurmctld that has just
 // started reads sched_interval at its first pass, which it otherwise puts off for a minute.
 func (c *Controller) wakeScheduler(ctx context.Context, record loadRecord) (err error) {

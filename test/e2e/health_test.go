@@ -146,6 +146,20 @@ func TestHungDaemonsAreShownAndRestarted(t *testing.T) {
 	c.UntilSh("sacct -nX -o state -j "+job+" | xargs", "COMPLETED")
 }
 
+func TestAReconfigurationThatHangsIsDoneAgain(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").Elastic("rereading", 0, 1, accountingFromTheStart)
+	job := c.Hold("")
+
+	// With slurmscriptd stopped, slurmctld waits for it as it does when it has missed its answer.
+	c.RootSh("controller", "kill -STOP $(pgrep -P $(cat /run/slurmctld.pid))")
+	c.CreateQueue("second", nil, c.Resource("compute").ID)
+	c.RootSh("compute-1", "until grep -q PartitionName=second /run/slurm/conf/slurm.conf; do sleep 0.1; done")
+	c.Release(job)
+	equal(t, "a job in the new queue", c.Sh("srun -p second hostname"), "compute-1")
+	untilProblems(t, c.Muster)
+}
+
 func TestDyingDaemonsAreShownWhenNoStateIsToBlame(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "").Elastic("dying", 0, 1, accountingFromTheStart, func(in *pcs.CreateClusterInput) {
