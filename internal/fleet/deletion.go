@@ -52,10 +52,13 @@ func (r *reconciler) deleteChild(ctx context.Context, child *cluster.Resource, s
 // clearJobs takes the jobs out of a queue, or off the nodes of a group, and reports whether there were any.
 func (r *reconciler) clearJobs(ctx context.Context, child *cluster.Resource) (hasJobs bool, err error) {
 	// New jobs are kept out first, or each would take a cancelled one's place and be cancelled in turn.
+	// A group that is being deleted is in no queue, but it may be in an administrator's partition.
+	keepJobsOut := r.scheduler.RemoveFromPartitions
 	if child.Kind == cluster.KindQueue {
-		_ = r.scheduler.CloseQueue(ctx, child.Name) // it fails for one that has left Slurm already
-	} else if err := r.scheduler.Withdraw(ctx, child.Name); err != nil { // no queue has it, but an administrator's partition may
-		return false, err
+		keepJobsOut = r.scheduler.CloseQueue
+	}
+	if err := keepJobsOut(ctx, child.Name); err != nil { // as for a partition that has left Slurm already
+		r.Log.Debug("cannot keep new jobs out", "name", child.Name, "error", err)
 	}
 	jobs, err := r.scheduler.Jobs(ctx)
 	if err != nil {

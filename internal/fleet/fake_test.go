@@ -333,7 +333,7 @@ func (f *fakeSlurm) NoteJobs(ctx context.Context, jobs []slurm.JobRef, note stri
 	return f.updateJobs(ctx, "note", jobs, func(job *fakeJob) { job.Note = note })
 }
 
-func (f *fakeSlurm) Notify(context.Context, int, string) error { return f.err }
-func (f *fakeSlurm) CloseQueue(context.Context, string) error  { return f.err }
-func (f *fakeSlurm) Withdraw(context.Context, string) error    { return f.err }
-func (f *fakeSlurm) Notices() []slurm.Notice                   { return nil }
+func (f *fakeSlurm) Notify(context.Context, int, string) error          { return f.err }
+func (f *fakeSlurm) CloseQueue(context.Context, string) error           { return f.err }
+func (f *fakeSlurm) RemoveFromPartitions(context.Context, string) error { return f.err }
+func (f *fakeSlurm) Notices() []slurm.Notice                            { return nil }

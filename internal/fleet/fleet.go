@@ -37,7 +37,7 @@ type Scheduler interface {
 	CancelJobs(ctx context.Context, jobs []slurm.JobRef) error
 	NoteJobs(ctx context.Context, jobs []slurm.JobRef, note string) error
 	CloseQueue(ctx context.Context, name string) error
-	Withdraw(ctx context.Context, group string) error
+	RemoveFromPartitions(ctx context.Context, group string) error
 }
 
 // Machine is an instance's agent. link.Machine implements it.

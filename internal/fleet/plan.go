@@ -132,6 +132,11 @@ type slot struct {
 // demanded reports whether Slurm is waiting for the node to come up.
 func (s slot) demanded() bool { return s.Allocated || s.PowerUpAsked || s.Power == slurm.PoweringUp }
 
+// staysOutOfService is false of a node that Slurm will put back in service by itself.
+func (s slot) staysOutOfService() bool {
+	return s.OutOfService() && !s.Timed && (s.Down || !s.PowerDownAsked)
+}
+
 func (p *planner) planGroup(group Group) {
 	var vacant []slot
 	members, needed, names := 0, group.Max, make([]string, group.Nodes)
@@ -159,7 +164,7 @@ func (p *planner) planGroup(group Group) {
 			vacant = append(vacant, s)
 		}
 		// Dropping a node from the configuration kills its jobs, so it must first be unable to get any.
-		if s.surplus && (occupied || s.Busy() || !s.OutOfService()) {
+		if s.surplus && (occupied || s.Busy() || !s.staysOutOfService()) {
 			needed = index
 		}
 	}
@@ -248,9 +253,7 @@ func (p *planner) planOccupied(group Group, s slot, instance Instance) {
 	case instance.State == cluster.Terminating && s.Power == slurm.On && !s.PowerDownAsked:
 		p.reset(s, "its instance is being terminated")
 	case instance.State == cluster.Terminating:
-		if s.surplus && !s.Busy() { // Slurm lifts a drain as it powers a node down
-			p.drain(s, retirement.Detail)
-		}
+		p.drainIfSurplus(group, s)
 		p.lookAgain(lookWhileWaiting)
 	case !instance.InterruptAt.IsZero() && (instance.Dead != "" || !p.world.Now.Before(instance.InterruptAt)):
 		end(retirement.Reason, retirement.Detail)
@@ -282,6 +285,7 @@ func (p *planner) planOccupied(group Group, s slot, instance Instance) {
 		p.lookAgain(lookWhileChanging)
 	case joined || s.Power == slurm.PoweringDown:
 		end(cmp.Or(retirement.Reason, cluster.SchedulerRequested), cmp.Or(retirement.Detail, "Slurm powered the node down"))
+		p.drainIfSurplus(group, s)
 	case p.world.Now.Sub(instance.LaunchedAt) > bootTimeout:
 		end(cluster.BootstrapFailed, fmt.Sprintf("Slurm did not hear from the node within %s", bootTimeout))
 	case retirement.Reason != "" && !s.Busy() && !s.PowerDownAsked && len(p.jobsOn(s.name)) == 0:
@@ -364,6 +368,13 @@ func (p *planner) drain(s slot, reason string) {
 	if !s.OutOfService() {
 		reason = slurm.Reason(reason)
 		p.plan.Drain[reason] = append(p.plan.Drain[reason], s.name)
+	}
+}
+
+// drainIfSurplus is for a node whose instance is ending. Slurm lifted its drain as it powered it down, and would soon give it a job.
+func (p *planner) drainIfSurplus(group Group, s slot) {
+	if s.surplus && !s.Busy() {
+		p.drain(s, surplusReason(group))
 	}
 }
 

@@ -31,12 +31,23 @@ func (r *reconciler) scale(ctx context.Context) (wait time.Duration, err error) 
 	wait = min(plan.LookAgain, recoveryWait, r.guard(ctx, world.Nodes))
 	if plan.Acts() {
 		r.pauseGroups(r.Instances, plan.End)
-		// Launches go first, because jobs are waiting for them.
-		wait, err = afterActing, errors.Join(
-			r.launchNodes(ctx, plan), r.recordJoins(ctx, plan), r.mark(ctx, plan.End), r.tellSlurm(ctx, plan), r.rejoin(ctx, plan, world.Nodes), r.shrink(ctx, plan))
+		wait, err = afterActing, r.act(ctx, plan, world.Nodes)
 	}
 	soon, restartErr := r.hastenRestarts(ctx)
 	return min(wait, soon), errors.Join(noticeErr, err, restartErr)
+}
+
+// act launches first, because jobs are waiting for that, unless there are nodes to reset: their fence may not outlast the launches.
+func (r *reconciler) act(ctx context.Context, plan Plan, nodes map[string]slurm.Node) (err error) {
+	tend := func() error {
+		return errors.Join(r.recordJoins(ctx, plan), r.mark(ctx, plan.End), r.tellSlurm(ctx, plan))
+	}
+	if len(plan.Reset) > 0 {
+		err = errors.Join(tend(), r.launchNodes(ctx, plan))
+	} else {
+		err = errors.Join(r.launchNodes(ctx, plan), tend())
+	}
+	return errors.Join(err, r.rejoin(ctx, plan, nodes), r.shrink(ctx, plan))
 }
 
 // mostTurnsAhead is enough to drain a node, take its jobs off it and let them

@@ -116,7 +116,7 @@ func (c *Controller) load(ctx context.Context, config Config, key []byte, digest
 	if err := c.reload(ctx, next, files, startedBefore); err != nil {
 		return err
 	}
-	if !next.running && len(next.Retired.Nodes) > 0 { // only now can it be told which of them jobs name
+	if !next.running && len(next.Retired.Nodes) > 0 { // only now can it be told which of them jobs are on
 		if err := c.reconfigure(ctx); err != nil {
 			return err
 		}

@@ -164,17 +164,20 @@ func (c *Controller) Relabel(ctx context.Context, nodes []string, reason string)
 	return c.update(ctx, nodes, "reason="+reason)
 }
 
-// Fence keeps new jobs off nodes and, unlike a drain, harms none that waits for them to boot.
-// It is for nodes with no slurmd: slurmctld pings a fenced node at once, and any answer lifts the fence.
+// Fence keeps new jobs off nodes and, unlike a drain, harms none that waits for them to boot. It is
+// only for the moment before a reset, as Slurm lifts it when a slurmd answers or a power-down ends.
 func (c *Controller) Fence(ctx context.Context, nodes []string) error {
 	return c.update(ctx, nodes, "state=noresp")
 }
 
-// Withdraw takes a group's nodes out of every partition, so that they get no more jobs. No
-// state of a node would do: a drain fails the jobs that wait for it to boot, and a fence does not last.
-func (c *Controller) Withdraw(ctx context.Context, group string) error {
-	out, err := c.run(ctx, scriptArgs(showPartitions)...)
-	for name, partition := range parseLiveConfig(string(out)).Partitions {
+// RemoveFromPartitions keeps new jobs off a group's nodes for good. No state of a node
+// would do: a drain fails the jobs that wait for it to boot, and a Fence does not last.
+func (c *Controller) RemoveFromPartitions(ctx context.Context, group string) error {
+	live, err := c.liveConfig(ctx, showPartitions)
+	if live == nil {
+		return err
+	}
+	for name, partition := range live.Partitions {
 		if members := InGroups(namesIn(partition.Get("Nodes")), group); len(members) > 0 {
 			_, failure := c.run(ctx, "scontrol", "update", "partitionname="+name, "nodes-="+strings.Join(members, ","))
 			err = errors.Join(err, failure)

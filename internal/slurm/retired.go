@@ -13,14 +13,17 @@ import (
 // in 24.11), though the job may be running elsewhere, as with "-p fast,slow" or a --nodelist to choose from.
 type retired struct {
 	Queues []string `json:"queues,omitempty"`
-	Nodes  []string `json:"nodes,omitempty"`
-	// occupied has the Nodes that a job is still on, as when a group was deleted while Slurm was away.
+	// Nodes has the cores of each, by its name. Slurm also fails a job on a node whose cores have changed.
+	Nodes map[string]Settings `json:"nodes,omitempty"`
+	// occupied names the Nodes that a job is still on, as when a group was deleted while Slurm was away.
 	occupied []string
 }
 
+var coreSettings = []string{"CPUs", "Sockets", "CoresPerSocket", "ThreadsPerCore"}
+
 func (r retired) addTo(conf confFile) confFile {
-	for _, name := range r.Nodes {
-		conf.nodes = append(conf.nodes, Settings{{"NodeName", name}, {"State", "FUTURE"}})
+	for _, name := range slices.Sorted(maps.Keys(r.Nodes)) {
+		conf.nodes = append(conf.nodes, append(Settings{{"NodeName", name}, {"State", "FUTURE"}}, r.Nodes[name]...))
 	}
 	for _, name := range r.Queues {
 		conf.partitions = append(conf.partitions, Settings{{"PartitionName", name}, {"Nodes", noNodes}, {"Hidden", "YES"}, {"State", "INACTIVE"}})
@@ -32,6 +35,7 @@ func (r retired) addTo(conf confFile) confFile {
 //
 // squeue does not show the other queues of a running job, so a queue always stays for one load more. Deleting
 // its partition takes it out of every job's list, the reconfiguration saves that, and the next load finds it gone.
+// A node always stays for one load more too, as a job that names it may be submitted at any moment until then.
 func (c *Controller) retire(ctx context.Context, earlier retired, before, after confFile, live *liveConfig) (next retired, err error) {
 	for _, name := range slices.Concat(earlier.Queues, before.queueNames()) {
 		if _, known := live.partition(name); after.partition(name) == nil && (known || live == nil) {
@@ -39,11 +43,15 @@ func (c *Controller) retire(ctx context.Context, earlier retired, before, after 
 		}
 	}
 
-	staying := after.nodeLines()
-	stays := func(name string) bool { return staying[name] != nil }
-	leaving := slices.DeleteFunc(slices.Concat(earlier.Nodes, slices.Sorted(maps.Keys(before.nodeLines()))), stays)
-	if live == nil || len(leaving) == 0 { // any of them may be named
-		next.Nodes = leaving
+	next.Nodes = map[string]Settings{}
+	maps.Copy(next.Nodes, earlier.Nodes)
+	for name, line := range before.nodeLines() {
+		next.Nodes[name] = onlySet(line, coreSettings)
+	}
+	for name := range after.nodeLines() {
+		delete(next.Nodes, name)
+	}
+	if live == nil || len(next.Nodes) == 0 { // any of them may be named
 		return next, nil
 	}
 	jobs, err := c.Jobs(ctx)
@@ -51,11 +59,17 @@ func (c *Controller) retire(ctx context.Context, earlier retired, before, after 
 	for _, job := range jobs {
 		named, held = append(named, namesIn(job.NamedNodes)...), append(held, job.NodeNames()...)
 	}
-	next.Nodes, next.occupied = among(leaving, slices.Concat(named, held)), among(leaving, held)
+	next.occupied = among(slices.Sorted(maps.Keys(next.Nodes)), held)
+	// Of a job that is completing, squeue leaves out the nodes that are done with it, and Slurm still needs those.
+	if !slices.ContainsFunc(jobs, func(job Job) bool { return job.State == JobCompleting }) {
+		for _, name := range except(slices.Collect(maps.Keys(earlier.Nodes)), slices.Concat(named, held)) {
+			delete(next.Nodes, name)
+		}
+	}
 	return next, err
 }
 
-// vacate tells Slurm that jobs have lost these nodes. To drop the nodes would tell it too, but fail every job that names one.
+// vacate sets retired nodes down, so that Slurm requeues or fails the jobs that are on them.
 func (c *Controller) vacate(ctx context.Context, nodes []string) error {
 	if len(nodes) == 0 {
 		return nil

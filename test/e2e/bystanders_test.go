@@ -100,6 +100,31 @@ func TestDeletingAGroupCancelsOnlyWhatIsOnIt(t *testing.T) {
 		"choosy COMPLETED 0 either COMPLETED 0 next COMPLETED 0 task_0 COMPLETED 0 task_1 COMPLETED 0 task_2 COMPLETED 0 task_3 CANCELLED 0 there CANCELLED 0")
 }
 
+func TestARequeuedJobOutlivesTheGroupThatItHasLeft(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").CreateCluster("requeued")
+	compute, extra := c.CreateGroup("compute", 0, 1), c.CreateGroup("extra", 0, 1)
+	c.CreateQueue("batch", rig.Settings("Default=YES"), compute, extra)
+	c.Sh(`printf '#!/bin/sh\nuntil [ $SLURMD_NODENAME != compute-1 ] || [ -e /home/ec2-user/go ]; do sleep 0.2; done\n' > epilog; chmod +x epilog`)
+	updateCluster(t, c, "ACTIVE", "Epilog=/home/ec2-user/epilog")
+	job := c.Hold("-N2")
+	updateQueue(t, c, "ACTIVE", rig.Groups(compute, c.CreateGroup("other", 0, 1)), "Default=YES")
+	c.Sh("scontrol requeue " + job)
+	c.UntilSh("squeue -h -o '%T %N'", "COMPLETING compute-1")
+
+	// For as long as the epilog keeps the job on compute-1, Slurm counts extra-1 as the job's too.
+	deleteGroup(t, c, "extra")
+	c.Await("extra", "GONE")
+	c.CreateQueue("second", nil)
+	c.Sh("touch go release-" + job)
+	c.UntilSh("squeue -h -t all -o %T", "PENDING")
+	c.Sh("scontrol update jobid=" + job + " starttime=now+2")
+	c.UntilSh(rig.JobOutcome(job), "COMPLETED 1")
+
+	c.CreateQueue("third", nil)
+	lacks(t, c.RootSh("controller", "cat /etc/slurm/slurm.conf"), "extra-1")
+}
+
 func TestAGroupDeletedWhileSlurmIsAwayTakesNoBystander(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, "").CreateCluster("away")
@@ -110,7 +135,7 @@ func TestAGroupDeletedWhileSlurmIsAwayTakesNoBystander(t *testing.T) {
 	c.Sh("sbatch -J either --hold -N1 -w compute-1,extra-1 --wrap true")
 	updateQueue(t, c, "ACTIVE", rig.Groups(compute), "Default=YES")
 
-	c.RootSh("controller", "chmod a-x /usr/sbin/slurmctld; kill $(cat /run/slurmctld.pid)")
+	c.RootSh("controller", "chmod a-x /usr/sbin/slurmctld; pid=$(cat /run/slurmctld.pid); kill -KILL $pid; while [ -d /proc/$pid ]; do sleep 0.05; done")
 	deleteGroup(t, c, "extra")
 	c.Await("extra", "GONE")
 	c.RootSh("controller", "chmod a+x /usr/sbin/slurmctld")

@@ -311,8 +311,7 @@ func TestShutdownScriptRunsBeforePlannedEnds(t *testing.T) {
 
 	c.CreateGroup("stuck", 1, 1, onShutdown, rig.Tagged("muster:shutdown-timeout", "2s"))
 	c.UntilRunning("stuck-1")
-	_, err := c.PCS().DeleteComputeNodeGroup(t.Context(), &pcs.DeleteComputeNodeGroupInput{ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: new("stuck")})
-	c.Check(err)
+	deleteGroup(t, c, "stuck")
 	c.Kill()
 	c.Up()
 	c.Await("stuck", "GONE")
@@ -327,7 +326,7 @@ func TestShutdownScriptRunsBeforePlannedEnds(t *testing.T) {
 
 	in := c.GroupInput("typo", 0, 1)
 	rig.Tagged("muster:shutdown-timeout", "30")(in)
-	_, err = c.PCS().CreateComputeNodeGroup(t.Context(), in)
+	_, err := c.PCS().CreateComputeNodeGroup(t.Context(), in)
 	contains(t, fmt.Sprint(err), "ValidationException", "muster:shutdown-timeout", "with its unit")
 }
 

@@ -175,8 +175,7 @@ func TestDeletingCancelsJobs(t *testing.T) {
 
 	updateQueue(t, c, "ACTIVE", rig.Groups())
 	equal(t, "a job whose group has left its queue", c.Sh(rig.JobOutcome(survivor)), "RUNNING 0")
-	_, err = c.PCS().DeleteComputeNodeGroup(t.Context(), &pcs.DeleteComputeNodeGroupInput{ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: &group})
-	c.Check(err)
+	deleteGroup(t, c, group)
 	c.Await("compute", "GONE")
 	equal(t, "outcome", c.Sh(rig.JobOutcome(survivor)), "CANCELLED 0")
 	equal(t, "instances of the group", len(c.Agents()["compute-1"]), 0)
