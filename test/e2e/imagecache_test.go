@@ -99,7 +99,7 @@ func TestImageCacheIsDeletedUnderACluster(t *testing.T) {
 	})
 	untilStatusSays(t, m, "lab")
 
-	m.Check(os.RemoveAll(cache.dir))
+	m.DeleteAtOnce(cache.dir)
 	contains(t, untilStatusSays(t, m, "could not build the stock image"), image.DefaultID, "science")
 	equal(t, "the instances that run without their files", len(m.Agents()), 0)
 

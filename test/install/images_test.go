@@ -49,10 +49,7 @@ func TestStockImageIsRefreshedAndRebuiltUnderACluster(t *testing.T) {
 	rig.Until(t, "slurmctld to save the queue", func() string {
 		return c.RootSh("controller", `grep -qa held.out "$(scontrol show config | awk '/^StateSaveLocation/ {print $3}')/job_state" || echo unsaved`)
 	})
-	// The server begins to build sooner than a slow disk can delete, so the cache is first moved away.
-	deleted := t.TempDir() + "/cache"
-	m.Check(os.Rename(cache, deleted))
-	m.Check(os.RemoveAll(deleted))
+	m.DeleteAtOnce(cache)
 	rig.Until(t, "the status to tell", func() string {
 		if status := m.Try("", "status").Stdout; !strings.Contains(strings.Join(strings.Fields(status), " "), "building the stock image again") {
 			return status

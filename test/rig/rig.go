@@ -264,3 +264,10 @@ func (m *Muster) AWS(args ...string) string {
 	m.t.Helper()
 	return m.must(m.TryProgram("", "aws", append(args, "--output", "text")...), args)
 }
+
+// DeleteAtOnce moves a folder away before it deletes it, as the server would write there again sooner than a slow disk can delete.
+func (m *Muster) DeleteAtOnce(dir string) {
+	m.t.Helper()
+	m.Check(os.Rename(dir, dir+"-deleted"))
+	m.Check(os.RemoveAll(dir + "-deleted"))
+}
