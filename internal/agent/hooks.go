@@ -30,6 +30,11 @@ func (a *agent) startController(ctx context.Context) error {
 // to the server, which works from Slurm's own state; so a hook that runs twice,
 // or while the server is away, does no harm.
 func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch, downs *slurm.DownKeeper) error {
+	for _, file := range slurm.HookFiles() {
+		if err := writeFile(file); err != nil {
+			return err
+		}
+	}
 	listener, err := net.Listen("tcp", slurm.HookAddress)
 	if err != nil {
 		return err
@@ -47,7 +52,10 @@ func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch, downs *slurm.D
 }
 
 func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch, downs *slurm.DownKeeper) {
-	defer func() { _ = conn.Close() }()
+	defer func() { // these fail only for a hook that Slurm has killed
+		_, _ = io.WriteString(conn, slurm.HookAnswer)
+		_ = conn.Close()
+	}()
 	call, err := slurm.ReadHookCall(conn)
 	if err != nil {
 		a.log.Warn("hook", "error", err) // Slurm's own timers still start the job

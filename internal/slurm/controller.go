@@ -66,7 +66,7 @@ const (
 // slurmdbd and slurmrestd as it says. It does nothing if they run that already.
 // Running jobs are kept, unless a node of theirs is dropped, and so is what administrators have changed.
 func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error {
-	digest := digestOf(slices.Concat(hookFiles(), config.keyFiles(configDir, key), config.files(configDir, nil), []link.File{config.accountingFile(configDir, nil)}))
+	digest := digestOf(slices.Concat(config.keyFiles(configDir, key), config.files(configDir, nil), []link.File{config.accountingFile(configDir, nil)}))
 	if c.applied == digest {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error
 // load may be cut short at any step, and is then done again from the first.
 func (c *Controller) load(ctx context.Context, config Config, key []byte, digest string, startedBefore bool) (err error) {
 	keys := config.keyFiles(configDir, key)
-	files, joining := slices.Concat(hookFiles(), keys), false
+	files, joining := keys, false
 	if config.Host.Accounting {
 		if err := c.write(ctx, markerFile(applying)); err != nil {
 			return err

@@ -31,15 +31,24 @@ const HookAddress = "127.0.0.1:6816"
 const prologsJob = `
 ${SLURM_HET_JOB_ID:-${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID} $SLURM_JOB_ID ${SLURM_JOB_RESTART_COUNT:-0} ${SLURM_HET_JOB_OFFSET:-0}`
 
-// hookFiles each send their call, and wait for the agent to hang up. They use only
-// the shell, as the prolog runs for every job and Muster's binary takes several
-// times as long to start. They always exit 0: Slurm requeues or kills a job whose prolog fails.
-func hookFiles() []link.File {
-	script := func(h Hook, call string) link.File {
-		text := fmt.Sprintf("#!/bin/bash\n{ echo %s \"%s\" >&0 && read -r; } <>/dev/tcp/%s\nexit 0\n", h, call, strings.Replace(HookAddress, ":", "/", 1))
-		return link.File{Path: h.path(), Mode: 0o755, Content: []byte(text)}
+// HookFiles are written by the agent that will answer them.
+func HookFiles() []link.File {
+	file := func(h Hook, call string) link.File {
+		return link.File{Path: h.path(), Mode: 0o755, Content: []byte(hookScript(h, call, HookAddress))}
 	}
-	return []link.File{script(HookProlog, "$SLURM_JOB_NODELIST"+prologsJob), script(HookResume, "$1"), script(HookSuspend, "$1")}
+	return []link.File{file(HookProlog, "$SLURM_JOB_NODELIST"+prologsJob), file(HookResume, "$1"), file(HookSuspend, "$1")}
+}
+
+// HookAnswer lets a hook end.
+const HookAnswer = "\n"
+
+// hookScript sends a call and waits for the HookAnswer. It uses only the shell, as the prolog runs for every job and
+// Muster's binary takes several times as long to start. It always exits 0: Slurm requeues or kills a job whose prolog fails.
+//
+// No answer means that the agent has died, and the instance with it. slurmctld outlives it by a moment,
+// in which it would launch a job that no log has, and that would then run twice. So the script stays.
+func hookScript(h Hook, call, address string) string {
+	return fmt.Sprintf("#!/bin/bash\n{ echo %s \"%s\" >&0 && read -r; } <>/dev/tcp/%s || sleep 60\nexit 0\n", h, call, strings.Replace(address, ":", "/", 1))
 }
 
 // HookCall is a run of a hook.

@@ -128,7 +128,7 @@ func (c *Controller) trial(ctx context.Context, config Config, key []byte) (star
 		{"AuthInfo", "disable_sack"},
 		{"SlurmctldSyslogDebug", "quiet"},
 	}
-	files := append(hookFiles(), config.keyFiles(trialDir, key)...)
+	files := config.keyFiles(trialDir, key)
 	if config.Host.Accounting {
 		port := strconv.Itoa(trialAccountingPort)
 		overrides = overrides.with("AccountingStoragePort", port)
