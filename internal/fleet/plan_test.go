@@ -145,13 +145,31 @@ func TestInstanceThatSlurmLeftBehindIsEnded(t *testing.T) {
 }
 
 func TestSurplusNodeTakesNoJobWhileItShutsDown(t *testing.T) {
-	plan := MakePlan(World{
-		Observed: true, Groups: []Group{{Name: "grp", Nodes: 1}},
-		Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.PoweringDown}},
-		Instances: map[string]Instance{"grp-1": {ID: "i-1", State: cluster.Terminating}},
-	})
-	if len(plan.Drain) != 1 {
-		t.Fatalf("the plan is %+v", plan)
+	for _, state := range []cluster.InstanceState{cluster.Running, cluster.Terminating} {
+		plan := MakePlan(World{
+			Observed: true, Groups: []Group{{Name: "grp", Nodes: 1}},
+			Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.PoweringDown}},
+			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: state}},
+		})
+		if len(plan.Drain) != 1 {
+			t.Errorf("for an instance that is %s, the plan is %+v", state, plan)
+		}
+	}
+}
+
+func TestSurplusNodeStaysWhileSlurmWouldPutItBackInService(t *testing.T) {
+	for name, c := range map[string]struct {
+		node    slurm.Node
+		dropped bool
+	}{
+		"drained":                 {slurm.Node{Drained: true}, true},
+		"drained for a set time":  {slurm.Node{Drained: true, Timed: true}, false},
+		"drained until it is off": {slurm.Node{Drained: true, PowerDownAsked: true}, false},
+	} {
+		plan := MakePlan(World{Observed: true, Groups: []Group{{Name: "grp", Nodes: 1}}, Nodes: map[string]slurm.Node{"grp-1": c.node}})
+		if _, dropped := plan.Shrink["grp"]; dropped != c.dropped {
+			t.Errorf("for a node that is %s, the plan is %+v", name, plan)
+		}
 	}
 }
 
