@@ -55,8 +55,13 @@ func (r *reconciler) launch(ctx context.Context, instances []*cluster.Instance) 
 	if ctx.Err() != nil { // they stay pending, for the next server
 		return nil, ctx.Err()
 	}
+	var live map[string]bool
+	if errors.Join(errs...) != nil {
+		live = r.liveAtProvider(ctx)
+	}
 	for i, err := range errs {
-		if err == nil {
+		// If only the reply was lost, the node may join and begin a job before it could be ended.
+		if err == nil || live[instances[i].ID] {
 			r.Log.Info("launched", "node", instances[i].Hostname, "instance", instances[i].ID, "reason", instances[i].Reason)
 			continue
 		}
@@ -67,6 +72,16 @@ func (r *reconciler) launch(ctx context.Context, instances []*cluster.Instance) 
 		failed, news[i] = append(failed, end), end.progress()
 	}
 	return failed, r.Clusters.Record(ctx, news...)
+}
+
+// liveAtProvider has the ids of the instances that run or are about to. It is empty if the provider cannot be read.
+func (r *reconciler) liveAtProvider(ctx context.Context) map[string]bool {
+	all, _ := r.Provider.List(ctx) // the next pass reports that
+	live := map[string]bool{}
+	for _, instance := range all {
+		live[instance.ID] = instance.Exit == nil && instance.Failure == nil
+	}
+	return live
 }
 
 func (e End) progress() cluster.Progress {

@@ -167,9 +167,19 @@ func TestNothingEndsWhileSlurmOrTheProviderCannotBeRead(t *testing.T) {
 	b.wantHosts("controller login")
 }
 
-func TestLaunchWhoseReplyIsLostLeaksNothing(t *testing.T) {
+func TestLaunchWhoseReplyIsLostServesItsJob(t *testing.T) {
 	b := newBench(t)
 	b.provider.SetFaults(memory.Faults{AfterLaunch: errDown})
+	b.startFirstNode()
+	b.wantHosts("controller grp-1 login")
+	if history := wholeHistory(t.Context(), b.Clusters, b.clusterID); len(history) != 3 || history[2].State != cluster.Running {
+		t.Fatalf("want one launch, of a node that runs; the last of %d instances is %+v", len(history), history[len(history)-1])
+	}
+}
+
+func TestLaunchThatFailsPausesItsGroup(t *testing.T) {
+	b := newBench(t)
+	b.provider.SetFaults(memory.Faults{Launch: errDown})
 	b.slurm.allocate("grp-1")
 	b.settle()
 	b.wantHosts("controller login")
