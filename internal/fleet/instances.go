@@ -79,7 +79,7 @@ func (r *reconciler) liveAtProvider(ctx context.Context) map[string]bool {
 	all, _ := r.Provider.List(ctx) // the next pass reports that
 	live := map[string]bool{}
 	for _, instance := range all {
-		live[instance.ID] = instance.Exit == nil && instance.Failure == nil
+		live[instance.ID] = instance.Live()
 	}
 	return live
 }

@@ -79,7 +79,7 @@ func unknownInstances(ctx context.Context, db *store.DB, providers map[string]pr
 			if readErr != nil {
 				return unknown, readErr
 			}
-			if record == nil && instance.Exit == nil && instance.Failure == nil {
+			if record == nil && instance.Live() {
 				unknown = append(unknown, instance)
 			}
 		}

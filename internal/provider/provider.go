@@ -223,6 +223,9 @@ type Instance struct {
 	InterruptAt time.Time
 }
 
+// Live reports whether the instance runs, or is waiting to.
+func (i Instance) Live() bool { return i.Exit == nil && i.Failure == nil }
+
 // Exit says how an instance's or a task's first process ended.
 type Exit struct {
 	// Code is the exit status, or 128 plus the number of the fatal signal.

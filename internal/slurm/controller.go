@@ -66,7 +66,9 @@ const (
 // slurmdbd and slurmrestd as it says. It does nothing if they run that already.
 // Running jobs are kept, unless a node of theirs is dropped, and so is what administrators have changed.
 func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error {
-	digest := digestOf(slices.Concat(config.keyFiles(configDir, key), config.files(configDir, nil), []link.File{config.accountingFile(configDir, nil)}))
+	digest := digestOf(slices.Concat(
+		config.keyFiles(configDir, key), config.files(configDir, nil), []link.File{config.accountingFile(configDir, nil)},
+	))
 	if c.applied == digest {
 		return nil
 	}
@@ -190,7 +192,8 @@ func (c *Controller) stop(ctx context.Context, daemon link.Daemon) error {
 func (c *Controller) awaitAnswer(ctx context.Context, command string) ([]byte, error) {
 	// A client sleeps for seconds between tries, so none starts before the port is open.
 	// Nothing may reconfigure it before the agent has held the jobs of lost reservations.
-	return c.awaitOutput(ctx, controllerDaemon, portIsOpen(ControllerPort)+" && [ ! -e "+path.Join(StateDir, holdsDueFile)+" ] && exec "+command)
+	ready := portIsOpen(ControllerPort) + " && [ ! -e " + path.Join(StateDir, holdsDueFile) + " ]"
+	return c.awaitOutput(ctx, controllerDaemon, ready+" && exec "+command)
 }
 
 func portIsOpen(port int) string { return fmt.Sprintf(": </dev/tcp/127.0.0.1/%d", port) }
@@ -213,7 +216,8 @@ func (c *Controller) awaitOutput(ctx context.Context, daemon link.Daemon, script
 		case <-time.After(pause):
 		case <-ctx.Done():
 			log, _ := c.run(context.WithoutCancel(ctx), "tail", "-n", "20", daemon.LogPath())
-			return nil, fmt.Errorf("%s does not answer (%w); its last errors: %s", daemon.Name, context.Cause(ctx), strings.Join(complaints(string(log)), "; "))
+			lastErrors := strings.Join(complaints(string(log)), "; ")
+			return nil, fmt.Errorf("%s does not answer (%w); its last errors: %s", daemon.Name, context.Cause(ctx), lastErrors)
 		}
 	}
 }

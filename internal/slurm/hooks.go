@@ -48,7 +48,11 @@ const HookAnswer = "\n"
 // No answer means that the agent has died, and the instance with it. slurmctld outlives it by a moment,
 // in which it would launch a job that no log has, and that would then run twice. So the script stays.
 func hookScript(h Hook, call, address string) string {
-	return fmt.Sprintf("#!/bin/bash\n{ echo %s \"%s\" >&0 && read -r; } <>/dev/tcp/%s || sleep 60\nexit 0\n", h, call, strings.Replace(address, ":", "/", 1))
+	const script = `#!/bin/bash
+{ echo %s "%s" >&0 && read -r; } <>/dev/tcp/%s || sleep 60
+exit 0
+`
+	return fmt.Sprintf(script, h, call, strings.Replace(address, ":", "/", 1))
 }
 
 // HookCall is a run of a hook.

@@ -44,12 +44,13 @@ func (c *Controller) retire(ctx context.Context, earlier retired, before, after 
 	}
 
 	next.Nodes = map[string]Settings{}
-	maps.Copy(next.Nodes, earlier.Nodes)
-	for name, line := range before.nodeLines() {
-		next.Nodes[name] = onlySet(line, coreSettings)
-	}
-	for name := range after.nodeLines() {
-		delete(next.Nodes, name)
+	staying := after.nodeLines()
+	for _, lines := range []map[string]Settings{earlier.Nodes, before.nodeLines()} {
+		for name, line := range lines {
+			if staying[name] == nil {
+				next.Nodes[name] = onlySet(line, coreSettings)
+			}
+		}
 	}
 	if live == nil || len(next.Nodes) == 0 { // any of them may be named
 		return next, nil

@@ -69,7 +69,9 @@ func TestDeletingAQueueSparesJobsThatHaveAnother(t *testing.T) {
 
 func deleteGroup(t *testing.T, c *rig.Cluster, name string) {
 	t.Helper()
-	_, err := c.PCS().DeleteComputeNodeGroup(t.Context(), &pcs.DeleteComputeNodeGroupInput{ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: &name})
+	_, err := c.PCS().DeleteComputeNodeGroup(t.Context(), &pcs.DeleteComputeNodeGroupInput{
+		ClusterIdentifier: &c.Name, ComputeNodeGroupIdentifier: &name,
+	})
 	c.Check(err)
 }
 
@@ -105,7 +107,8 @@ func TestARequeuedJobOutlivesTheGroupThatItHasLeft(t *testing.T) {
 	c := rig.Start(t, "").CreateCluster("requeued")
 	compute, extra := c.CreateGroup("compute", 0, 1), c.CreateGroup("extra", 0, 1)
 	c.CreateQueue("batch", rig.Settings("Default=YES"), compute, extra)
-	c.Sh(`printf '#!/bin/sh\nuntil [ $SLURMD_NODENAME != compute-1 ] || [ -e /home/ec2-user/go ]; do sleep 0.2; done\n' > epilog; chmod +x epilog`)
+	c.Sh(`printf '#!/bin/sh\nuntil [ $SLURMD_NODENAME != compute-1 ] || [ -e /home/ec2-user/go ]; do sleep 0.2; done\n' > epilog
+		chmod +x epilog`)
 	updateCluster(t, c, "ACTIVE", "Epilog=/home/ec2-user/epilog")
 	job := c.Hold("-N2")
 	updateQueue(t, c, "ACTIVE", rig.Groups(compute, c.CreateGroup("other", 0, 1)), "Default=YES")
@@ -135,7 +138,9 @@ func TestAGroupDeletedWhileSlurmIsAwayTakesNoBystander(t *testing.T) {
 	c.Sh("sbatch -J either --hold -N1 -w compute-1,extra-1 --wrap true")
 	updateQueue(t, c, "ACTIVE", rig.Groups(compute), "Default=YES")
 
-	c.RootSh("controller", "chmod a-x /usr/sbin/slurmctld; pid=$(cat /run/slurmctld.pid); kill -KILL $pid; while [ -d /proc/$pid ]; do sleep 0.05; done")
+	c.RootSh("controller", `chmod a-x /usr/sbin/slurmctld
+		pid=$(cat /run/slurmctld.pid); kill -KILL $pid
+		while [ -d /proc/$pid ]; do sleep 0.05; done`)
 	deleteGroup(t, c, "extra")
 	c.Await("extra", "GONE")
 	c.RootSh("controller", "chmod a+x /usr/sbin/slurmctld")

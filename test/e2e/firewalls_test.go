@@ -71,7 +71,8 @@ func TestNATNeedsNoForwardingAndNoHoleInAFirewall(t *testing.T) {
 	c := m.Elastic("open", 0, 1)
 	for name, rules := range firewalls {
 		load(rules)
-		equal(t, "whom the outside hears from a job beside "+name, c.Sh("srun --quiet curl -sS --max-time 20 "+outside+" 2>&1 || true"), rig.HostOnLAN)
+		heard := c.Sh("srun --quiet curl -sS --max-time 20 " + outside + " 2>&1 || true")
+		equal(t, "whom the outside hears from a job beside "+name, heard, rig.HostOnLAN)
 	}
 	equal(t, "the links on which the host forwards", shell(t, "grep -l 1 /proc/sys/net/ipv4/conf/*/forwarding || true"), "")
 }

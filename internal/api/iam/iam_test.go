@@ -151,14 +151,18 @@ func TestAPolicySavedWithAByteOrderMarkReadsLikeAnyOther(t *testing.T) {
 	client, ctx := newClient(t), t.Context()
 	role := createRole(t, client, "Nodes", "/").RoleName
 	const reading = `{"Statement": {"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}}`
-	apitest.Call(client.PutRolePolicy(ctx, &sdk.PutRolePolicyInput{RoleName: role, PolicyName: new("read"), PolicyDocument: new("\ufeff" + reading)})).OK(t)
+	apitest.Call(client.PutRolePolicy(ctx, &sdk.PutRolePolicyInput{
+		RoleName: role, PolicyName: new("read"), PolicyDocument: new("\ufeff" + reading),
+	})).OK(t)
 	stored := apitest.Call(client.GetRolePolicy(ctx, &sdk.GetRolePolicyInput{RoleName: role, PolicyName: new("read")})).OK(t)
 	apitest.Equal(t, "the policy", apitest.Call(url.PathUnescape(*stored.PolicyDocument)).OK(t), reading)
 }
 
 func TestAPolicyThatIsNotJSONIsRefusedWithItsLine(t *testing.T) {
 	client := newClient(t)
-	_, err := client.CreatePolicy(t.Context(), &sdk.CreatePolicyInput{PolicyName: new("read"), PolicyDocument: new("{\n\"Statement\": [],\n}")})
+	_, err := client.CreatePolicy(t.Context(), &sdk.CreatePolicyInput{
+		PolicyName: new("read"), PolicyDocument: new("{\n\"Statement\": [],\n}"),
+	})
 	if err == nil || !strings.Contains(err.Error(), "correct line 3: invalid character '}'") {
 		t.Errorf("got %v", err)
 	}

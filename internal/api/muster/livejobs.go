@@ -187,5 +187,8 @@ func compareBools(a, b bool) int {
 }
 
 func jobOf(j slurm.Job) Job {
-	return Job{ID: j.ID, Label: j.Label, Name: j.Name, User: j.User, Queue: j.Queue, State: j.State, Reason: j.Reason, Nodes: j.Nodes, Note: j.Note}
+	return Job{
+		ID: j.ID, Label: j.Label, Name: j.Name, User: j.User, Queue: j.Queue,
+		State: j.State, Reason: j.Reason, Nodes: j.Nodes, Note: j.Note,
+	}
 }

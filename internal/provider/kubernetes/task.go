@@ -54,7 +54,7 @@ func (p *Provider) RunTask(ctx context.Context, task provider.Task) (exit provid
 	var hindrance string
 	cut := p.await(ctx, known, func() bool {
 		state, hindrance = known.instance(), known.hindrance
-		return known.gone || state.Exit != nil || state.Failure != nil
+		return known.gone || !state.Live()
 	})
 	if state.Failure != nil {
 		return exit, fmt.Errorf("start a task: %w", state.Failure)
