@@ -10,9 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/ids"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 const (

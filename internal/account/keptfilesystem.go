@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/ids"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // KeptFileSystem is one that has been deleted, and whose files are still there.

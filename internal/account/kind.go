@@ -1,8 +1,8 @@
 package account
 
 import (
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // kind is one type of row in the records table. Rows are keyed by region too,

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/ids"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // Address is the record of an Elastic IP address. It is from a range that is kept for documentation, and reaches nothing.

@@ -3,9 +3,9 @@ package account
 import (
 	"cmp"
 
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/ids"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // PlacementGroup is the record of a wish for where instances run. It places nothing.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Shares is the part of a provider that keeps file systems' files.

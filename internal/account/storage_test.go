@@ -6,9 +6,9 @@ import (
 
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/memory"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 const storageRegion, storedID = "eu-west-1", "fs-0123abcd"

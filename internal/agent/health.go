@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/reaper"
+	"github.com/muster-hpc/muster/internal/lib/reaper"
 )
 
 // children is shared, as a process can have only one reaper.

@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/agent/relay"
+	"github.com/muster-hpc/muster/internal/lib/reaper"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/reaper"
 )
 
 const relayArgument = "relay"

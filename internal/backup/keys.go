@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 const firstKeyFile = "key.json"

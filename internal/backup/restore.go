@@ -17,7 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/guard"
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // unfinishedPath exists while a state folder is part old and part restored.

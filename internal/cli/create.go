@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/examples"
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 func createCommand() *cobra.Command {

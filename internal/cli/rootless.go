@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/rootless"
+	"github.com/muster-hpc/muster/internal/lib/rootless"
 )
 
 // hostCommands handle nodes' files or start what runs nodes. The rest are clients of the server.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 func statusCommand() *cobra.Command {

@@ -2,7 +2,7 @@ package cluster
 
 import (
 	"github.com/muster-hpc/muster/internal/cost"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // BudgetTag caps what a cluster or a group may spend.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"maps"
 
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // These serve callers that declare a whole resource, as templates do.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // A cluster's volumes have one of these before its id. The home volume outlives

@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // instanceNews is filled by triggers on instances.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/instancetype"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // The Spot allocation strategies. The last is the default.

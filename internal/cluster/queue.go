@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Queue is a Slurm partition.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 func (l *lab) compute() *Group { return l.family().Group(l.group.ID) }

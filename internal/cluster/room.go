@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // RoomFor returns how many instances a group could have now, counting those that it has, within the limits that

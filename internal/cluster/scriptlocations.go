@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // ScriptLocations returns the address of every script that a group has its nodes

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/instancetype"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // Quotas are the limits that an operator may change.

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 // Paths are the folders of one installation.

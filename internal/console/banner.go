@@ -2,7 +2,7 @@ package console
 
 import (
 	"github.com/muster-hpc/muster/internal/api/muster"
-	health "github.com/muster-hpc/muster/internal/problem"
+	health "github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 // banner returns the server's problems, which head every page.

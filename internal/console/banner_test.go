@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	health "github.com/muster-hpc/muster/internal/problem"
+	health "github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 func TestProblemsHeadEveryPage(t *testing.T) {

@@ -1,6 +1,6 @@
 package diagnosis
 
-import "github.com/muster-hpc/muster/internal/problem"
+import "github.com/muster-hpc/muster/internal/lib/problem"
 
 // stoppages has a cause for each problem that has stopped the cluster's work.
 func (f Facts) stoppages() []Cause { return causesOf(f.Problems, problem.Critical) }

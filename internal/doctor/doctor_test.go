@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/image"
-	"github.com/muster-hpc/muster/internal/rootless"
+	"github.com/muster-hpc/muster/internal/lib/rootless"
 )
 
 // fakeHost is a machine on which every check passes until a test breaks it.

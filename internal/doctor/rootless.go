@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/idmap"
-	"github.com/muster-hpc/muster/internal/rootless"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/lib/rootless"
 )
 
 func (thisHost) isRootless() bool                     { return idmap.Rootless() }

@@ -15,8 +15,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/muster-hpc/muster/internal/lib/mask"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/mask"
 )
 
 // Store is the folder of all copies. The ids given to it are Muster's own, never users' text.

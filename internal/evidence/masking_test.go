@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/lib/mask"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/mask"
 )
 
 // A follower reads each entry before the next is written, and a later reader takes them a page each.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 func codesOn(board *problem.Board) string {

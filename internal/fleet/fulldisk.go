@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 // CodeDiskFull is the server's own disk. While it stands, nothing is launched.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/problem"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

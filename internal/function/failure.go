@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 const capabilityRecord = "SCHILY.xattr.security.capability"

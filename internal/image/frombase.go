@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 func tarOf(t *testing.T, headers ...tar.Header) *bytes.Buffer {

@@ -3,7 +3,7 @@ package image
 import (
 	"syscall"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 // An ordinary user's namespace has no ids from 1 up, no trusted attributes and no cgroups.

@@ -12,7 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/opencontainers/go-digest"
 
-	"github.com/muster-hpc/muster/internal/cgroup"
+	"github.com/muster-hpc/muster/internal/lib/cgroup"
 )
 
 // workspace is the scratch directory of one build or removal. Its owner keeps it

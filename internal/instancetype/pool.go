@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // Pool is what the operator has stated of a type in one zone.

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster-hpc/muster/internal/diskusage"
+	"github.com/muster-hpc/muster/internal/lib/diskusage"
 )
 
 // measurePatience bounds the counting of one item's files, so that a huge one does not hide the rest.

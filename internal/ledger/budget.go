@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/cost"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // spending is what a group's ended instances have cost, so that a budget needs none of their records.

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"unicode"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // LogType is one of a cluster's logs.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cost"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // endsPerPage is about how many runs, and how many leases, end in one page.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cost"
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // CostQuery selects a CostReport.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cost"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // run is one run of a job, or the part of one before a change of its size.

@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/muster-hpc/muster/internal/ledger"
-	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 // MetricsOptions configures WithMetrics.

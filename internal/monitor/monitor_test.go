@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/ledger"
-	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 func testRoutes(ready error, problems ...problem.Problem) http.Handler {

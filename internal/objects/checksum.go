@@ -15,7 +15,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // Algorithm is a kind of checksum, by S3's name for it.

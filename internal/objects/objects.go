@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/ids"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // The limits. All but MaxObjectBytes and UploadLifetime are S3's own.

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // ExpireUploads aborts the uploads that are older than UploadLifetime.

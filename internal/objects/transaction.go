@@ -3,8 +3,8 @@ package objects
 import (
 	"cmp"
 
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // The functions of this file work in the caller's transaction, for one that

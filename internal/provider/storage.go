@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/ids"
+	"github.com/muster-hpc/muster/internal/lib/ids"
 )
 
 // Storer is the part of a Provider that accounts for its volumes and shares.

@@ -9,7 +9,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // TypeFixedProperty is the Resource.Type of the fault for a patch that changes

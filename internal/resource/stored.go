@@ -9,8 +9,8 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // Stored is the Handler of a type whose work is one transaction. It keeps each

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/s3url"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/objects"
 	"github.com/muster-hpc/muster/internal/policy"
-	"github.com/muster-hpc/muster/internal/s3url"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Notices tells of what Muster does not understand in a group's role, and of

@@ -11,11 +11,11 @@ import (
 
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/s3url"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/policy"
-	"github.com/muster-hpc/muster/internal/s3url"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Instance is the rights of an instance's jobs and scripts, for one request.

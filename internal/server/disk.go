@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/fleet"
-	"github.com/muster-hpc/muster/internal/problem"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/disk"
+	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 const diskEvery = time.Second

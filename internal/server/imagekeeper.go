@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/fault"
 	"github.com/muster-hpc/muster/internal/image"
-	"github.com/muster-hpc/muster/internal/problem"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // CodeImageMissing means that a cluster or a group runs an image that the cache no longer has.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 // checkRootless refuses the settings that an ordinary user's server cannot honour.

@@ -21,8 +21,8 @@ import (
 	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/inventory"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Options configures a server.

@@ -5,7 +5,7 @@ import (
 	"net"
 
 	"github.com/muster-hpc/muster/internal/api/cloudformation"
-	"github.com/muster-hpc/muster/internal/mask"
+	"github.com/muster-hpc/muster/internal/lib/mask"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/stack"
 	"github.com/muster-hpc/muster/internal/stack/source"

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/agent/users"
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/provider"
 )

@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Settings are the operator's.

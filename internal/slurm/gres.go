@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 

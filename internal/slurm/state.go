@@ -7,7 +7,7 @@ import (
 	"path"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/link"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // maxChangeSets is for each stack. Those with no changes give way to new ones.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/ids"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/template"
 )
 

@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/resource/catalog"
-	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/template"
 )
 

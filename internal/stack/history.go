@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // Deleted stacks stay readable by their ARNs within both of these bounds. The count is for each region.

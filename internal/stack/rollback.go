@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // giveUp moves a stack whose creation or update has failed to what its OnFailure asks for.

@@ -3,7 +3,7 @@ package stack
 import (
 	"sync/atomic"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // These bound a stack together with those nested in it.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"runtime/debug"
 
-	"github.com/muster-hpc/muster/internal/fault"
-	"github.com/muster-hpc/muster/internal/ids"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/template"
 )
 

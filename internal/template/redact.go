@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/mask"
+	"github.com/muster-hpc/muster/internal/lib/mask"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/mask"
+	"github.com/muster-hpc/muster/internal/lib/mask"
 )
 
 // ownService is the signing name of Muster's own API, all of whose replies are views for people.

@@ -3,7 +3,7 @@ package wire
 import (
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/mask"
+	"github.com/muster-hpc/muster/internal/lib/mask"
 )
 
 func TestMaskingLeavesRepliesUsable(t *testing.T) {

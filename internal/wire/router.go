@@ -16,7 +16,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/time/rate"
 
-	"github.com/muster-hpc/muster/internal/mask"
+	"github.com/muster-hpc/muster/internal/lib/mask"
 )
 
 // RouterOptions configures a Router.

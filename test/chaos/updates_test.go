@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 	ssmtypes "github.com/aws/aws-sdk-go-v2/service/ssm/types"
 
-	"github.com/muster-hpc/muster/internal/ids"
+	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/testnet"
+	"github.com/muster-hpc/muster/internal/lib/testnet"
 )
 
 // T is the part of testing.TB that the rig needs.

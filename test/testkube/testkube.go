@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/muster-hpc/muster/internal/testnet"
+	"github.com/muster-hpc/muster/internal/lib/testnet"
 )
 
 const (

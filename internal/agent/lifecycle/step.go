@@ -19,8 +19,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/journal"
 	"github.com/muster-hpc/muster/internal/agent/notice"
+	"github.com/muster-hpc/muster/internal/lib/reaper"
 	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/reaper"
 )
 
 // Runner runs the steps of one boot, one at a time.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/stack"
 	"github.com/muster-hpc/muster/internal/template"
 	"github.com/muster-hpc/muster/internal/wire"

@@ -2,7 +2,7 @@ package ec2
 
 import (
 	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/wire/query"
 )
 

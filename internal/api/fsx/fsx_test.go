@@ -10,8 +10,8 @@ import (
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/fsx"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/memory"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 func request(typ types.FileSystemType, lustre *types.CreateFileSystemLustreConfiguration) *sdk.CreateFileSystemInput {

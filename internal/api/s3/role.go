@@ -8,11 +8,11 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/s3url"
 	"github.com/muster-hpc/muster/internal/objects"
 	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/rights"
-	"github.com/muster-hpc/muster/internal/s3url"
 )
 
 // actions has the IAM action of each operation that is not named as its action is.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/muster-hpc/muster/internal/s3url"
+	"github.com/muster-hpc/muster/internal/lib/s3url"
 )
 
 // ScriptLocations returns the addresses of the scripts that nodes run as root.

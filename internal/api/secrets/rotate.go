@@ -3,7 +3,7 @@ package secrets
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
 )
 

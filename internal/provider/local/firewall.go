@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
 )
 

@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/lib/testnet"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/testnet"
 )
 
 // TestMain lets the test binary stand in for Muster's: it is also the holder

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/diskusage"
+	"github.com/muster-hpc/muster/internal/lib/diskusage"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 

@@ -7,12 +7,12 @@ import (
 
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/objects"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/resource/lambda"
 	"github.com/muster-hpc/muster/internal/resource/pcs"
 	"github.com/muster-hpc/muster/internal/resource/surrounding"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 // Env is what handlers work on. Listing the types must not use it, since it is

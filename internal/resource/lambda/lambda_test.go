@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/function"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/resource/lambda"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 const (

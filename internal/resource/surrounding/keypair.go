@@ -5,9 +5,9 @@ import (
 	"context"
 
 	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 type keyPair struct {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 type parameter struct {

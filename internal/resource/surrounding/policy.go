@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/fault"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/store"
 )
 
 const noUsers = "Muster has roles, and no IAM users or groups"

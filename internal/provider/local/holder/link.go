@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/poll"
+	"github.com/muster-hpc/muster/internal/lib/poll"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/cgroup"
-	"github.com/muster-hpc/muster/internal/poll"
+	"github.com/muster-hpc/muster/internal/lib/cgroup"
+	"github.com/muster-hpc/muster/internal/lib/poll"
 )
 
 // socketFD is where a holder inherits its listening socket. Because the socket

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/reaper"
+	"github.com/muster-hpc/muster/internal/lib/reaper"
 )
 
 // runContainer starts a staged bundle and returns its first process's id.

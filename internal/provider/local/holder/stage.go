@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/idmap"
-	"github.com/muster-hpc/muster/internal/poll"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/lib/poll"
 )
 
 // stagePath is where bundles are assembled. runc mounts as the instance's root,

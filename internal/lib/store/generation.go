@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/muster-hpc/muster/internal/ids"
+	"github.com/muster-hpc/muster/internal/lib/ids"
 )
 
 // Generation says how far a store has got. A copy of it in a file beside the

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/lib/disk"
 )
 
 // Ending an instance takes a write, and is what frees a disk that a job has filled.

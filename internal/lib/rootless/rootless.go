@@ -21,7 +21,7 @@ import (
 	subids "github.com/moby/sys/user"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/idmap"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 const (

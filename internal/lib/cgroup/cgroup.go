@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/idmap"
-	"github.com/muster-hpc/muster/internal/poll"
+	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/lib/poll"
 )
 
 const root = "/sys/fs/cgroup"
