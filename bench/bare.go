@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

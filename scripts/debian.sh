@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Shared by the scripts that fetch from Debian. They choose as internal/image/apt.go does.
+# Shared by the scripts that fetch from Debian. They choose as internal/provider/image/apt.go does.
 
 # choose_mirror LABEL CHOSEN FALLBACK prints the chosen mirror, else the host's of that label, else the fallback.
 choose_mirror() {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
 	"github.com/muster-hpc/muster/internal/agent/users"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // accountsPath keeps the accounts that the server last sent, through a reboot.

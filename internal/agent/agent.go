@@ -25,7 +25,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/agent/wipe"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/mounts"
 	"github.com/muster-hpc/muster/internal/agent/users"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 const dialTimeout = 10 * time.Second

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/spool"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/backup"
 	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/image"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 // completionPatience keeps a stuck server from hanging the user's shell.

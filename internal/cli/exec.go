@@ -14,7 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 func addTargetFlags(cmd *cobra.Command, request *muster.ExecRequest) {

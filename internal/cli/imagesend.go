@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/muster-hpc/muster/internal/image"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 func imagePushCommand() *cobra.Command {

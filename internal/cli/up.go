@@ -15,7 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/image"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 func upCommand() *cobra.Command {

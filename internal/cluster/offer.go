@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // The Spot allocation strategies. The last is the default.

@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 var subnetA, subnetB = account.DefaultSubnets(account.DefaultRegion)[0].ID, account.DefaultSubnets(account.DefaultRegion)[1].ID

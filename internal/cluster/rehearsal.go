@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // RehearsalHosts are the names that a cluster's rehearsals take. None can be a

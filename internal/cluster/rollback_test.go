@@ -7,7 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 func (l *lab) compute() *Group { return l.family().Group(l.group.ID) }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // ScriptLocations returns the address of every script that a group has its nodes

@@ -15,7 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 

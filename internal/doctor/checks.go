@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/rootless"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/lib/rootless"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 // fakeHost is a machine on which every check passes until a test breaks it.

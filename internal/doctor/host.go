@@ -17,9 +17,9 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/rootless"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 // host is all that the checks ask of a machine.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/image"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 // staleDays is how long an image may go without Debian's updates before it is called stale.

@@ -16,7 +16,7 @@ import (
 	"path/filepath"
 
 	"github.com/muster-hpc/muster/internal/lib/mask"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Store is the folder of all copies. The ids given to it are Muster's own, never users' text.

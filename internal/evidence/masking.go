@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // contextBytes of a journal hold a whole entry, or enough small ones for any piece of a value.

@@ -14,8 +14,8 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/link"
 	"github.com/muster-hpc/muster/internal/policy"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Instance is the rights of an instance's jobs and scripts, for one request.

@@ -9,7 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/secrets"
 	"github.com/muster-hpc/muster/internal/api/sts"
 	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // addAccount adds the services of what clusters refer to.

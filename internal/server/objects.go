@@ -6,7 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/s3"
 	"github.com/muster-hpc/muster/internal/objects"
-	"github.com/muster-hpc/muster/internal/stockscripts"
+	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 
 // addObjects adds the object store's service.

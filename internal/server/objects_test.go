@@ -7,7 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/objects"
-	"github.com/muster-hpc/muster/internal/stockscripts"
+	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 
 // Long messages are shortened, so this fails once there are too many scripts to list.

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // addOwnAPI adds what the command line and the agents call.

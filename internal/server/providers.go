@@ -10,8 +10,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 // backend is an open provider, with what the rest of the server must know of it.

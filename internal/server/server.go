@@ -19,9 +19,9 @@ import (
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/guard"
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/local"
 )
 

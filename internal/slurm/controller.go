@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Runner runs a program as root on a controller's instance.

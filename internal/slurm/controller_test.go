@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // freshMachine is a controller's instance to which nothing has been applied.

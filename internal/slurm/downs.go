@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // downRemembered outlasts any boot, and so any wait for word from a node that has

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Hook is a program that slurmctld runs. Each hands a hostlist to the controller's agent.

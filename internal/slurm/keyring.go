@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // keyringPath takes the place of keyPath where it exists. It can hold several

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // SpoolSegmentBytes is the size at which a spool's writer begins another file.

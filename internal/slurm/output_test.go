@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // floodingMachine answers every request with twice the output that any reply may have, unless it is stopped.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // drainedBySlurm ends the reason of a node that Slurm drained without saying why.

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/utils/keymutex"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // loadRecordPath is on the state's volume, so that a new controller goes on from the last one's files.

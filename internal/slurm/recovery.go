@@ -19,7 +19,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Recovery gives a slurmctld that has crashed what it had not saved. It runs in the controller's agent.

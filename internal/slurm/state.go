@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/disk"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // awaitSave has slurmctld save its queue without pausing it. Deleting a partition does that.

@@ -3,7 +3,7 @@ package slurm
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // StopOrder names a controller's daemons, each before the one that it saves its last state to.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Rejection is Slurm's refusal of a configuration, in its own words.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/image"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

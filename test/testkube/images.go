@@ -27,7 +27,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/image"
+	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
 // cloneImages makes a containerd root that has the images already. Importing the

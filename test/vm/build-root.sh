@@ -12,7 +12,7 @@ stage=$(mktemp -d)
 trap 'rm -rf --one-file-system "$stage"' EXIT
 trap 'exit 1' HUP INT TERM
 chmod 755 "$stage"
-install -m 644 "$repo/internal/image/stock/debian-13-archive-key.asc" "$stage/key.asc"
+install -m 644 "$repo/internal/provider/image/stock/debian-13-archive-key.asc" "$stage/key.asc"
 write_apt_settings >"$stage/apt.conf"
 mirror=$(debian_mirror)
 

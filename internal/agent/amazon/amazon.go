@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/muster-hpc/muster/internal/agent/systemd"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Prepare puts the paths, shims and settings in place, at every boot. It starts

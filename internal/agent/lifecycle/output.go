@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/muster-hpc/muster/internal/agent/journal"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // The bounds on one step's output.

@@ -20,7 +20,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/journal"
 	"github.com/muster-hpc/muster/internal/agent/notice"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Runner runs the steps of one boot, one at a time.

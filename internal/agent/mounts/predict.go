@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/agent/userdata"
-	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/stockscripts"
+	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 
 // maxValueBytes keeps variables that name each other from growing without end.

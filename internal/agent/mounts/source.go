@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // The values of link.FileSystemLabel's Type.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 func TestOnlyTheServersOwnAuthorityIsTrusted(t *testing.T) {

@@ -23,8 +23,8 @@ import (
 	"github.com/aws/smithy-go/encoding/httpbinding"
 
 	"github.com/muster-hpc/muster/internal/lib/s3url"
-	"github.com/muster-hpc/muster/internal/link"
-	"github.com/muster-hpc/muster/internal/stockscripts"
+	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 
 // MaxBytes is PCS's limit on a script.

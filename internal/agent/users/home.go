@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // MakeHomes makes the homes that are missing. It starts no process.

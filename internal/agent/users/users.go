@@ -12,7 +12,7 @@ import (
 	"strconv"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // ledgerPath tells what Ensure made from what the image or a script did, so

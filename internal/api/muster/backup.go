@@ -7,7 +7,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

@@ -1,6 +1,6 @@
 package pcs
 
-import "github.com/muster-hpc/muster/internal/link"
+import "github.com/muster-hpc/muster/internal/protocol/link"
 
 type lifecycle struct {
 	Stages struct {

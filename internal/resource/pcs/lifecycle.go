@@ -1,7 +1,7 @@
 package pcs
 
 import (
-	"github.com/muster-hpc/muster/internal/link"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/resource"
 )
 

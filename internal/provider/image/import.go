@@ -14,9 +14,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/muster-hpc/muster/internal/image/source"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/provider/image/source"
 )
 
 // ImportOptions describes an image that was made elsewhere.
