@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
-	"github.com/muster-hpc/muster/internal/objects"
 )
 
 // bucketFolder is one --bucket flag. Its prefix is empty or ends with a slash.

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/site"
 )
 

@@ -1,6 +1,6 @@
 package config
 
-import "github.com/muster-hpc/muster/internal/instancetype"
+import "github.com/muster-hpc/muster/internal/aws/instancetype"
 
 // InstanceType is one of the operator's own types, or new prices and pools for one of AWS's.
 type InstanceType struct {

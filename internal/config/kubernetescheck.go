@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	kubejson "sigs.k8s.io/json"
 
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
 )
 
 // check returns the first bad setting's path, and what is wrong with it.

@@ -14,7 +14,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )

@@ -3,9 +3,9 @@ package rights
 import (
 	"cmp"
 
-	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/objects"
-	"github.com/muster-hpc/muster/internal/policy"
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 // BucketPolicySetting is the name of a bucket's policy among its settings.

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/objects"
-	"github.com/muster-hpc/muster/internal/policy"
 )
 
 // Notices tells of what Muster does not understand in a group's role, and of

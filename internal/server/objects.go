@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/s3"
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 

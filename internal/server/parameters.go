@@ -3,8 +3,8 @@ package server
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/api/ssm"
+	"github.com/muster-hpc/muster/internal/aws/account"
 )
 
 // addParameters adds SSM's parameters, and gives the resource types around a cluster what they work on.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
-	"github.com/muster-hpc/muster/internal/policy"
 )
 
 // Policies are those of a role, as they are at the time of one request.

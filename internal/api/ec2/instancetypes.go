@@ -1,8 +1,8 @@
 package ec2
 
 import (
-	"github.com/muster-hpc/muster/internal/account"
-	"github.com/muster-hpc/muster/internal/instancetype"
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/wire/query"
 )

@@ -1,7 +1,7 @@
 package ec2
 
 import (
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/wire/query"
 )
 

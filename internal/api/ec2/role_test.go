@@ -6,9 +6,9 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/ec2"
+	"github.com/muster-hpc/muster/internal/aws/account"
 )
 
 func TestRole(t *testing.T) {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

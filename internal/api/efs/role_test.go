@@ -5,9 +5,9 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/efs"
 
-	"github.com/muster-hpc/muster/internal/account"
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/efs"
+	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 )
 

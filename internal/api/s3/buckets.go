@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/objects"
 )
 
 // legacyRegion is the one whose buckets have no location constraint.

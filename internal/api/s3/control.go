@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
 )
 
 // S3 Control is a second API under S3's signing name. Terraform keeps buckets' tags through it.

@@ -3,7 +3,7 @@ package s3
 import (
 	"cmp"
 
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 func (c *call) deleteObject() error {

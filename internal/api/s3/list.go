@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 // listing is what the replies of all listings share.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 func (c *call) upload() objects.UploadRef {

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 var firstPart = strings.Repeat("a", objects.MinPartBytes)

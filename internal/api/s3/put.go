@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 func (c *call) putOptions() (options objects.PutOptions, err error) {

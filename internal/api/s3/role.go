@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
-	"github.com/muster-hpc/muster/internal/objects"
-	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/rights"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/s3"
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 const data, accessDenied = "arn:aws:s3:::data", "AccessDenied"

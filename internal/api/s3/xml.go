@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

@@ -5,10 +5,10 @@ package catalog
 import (
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/account"
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/objects"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/resource/lambda"
 	"github.com/muster-hpc/muster/internal/resource/pcs"

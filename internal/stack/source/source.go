@@ -12,9 +12,9 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
-	"github.com/muster-hpc/muster/internal/objects"
 	"github.com/muster-hpc/muster/internal/template"
 )
 

@@ -17,8 +17,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/objects"
 )
 
 const bucket = "scripts"

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/objects"
+	"github.com/muster-hpc/muster/internal/aws/objects"
 )
 
 func TestABatchStoresNothingUntilItIsCommitted(t *testing.T) {

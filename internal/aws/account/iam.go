@@ -8,9 +8,9 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
-	"github.com/muster-hpc/muster/internal/policy"
 )
 
 // Entity is what IAM's roles, policies and instance profiles share. Names are

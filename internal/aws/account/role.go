@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/policy"
 )
 
 // Role is an IAM role. Package rights holds instances to its policies.

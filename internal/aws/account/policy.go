@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/policy"
 )
 
 // Policy is a managed policy.

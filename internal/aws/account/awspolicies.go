@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/policy"
+	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 )
 
 // ListAWSPolicies returns the stand-ins for AWS's own policies that are listed in a region's partition.
