@@ -77,7 +77,7 @@ generate: ## Regenerate the console's Go code and the manual's references
 # BENCH names some measures, after any flags: make bench BENCH='-nodes 512 scale'
 bench: image ## Measure speed and memory, each beside its baseline
 	@scripts/install-moto
-	go test -c -o bin/ ./internal/fleet ./internal/api/muster ./internal/ledger
+	go test -c -o bin/ ./internal/pcs/fleet ./internal/api/muster ./internal/pcs/ledger
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go run -exec '"$(AS_ROOT)"' ./bench $(BENCH)
 
 # A SEED of 0 picks one, which the run prints.
@@ -87,7 +87,7 @@ FAULTS ?= 200
 LONGEST ?= 20
 SIM_SEEDS ?= 1000
 chaos: image ## Run 1,000 jobs through 200 faults on real Slurm
-	go test -count=1 -timeout=0 -run "^TestSimulation$$" ./internal/fleet -sim.seeds=$(SIM_SEEDS)
+	go test -count=1 -timeout=0 -run "^TestSimulation$$" ./internal/pcs/fleet -sim.seeds=$(SIM_SEEDS)
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go test -v -count=1 -timeout=0 -exec '"$(AS_ROOT)"' ./test/chaos \
 		-seed=$(SEED) -jobs=$(JOBS) -faults=$(FAULTS) -longest=$(LONGEST)
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/diagnosis"
+	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 )
 
 func whyCommand() *cobra.Command {

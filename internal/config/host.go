@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/site"
+	"github.com/muster-hpc/muster/internal/pcs/site"
 )
 
 // Host is what clusters take from the machine that runs the server, and offer on it.

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 )
 
 // Path is where the console is. No bucket's name has an underscore.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -11,7 +11,7 @@ import templruntime "github.com/a-h/templ/runtime"
 
 import (
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 )
 
 func overviewPage(v visit, clusters []clusterView, month ledger.CostReport) templ.Component {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/diagnosis"
+	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 )
 
 // prose is one of the API's messages, which put commands between backquotes.

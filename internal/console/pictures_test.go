@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/diagnosis"
-	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/ledger"
 	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 )
 
 func testRoutes(ready error, problems ...problem.Problem) http.Handler {

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/fleet"
 	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/pcs/fleet"
 )
 
 const diskEvery = time.Second

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/downtime"
-	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/downtime"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
 	"github.com/muster-hpc/muster/internal/slurm"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/iam"
 	"github.com/muster-hpc/muster/internal/api/secrets"
 	"github.com/muster-hpc/muster/internal/api/sts"
-	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 

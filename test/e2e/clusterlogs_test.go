@@ -13,7 +13,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 
-	"github.com/muster-hpc/muster/internal/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
 )

@@ -5,8 +5,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/ledger"
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/pcs/ledger"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

@@ -1,6 +1,6 @@
 package muster
 
-import "github.com/muster-hpc/muster/internal/ledger"
+import "github.com/muster-hpc/muster/internal/pcs/ledger"
 
 // CostsRequest is the request of GetCosts, whose reply is a ledger.CostReport.
 type CostsRequest struct {

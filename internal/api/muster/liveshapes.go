@@ -3,8 +3,8 @@ package muster
 import (
 	"time"
 
-	"github.com/muster-hpc/muster/internal/cost"
-	"github.com/muster-hpc/muster/internal/diagnosis"
+	"github.com/muster-hpc/muster/internal/pcs/cost"
+	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 )
 
 // The command line prints these shapes under --json, so programs depend on

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/downtime"
 	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/downtime"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

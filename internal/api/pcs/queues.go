@@ -3,7 +3,7 @@ package pcs
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

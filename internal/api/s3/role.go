@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
-	"github.com/muster-hpc/muster/internal/rights"
+	"github.com/muster-hpc/muster/internal/pcs/rights"
 )
 
 // actions has the IAM action of each operation that is not named as its action is.

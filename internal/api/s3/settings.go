@@ -5,7 +5,7 @@ import (
 	"encoding/xml"
 	"net/http"
 
-	"github.com/muster-hpc/muster/internal/rights"
+	"github.com/muster-hpc/muster/internal/pcs/rights"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

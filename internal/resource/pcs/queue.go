@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/resource"
 )
 
