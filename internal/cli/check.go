@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
-	"github.com/muster-hpc/muster/internal/template"
 )
 
 func checkCommand() *cobra.Command {

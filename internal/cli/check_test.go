@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/template"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
 func TestCheck(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/inventory"
-	"github.com/muster-hpc/muster/internal/stack"
 )
 
 // outcome is what deploy and destroy print under --json.

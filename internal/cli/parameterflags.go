@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/template"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
 // parseParameters reads the values of -p KEY=VALUE. Its errors show no value, which may be a secret.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
 // follow shows a stack's latest operation until it has ended, and returns the stack as it then is.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
 func TestAPlanShowsTheInnermostValuesThatDiffer(t *testing.T) {

@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/function"
+	"github.com/muster-hpc/muster/internal/cloudformation/function"
 )
 
 type functionParts struct{ functions *function.Runner }

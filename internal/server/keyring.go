@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/function"
+	"github.com/muster-hpc/muster/internal/cloudformation/function"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/rights"

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/muster-hpc/muster/internal/api/cloudcontrol"
-	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/resource/catalog"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
 )
 
 type resourceParts struct {

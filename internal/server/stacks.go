@@ -5,12 +5,12 @@ import (
 	"net"
 
 	"github.com/muster-hpc/muster/internal/api/cloudformation"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack/source"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack/world"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/mask"
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/stack"
-	"github.com/muster-hpc/muster/internal/stack/source"
-	"github.com/muster-hpc/muster/internal/stack/world"
-	"github.com/muster-hpc/muster/internal/template"
 )
 
 type stackParts struct {

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

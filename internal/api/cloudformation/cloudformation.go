@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/stack"
-	"github.com/muster-hpc/muster/internal/template"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/wire/query"
 )

@@ -14,10 +14,10 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/cloudformation"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/resource/catalog"
-	"github.com/muster-hpc/muster/internal/stack"
-	"github.com/muster-hpc/muster/internal/stack/world"
-	"github.com/muster-hpc/muster/internal/template"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack/world"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
 func serve(t *testing.T) (*sdk.Client, *stack.Engine) {

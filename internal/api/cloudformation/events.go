@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/wire/query"
 )

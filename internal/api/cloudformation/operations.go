@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/stack"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/stack"
 )
 
 // awsInlineBytes is the largest TemplateBody that AWS takes.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/stack"
-	"github.com/muster-hpc/muster/internal/template"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/wire/query"
 )

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/stack"
-	"github.com/muster-hpc/muster/internal/template"
 )
 
 // deployment is a DeployRequest in the engine's terms.

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/stack"
-	"github.com/muster-hpc/muster/internal/template"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 

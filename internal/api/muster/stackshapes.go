@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
 // The command line prints these shapes under --json, so programs depend on

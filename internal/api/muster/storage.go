@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/stack"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )

@@ -1,0 +1,56 @@
+// Package catalog lists every resource type, for the server and for checking a
+// template without one.
+package catalog
+
+import (
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/lambda"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/pcs"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/surrounding"
+	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+)
+
+// Env is what handlers work on. Listing the types must not use it, since it is
+// the zero value when only schemas are wanted.
+type Env struct {
+	DB       *store.DB
+	Clusters *cluster.Service
+	Objects  *objects.Store
+	Storage  account.Storage
+	Runner   lambda.Runner
+}
+
+// New returns the registry of every type.
+func New(env Env) *resource.Registry {
+	types := slices.Concat(
+		pcs.Types(env.Clusters), surrounding.Types(env.Storage, env.Objects),
+		lambda.CustomResources(env.Runner, env.Objects), []resource.Type{lambda.Function(), nestedStack()},
+	)
+	return resource.NewRegistry(env.DB, types, surrounding.Refusals())
+}
+
+// Schemas returns a registry of which only Names and Schema may be used.
+func Schemas() *resource.Registry { return New(Env{}) }
+
+// nestedStack has no handler: the stack engine carries it out.
+func nestedStack() resource.Type {
+	return resource.Type{Schema: resource.Schema{
+		Name:        "AWS::CloudFormation::Stack",
+		Description: "A stack within a stack.",
+		Identifier:  []string{"StackId"},
+		StackOnly:   true, OpenAttributes: true, AttributePrefix: "Outputs.",
+		Properties: resource.Properties{
+			"StackId":          resource.String().ReadOnly(),
+			"TemplateURL":      resource.String().Length(1, 5120).Required(),
+			"Parameters":       resource.Map(resource.String()),
+			"Tags":             resource.TagList(),
+			"TimeoutInMinutes": resource.Integer().Range(1, 1<<31-1),
+			"NotificationARNs": resource.Strings().NoEffect("Muster sends no notifications"),
+		},
+	}}
+}

@@ -1,0 +1,163 @@
+package pcs
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"reflect"
+
+	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// common is the properties that the types share. A cluster has no ClusterId.
+type common struct {
+	Name      string            `json:"Name"`
+	ClusterID string            `json:"ClusterId,omitempty"`
+	Tags      map[string]string `json:"Tags,omitempty"`
+	ARN       string            `json:"Arn"`
+	ID        string            `json:"Id"`
+	Status    cluster.Status    `json:"Status"`
+	Errors    []errorInfo       `json:"ErrorInfo"`
+}
+
+type errorInfo struct {
+	Code    string `json:"Code"`
+	Message string `json:"Message"`
+}
+
+func commonOf(now live, errs []cluster.ErrorInfo, written common) common {
+	c := common{Name: now.Name, Tags: now.Tags, ARN: now.ARN(), ID: now.ID, Status: now.Status, Errors: []errorInfo{}}
+	if now.Kind != cluster.KindCluster {
+		c.ClusterID = cmp.Or(written.ClusterID, now.ClusterID)
+	}
+	for _, info := range errs {
+		c.Errors = append(c.Errors, errorInfo(info))
+	}
+	return c
+}
+
+// firstTags is nil if there are none, as the service refuses an empty map.
+func (c common) firstTags() map[string]string {
+	if len(c.Tags) == 0 {
+		return nil
+	}
+	return c.Tags
+}
+
+// schemaOf adds the common properties to a type's own.
+func schemaOf(kind cluster.Kind, description string, own resource.Properties) resource.Schema {
+	// The names of groups and queues are in host names and on command lines.
+	naming := resource.Naming{Longest: 25, LowerCase: true, Brief: true}
+	schema := resource.Schema{Name: string(kind), Description: description, Identifier: []string{"Arn"}, Properties: own}
+	if kind == cluster.KindCluster {
+		naming = resource.Naming{Longest: 40, LowerCase: true}
+	} else {
+		own["ClusterId"], schema.ListedBy = resource.String().Required().CreateOnly(), []string{"ClusterId"}
+	}
+	maps.Copy(own, resource.Properties{
+		"Name": resource.String().Length(3, int64(naming.Longest)).
+			Pattern(`[A-Za-z][A-Za-z0-9-]*`, "letters, digits and hyphens, starting with a letter").Generated(naming),
+		"Tags": resource.TagMap(),
+		"Arn":  resource.String().ReadOnly(),
+		"Id":   resource.String().ReadOnly(),
+		"Status": enum(cluster.Creating, cluster.Active, cluster.Updating, cluster.Deleting,
+			cluster.CreateFailed, cluster.UpdateFailed, cluster.DeleteFailed).ReadOnly().Varies(),
+		"ErrorInfo": resource.List(resource.Object(resource.Properties{"Code": resource.String(), "Message": resource.String()})).ReadOnly().Varies(),
+	})
+	return schema
+}
+
+func enum[S ~string](choices ...S) resource.Shape {
+	return resource.Enum(each(choices, func(choice S) string { return string(choice) })...)
+}
+
+func idleSecondsShape() resource.Shape { return resource.Integer().Range(1, 10_000_000) }
+
+type setting struct {
+	Name  string `json:"ParameterName"`
+	Value string `json:"ParameterValue"`
+}
+
+func settingsShape() resource.Shape {
+	return resource.List(resource.Object(resource.Properties{
+		"ParameterName": resource.String().Required(), "ParameterValue": resource.String().Required(),
+	}))
+}
+
+func settingsIn(list []setting) *slurm.Settings {
+	return new(slurm.Settings(each(list, func(s setting) slurm.Setting { return slurm.Setting(s) })))
+}
+
+func settingsOut(list slurm.Settings) []setting {
+	return each(list, func(s slurm.Setting) setting { return setting(s) })
+}
+
+// each converts a list. An empty one becomes nil, so that equal settings are deeply equal.
+func each[From, To any](list []From, convert func(From) To) (converted []To) {
+	for _, item := range list {
+		converted = append(converted, convert(item))
+	}
+	return converted
+}
+
+func same[T any](item T) T { return item }
+
+// dropIfSame takes a field out of a change if it would change nothing.
+func dropIfSame[T any](wanted **T, current *T) {
+	if reflect.DeepEqual(*wanted, current) {
+		*wanted = nil
+	}
+}
+
+// withEmptyValues returns a model as JSON, with the empty strings, lists and
+// objects that were written. The service does not keep them, but a client's
+// next plan compares them, and its next patch may add to them.
+func withEmptyValues(model any, written json.RawMessage) (json.RawMessage, error) {
+	encoded, err := json.Marshal(model)
+	if err != nil {
+		return nil, err
+	}
+	values, err := resource.Decode(encoded)
+	if err != nil {
+		return nil, err
+	}
+	empties, err := resource.Decode(written)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(graftEmpty(values, empties))
+}
+
+func graftEmpty(current, written any) any {
+	switch written := written.(type) {
+	case string:
+		if current == nil && written == "" {
+			return written
+		}
+	case []any:
+		if current == nil && len(written) == 0 {
+			return written
+		}
+		if items, _ := current.([]any); len(items) == len(written) {
+			for i := range items {
+				items[i] = graftEmpty(items[i], written[i])
+			}
+		}
+	case map[string]any:
+		members, _ := current.(map[string]any)
+		if members == nil {
+			members = map[string]any{}
+		}
+		for name, value := range written {
+			if grafted := graftEmpty(members[name], value); grafted != nil {
+				members[name] = grafted
+			}
+		}
+		if current != nil || len(members) == len(written) {
+			return members
+		}
+	}
+	return current
+}
