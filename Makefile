@@ -72,7 +72,7 @@ lint: ## Run golangci-lint, go vet, and the console's checks
 generate: ## Regenerate the console's Go code and the manual's references
 	@scripts/install-templ
 	.tools/bin/templ generate -path internal/console
-	go test ./internal/cli ./internal/config -run ReferenceIsCurrent -update
+	go test ./internal/cli ./internal/server/config -run ReferenceIsCurrent -update
 
 # BENCH names some measures, after any flags: make bench BENCH='-nodes 512 scale'
 bench: image ## Measure speed and memory, each beside its baseline

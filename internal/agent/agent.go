@@ -24,10 +24,10 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/userdata"
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/agent/wipe"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 // Command is the first process of an instance.

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 // registerTimeout is how long PCS's own agent tries before it shuts its instance down.

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/backup"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/backup"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/backup"
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/server/backup"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 const notInBackup = "It does not hold /home, shared file systems or images."

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // connection is a client of a server that has just answered.

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/pcs/ledger"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 // clusterLog is the part of `muster logs` that shows a cluster's logs and not a node's.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/examples"
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 func createCommand() *cobra.Command {

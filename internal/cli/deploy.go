@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 func deployCommand() *cobra.Command {

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/doctor"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/cli/doctor"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/server"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // maxNodesChecked is the addresses of one installation.

@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/provider/image"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 func imageCommand() *cobra.Command {

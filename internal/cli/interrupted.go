@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // describeInterrupted lists jobs by their fate. The lost are all listed, as each needs somebody to act.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
-	"github.com/muster-hpc/muster/internal/inventory"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
 // outcome is what deploy and destroy print under --json.

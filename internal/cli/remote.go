@@ -11,7 +11,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 )
 
 // endpointVariable names a server to use in place of the state folder's. The

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/backup"
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/backup"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 type restoreFlags struct{ replace, takeOver bool }

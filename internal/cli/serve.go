@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/doctor"
-	"github.com/muster-hpc/muster/internal/guard"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/cli/doctor"
 	"github.com/muster-hpc/muster/internal/server"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/guard"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // serverFlags are the flags of every command that starts a server.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/inventory"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
 func storageCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/provider/image"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 func upCommand() *cobra.Command {

@@ -20,7 +20,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/pcs/ledger"
 )
 

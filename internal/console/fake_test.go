@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/ledger"
 	"github.com/muster-hpc/muster/internal/slurm"

@@ -13,10 +13,10 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 // visit is one request of a browser that is signed in.

@@ -1,7 +1,7 @@
 package server
 
 import (
-	"github.com/muster-hpc/muster/internal/backup"
+	"github.com/muster-hpc/muster/internal/server/backup"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/muster-hpc/muster/internal/api/efs"
 	"github.com/muster-hpc/muster/internal/api/fsx"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // addFileSystems adds the services of EFS and FSx.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/guard"
+	"github.com/muster-hpc/muster/internal/server/guard"
 )
 
 // settleStore waits for the strays of an accepted store to end, after which the guard minds strays again.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/inventory"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
 // addInventory adds the account of what holds disk space. It comes before file systems' shares are ensured.

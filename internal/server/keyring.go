@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/cloudformation/function"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/rights"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 func (s *server) addKeys(ctx context.Context) error {

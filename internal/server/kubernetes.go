@@ -8,16 +8,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/agent"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/ec2"
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
+	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/monitor"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
 	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/server/monitor"
 )
 
 type ledgerParts struct{ ledger *ledger.Ledger }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/muster-hpc/muster/internal/monitor"
+	"github.com/muster-hpc/muster/internal/server/monitor"
 )
 
 // monitored puts the routes of probes in front of the APIs.

@@ -5,9 +5,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/access"
 	"github.com/muster-hpc/muster/internal/agent"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/pcs"
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/console"
@@ -20,7 +21,6 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // parts is what the steps of assemble make for one another.

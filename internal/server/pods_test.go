@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 func TestPodsAreAwaitedOnTheEndpointsOwnAddress(t *testing.T) {

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // KubernetesOptions returns where muster.yaml puts an installation's Pods. Installation is

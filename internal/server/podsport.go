@@ -10,9 +10,9 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // podsListener is kubernetes.listen, which takes only TLS.

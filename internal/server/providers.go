@@ -8,10 +8,10 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/image"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // backend is an open provider, with what the rest of the server must know of it.

@@ -3,8 +3,8 @@ package server
 import (
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // checkRootless refuses the settings that an ordinary user's server cannot honour.

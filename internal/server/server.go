@@ -15,14 +15,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/backup"
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/guard"
-	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/local"
+	"github.com/muster-hpc/muster/internal/server/backup"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/guard"
+	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
 // Options configures a server.

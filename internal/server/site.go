@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/pcs/site"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // addSite follows the host's accounts, and has each cluster's notices tell of them and of its ports.

@@ -7,9 +7,9 @@ import (
 	"io"
 	"net"
 
-	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // listenTLS opens the port for other machines, if muster.yaml asks for one.

@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

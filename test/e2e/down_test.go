@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/creack/pty"
 
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

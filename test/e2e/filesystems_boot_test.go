@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

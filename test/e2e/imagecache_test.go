@@ -15,8 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/provider/image"
+	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

@@ -25,8 +25,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/provider/image"
+	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

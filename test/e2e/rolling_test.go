@@ -11,8 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

@@ -10,10 +10,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/provider/image"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

@@ -22,7 +22,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

@@ -18,8 +18,8 @@ import (
 
 	"github.com/muster-hpc/muster/examples"
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/home"
-	stored "github.com/muster-hpc/muster/internal/inventory"
+	"github.com/muster-hpc/muster/internal/server/home"
+	stored "github.com/muster-hpc/muster/internal/server/inventory"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

@@ -15,10 +15,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // FuzzMessages reads each input as a JSON request, as a Query request in both dialects, and as link frames.

@@ -12,8 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/inventory"
+	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

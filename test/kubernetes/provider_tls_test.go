@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

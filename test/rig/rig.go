@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/lib/testnet"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // T is the part of testing.TB that the rig needs.

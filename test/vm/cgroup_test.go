@@ -16,7 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/doctor"
+	"github.com/muster-hpc/muster/internal/cli/doctor"
 	"github.com/muster-hpc/muster/test/rig"
 )
 

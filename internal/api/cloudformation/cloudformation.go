@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // SigningName is the service's name in a signature.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 type resourceState struct {

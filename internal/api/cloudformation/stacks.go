@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 type settings struct {

@@ -1,6 +1,6 @@
 package ec2
 
-import "github.com/muster-hpc/muster/internal/wire/query"
+import "github.com/muster-hpc/muster/internal/api/wire/query"
 
 // Muster keeps none of the types in this file, so no filter matches any.
 // Terraform lists network interfaces before it deletes a subnet or a security

@@ -1,8 +1,8 @@
 package ec2
 
 import (
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 type internetGateway struct {

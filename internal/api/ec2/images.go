@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // An image of the account's is Amazon's too, so that one with a sample's name is

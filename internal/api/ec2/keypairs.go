@@ -3,9 +3,9 @@ package ec2
 import (
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // keyIdentity is what every reply says of a key pair.

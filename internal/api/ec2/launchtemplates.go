@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 const templateNameNotFound = "InvalidLaunchTemplateName.NotFoundException"

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // EC2's limits on a listing.

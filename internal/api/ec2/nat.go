@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 const vpcDomain = "vpc"

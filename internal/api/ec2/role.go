@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // visible leaves an instance's role only the instances of its own cluster.

@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // destination is the ways to say what a route matches. One is set.

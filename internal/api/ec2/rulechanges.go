@@ -3,9 +3,9 @@ package ec2
 import (
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 func (c *call) ruleOf(g *account.SecurityGroup, id string) (account.Rule, error) {

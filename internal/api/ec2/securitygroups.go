@@ -1,9 +1,9 @@
 package ec2
 
 import (
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // groupName is how requests and replies name a security group.

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 func (s service) onFileSystem(ctx context.Context, r *wire.Request, in named) ([]policy.Request, error) {

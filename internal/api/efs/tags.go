@@ -3,9 +3,9 @@ package efs
 import (
 	"context"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // tag differs from account.Tag in that an empty value is sent.

@@ -3,10 +3,10 @@ package fsx
 import (
 	"context"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // onAll is whichever file systems are asked for: on AWS a policy cannot single one out for DescribeFileSystems.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"path"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // typeTagged marks a fault about an ARN, for which FSx has a code of its own.

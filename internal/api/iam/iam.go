@@ -6,11 +6,11 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 // New returns the service for the signing name "iam".

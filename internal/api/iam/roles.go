@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/wire/query"
 )
 
 type role struct {

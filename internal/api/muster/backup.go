@@ -7,8 +7,8 @@ import (
 	"net"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // BackupProtocol is what the operation Backup switches to: the archive in a link's frames of output, and then a result.

@@ -8,13 +8,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // LogsRequest is the request of GetLogs.

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 func (l live) cancelJob(ctx context.Context, r *wire.Request, in CancelRequest) (Outcome, error) {

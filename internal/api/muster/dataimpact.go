@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 func (a api) directory(ctx context.Context, r *wire.Request, in link.DirectoryRequest) (link.Directory, error) {

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // intervene runs an action on a cluster's Slurm, and has the reconciler and all watchers look again.

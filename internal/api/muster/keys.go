@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/api/wire"
 )
 
 // SecureEndpoint is where other machines reach the API.

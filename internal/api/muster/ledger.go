@@ -5,9 +5,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/ledger"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 func (a api) costs(ctx context.Context, _ *wire.Request, in CostsRequest) (ledger.CostReport, error) {

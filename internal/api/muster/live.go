@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 // live is the operations for those who watch a cluster and step in.

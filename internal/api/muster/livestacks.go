@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 func (l live) listAllStacks(ctx context.Context, _ *wire.Request, _ empty) (StackList, error) {

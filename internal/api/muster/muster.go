@@ -10,11 +10,12 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
-	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -25,9 +26,8 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/ledger"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 // Options configures the service.

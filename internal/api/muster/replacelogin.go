@@ -3,9 +3,9 @@ package muster
 import (
 	"context"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // loginHost is the built-in login instance, which is no node of Slurm's.

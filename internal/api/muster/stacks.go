@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 func stackOf(s *stack.Stack) Stack {

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // slurmPatience keeps one stuck controller from holding up a view of all.

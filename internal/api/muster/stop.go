@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/downtime"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // Stopping is the reply of PrepareToStop, which is to be repeated until WarningJobs is false and ShuttingDown is 0.

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
-	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
 // ListStorageRequest is the request of ListStorage. With no member set, it asks for everything.

@@ -5,9 +5,9 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 type scheduler struct {

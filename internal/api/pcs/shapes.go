@@ -3,9 +3,9 @@ package pcs
 import (
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // In a request, a nil pointer or slice is a member that was left out. An empty

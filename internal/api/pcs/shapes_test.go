@@ -11,7 +11,7 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/pcs"
 
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 )
 
 // membersOf lists the path and JSON type of each member, of Muster's shapes or of the SDK's.

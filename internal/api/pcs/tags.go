@@ -3,7 +3,7 @@ package pcs
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/api/wire"
 )
 
 type resourceRef struct {

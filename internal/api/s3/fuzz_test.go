@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/api/s3"
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // FuzzDocuments sends an arbitrary body to each operation that takes XML. Every

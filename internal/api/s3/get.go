@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/objects"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // getObject also serves HeadObject.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/objects"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // SigningName is the name by which clients address the service.

@@ -5,8 +5,8 @@ import (
 	"encoding/xml"
 	"net/http"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/pcs/rights"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // maxSettingBytes is S3's limit on a policy, which is the largest of the settings.

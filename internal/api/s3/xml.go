@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/objects"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 const (

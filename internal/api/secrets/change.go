@@ -5,11 +5,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 type versionInput struct{ ClientRequestToken, SecretString, SecretBinary string }

@@ -3,8 +3,8 @@ package secrets
 import (
 	"context"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // Rotate begins to rotate a secret, and returns the id of its new version. It is cluster.Service.RotateSecret.

@@ -3,10 +3,10 @@ package ssm
 import (
 	"context"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // defaultKey is the key that AWS reports for a SecureString that names none.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // onNames judges a parameter that does not exist by its name, so that a role learns only of those that it may read.

@@ -6,7 +6,7 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/sts"
 
-	"github.com/muster-hpc/muster/internal/access"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/sts"
 	"github.com/muster-hpc/muster/internal/aws/account"

@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

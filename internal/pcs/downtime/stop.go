@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // Lease is how long one call of Stop keeps it going, so that a caller who gives up leaves no mark.

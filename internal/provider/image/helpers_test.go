@@ -10,7 +10,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 func must(t *testing.T, err error) {

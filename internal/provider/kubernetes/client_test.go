@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // A real API server loses the race for a quota's count too seldom for a test to rely on.

@@ -8,7 +8,7 @@ package kubernetes
 import (
 	"log/slog"
 
-	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // Options configures a Provider.

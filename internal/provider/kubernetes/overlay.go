@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/muster-hpc/muster/internal/config"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // overlay lays an operator's template over a Pod. A task takes from it only where and from what it runs.

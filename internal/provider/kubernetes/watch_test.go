@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-hpc/muster/internal/config"
 	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 func TestAnOlderListKeepsANewerLaunch(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // Service is a wire.Service that dispatches on the X-Amz-Target header.

@@ -22,7 +22,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // format goes up with any change that an older Muster would misread. Members may be added without.

@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/guard"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
+	"github.com/muster-hpc/muster/internal/server/guard"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // installation is a state folder, and the provider of its instances.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 const firstKeyFile = "key.json"

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/objects"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // AcceptFlag is the flag of `muster up` and `muster serve` that overrides the guard.

@@ -15,9 +15,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/wire/awsjson"
 )
 
 // Service is a wire.Service that dispatches on method and path.

@@ -21,7 +21,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/api/wire"
 )
 
 // Access is where a Muster server is and how to sign for it.

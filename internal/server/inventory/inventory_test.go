@@ -13,15 +13,15 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/objects"
-	"github.com/muster-hpc/muster/internal/guard"
-	"github.com/muster-hpc/muster/internal/home"
-	"github.com/muster-hpc/muster/internal/inventory"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
+	"github.com/muster-hpc/muster/internal/server/guard"
+	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // Service is a wire.Service that dispatches on the Action parameter.

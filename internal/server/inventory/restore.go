@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/guard"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/server/guard"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 

@@ -14,10 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/config"
-	"github.com/muster-hpc/muster/internal/guard"
-	"github.com/muster-hpc/muster/internal/home"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/server/config"
+	"github.com/muster-hpc/muster/internal/server/guard"
+	"github.com/muster-hpc/muster/internal/server/home"
 )
 
 // unfinishedPath exists while a state folder is part old and part restored.

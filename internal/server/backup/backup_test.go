@@ -16,12 +16,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/access"
-	"github.com/muster-hpc/muster/internal/home"
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
