@@ -77,7 +77,7 @@ generate: ## Regenerate the console's Go code and the manual's references
 # BENCH names some measures, after any flags: make bench BENCH='-nodes 512 scale'
 bench: image ## Measure speed and memory, each beside its baseline
 	@scripts/install-moto
-	go test -c -o bin/ ./internal/pcs/fleet ./internal/api/muster ./internal/pcs/ledger
+	go test -c -o bin/ ./internal/pcs/fleet ./internal/api/muster ./internal/pcs/history
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go run -exec '"$(AS_ROOT)"' ./bench $(BENCH)
 
 # A SEED of 0 picks one, which the run prints.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -41,7 +41,7 @@ func coldMoments(c *rig.Cluster, group string, job span) []time.Time {
 	}
 	var lines []line
 	for text := range strings.Lines(c.Run("logs", c.Name, "--type", "scheduler", "--last", "100", "--json")) {
-		var record ledger.SchedulerRecord
+		var record history.SchedulerRecord
 		c.Check(json.Unmarshal([]byte(text), &record))
 		lines = append(lines, line{time.UnixMilli(record.Timestamp), record.Message})
 	}

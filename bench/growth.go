@@ -44,7 +44,7 @@ func (b *bench) judgeGrowth(measure, smallName string, t tenfold, limit float64)
 func (b *bench) measureGrowth() {
 	fleet := b.goBenchmarks("fleet", "Pass|Launch|History")
 	api := b.goBenchmarks("muster", "Live|History")
-	ledger := b.goBenchmarks("ledger", "History")
+	ledger := b.goBenchmarks("history", "History")
 
 	for _, row := range []struct{ measure, name string }{
 		{"A pass over 2,048 nodes and 16,384 jobs", "Pass/steady"},

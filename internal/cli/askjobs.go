@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/server/backup"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -71,7 +71,7 @@ func clustersNamed(ctx context.Context, identifier string) []muster.ClusterStatu
 	return named
 }
 
-func jobsOfInstallation(ctx context.Context, dir home.Dir) ([]muster.ClusterStatus, []string) {
+func jobsOfInstallation(ctx context.Context, dir statedir.Dir) ([]muster.ClusterStatus, []string) {
 	clusters, known := allClusters(ctx)
 	if !known && instancesMayRun(dir) {
 		return nil, []string{"any that run; they cannot be listed, as no server answers"}
@@ -79,7 +79,7 @@ func jobsOfInstallation(ctx context.Context, dir home.Dir) ([]muster.ClusterStat
 	return clusters, jobsAtRisk(clusters, anyJob)
 }
 
-func confirmStop(cmd *cobra.Command, dir home.Dir) bool {
+func confirmStop(cmd *cobra.Command, dir statedir.Dir) bool {
 	if !willAsk(cmd) {
 		return true
 	}
@@ -87,7 +87,7 @@ func confirmStop(cmd *cobra.Command, dir home.Dir) bool {
 	return confirmJobs(cmd, jobs, "These jobs would be ended. Batch jobs that allow it start again after `muster up`.", "Stop Muster?")
 }
 
-func confirmPurge(cmd *cobra.Command, dir home.Dir) bool {
+func confirmPurge(cmd *cobra.Command, dir statedir.Dir) bool {
 	if !willAsk(cmd) {
 		return true
 	}
@@ -107,7 +107,7 @@ func confirmPurge(cmd *cobra.Command, dir home.Dir) bool {
 	return mayProceed(cmd, "Delete it all?")
 }
 
-func confirmReplace(cmd *cobra.Command, dir home.Dir, summary backup.Summary) bool {
+func confirmReplace(cmd *cobra.Command, dir statedir.Dir, summary backup.Summary) bool {
 	if _, err := os.Stat(dir.StorePath()); err != nil || !willAsk(cmd) {
 		return true
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 	"github.com/muster-hpc/muster/internal/server/backup"
 	"github.com/muster-hpc/muster/internal/server/config"
 )
@@ -70,8 +70,8 @@ func checkBackupName(name string, replace bool) error {
 	if err != nil {
 		return err
 	}
-	state, stateErr := holder.ResolveDir(paths.Home)
-	folder, err := holder.ResolveDir(filepath.Dir(name))
+	state, stateErr := supervisor.ResolveDir(paths.Home)
+	folder, err := supervisor.ResolveDir(filepath.Dir(name))
 	if err = cmp.Or(stateErr, err); err == nil && strings.HasPrefix(string(folder)+"/", string(state)+"/") {
 		return fmt.Errorf("%s is inside the state folder, so it would be in every later backup and be lost with the folder; name a file elsewhere", name)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // connection is a client of a server that has just answered.
@@ -53,7 +53,7 @@ func connect(ctx context.Context) (connection, error) {
 	if err != nil {
 		return connection{}, err
 	}
-	dir := home.Dir(paths.Home)
+	dir := statedir.Dir(paths.Home)
 	pid, err := dir.LockHolder()
 	if errors.Is(err, fs.ErrPermission) {
 		return connection{}, fmt.Errorf("%w; run this as root, as the server is", err)

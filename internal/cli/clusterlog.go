@@ -14,7 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 // clusterLog is the part of `muster logs` that shows a cluster's logs and not a node's.
@@ -52,12 +52,12 @@ const followLogEvery = 500 * time.Millisecond
 
 // print goes on through a restart of the server, if it is to follow.
 func (l *clusterLog) print(cmd *cobra.Command, c connection, cluster string, follow, asJSON bool) error {
-	request := muster.ClusterLogRequest{Cluster: cluster, LogQuery: ledger.LogQuery{Type: ledger.LogType(l.kind)}}
+	request := muster.ClusterLogRequest{Cluster: cluster, LogQuery: history.LogQuery{Type: history.LogType(l.kind)}}
 	if l.last != allRecords {
 		request.Last = &l.last
 	}
 	for ctx, away := cmd.Context(), false; ; {
-		var page ledger.LogPage
+		var page history.LogPage
 		err := c.Call(ctx, "GetClusterLog", request, &page)
 		_, refused := errors.AsType[*awsjson.ReplyError](err)
 		switch {
@@ -82,15 +82,15 @@ func (l *clusterLog) print(cmd *cobra.Command, c connection, cluster string, fol
 	}
 }
 
-func printLogPage(cmd *cobra.Command, kind ledger.LogType, page ledger.LogPage, asJSON bool) error {
+func printLogPage(cmd *cobra.Command, kind history.LogType, page history.LogPage, asJSON bool) error {
 	if page.Notice != "" {
 		cmd.PrintErrln("Notice: " + printable(page.Notice))
 	}
 	if page.Dropped {
 		cmd.PrintErrln("Notice: Some records here were rotated away before they were read.")
 	}
-	describe := map[ledger.LogType]func([]byte) (string, error){
-		ledger.SchedulerLog: describeAs(describeMessage), ledger.JobLog: describeAs(describeCompletion), ledger.ScalingLog: describeAs(describeTransition),
+	describe := map[history.LogType]func([]byte) (string, error){
+		history.SchedulerLog: describeAs(describeMessage), history.JobLog: describeAs(describeCompletion), history.ScalingLog: describeAs(describeTransition),
 	}[kind]
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for _, record := range page.Records {
@@ -116,12 +116,12 @@ func describeAs[R any](describe func(R) (time.Time, string)) func([]byte) (strin
 	}
 }
 
-func describeMessage(r ledger.SchedulerRecord) (time.Time, string) {
+func describeMessage(r history.SchedulerRecord) (time.Time, string) {
 	_, text, _ := strings.Cut(strings.TrimSpace(r.Message), "] ")
 	return time.UnixMilli(r.Timestamp), r.Daemon + ": " + text
 }
 
-func describeCompletion(r ledger.JobRecord) (time.Time, string) {
+func describeCompletion(r history.JobRecord) (time.Time, string) {
 	f := r.Fields
 	line := fmt.Sprintf("job %d %s, exit %d:%d, user %s, queue %s", f.JobID, f.State, f.ExitStatus, f.ExitSignal, f.User, f.Partition)
 	if started, err := time.Parse(time.RFC3339, f.StartTime+"Z"); err == nil && f.NodeList != "" {
@@ -130,6 +130,6 @@ func describeCompletion(r ledger.JobRecord) (time.Time, string) {
 	return time.Unix(r.Timestamp, 0), fmt.Sprintf("%s, name %q", line, f.Name)
 }
 
-func describeTransition(r ledger.ScalingRecord) (time.Time, string) {
+func describeTransition(r history.ScalingRecord) (time.Time, string) {
 	return time.UnixMilli(r.Timestamp), fmt.Sprintf("%s %s %s: %s", strings.TrimSpace(r.Node+" "+r.Details.InstanceID), r.Status, r.Reason, r.Description)
 }

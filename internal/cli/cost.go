@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 func costCommand() *cobra.Command {
@@ -45,7 +45,7 @@ or how long ago it was (90m, 12h, 7d). Months and days begin at midnight in UTC.
 				return err
 			}
 			request.Cluster = strings.Join(args, "")
-			var report ledger.CostReport
+			var report history.CostReport
 			if err := call(cmd.Context(), "GetCosts", request, &report); err != nil {
 				return err
 			}
@@ -59,7 +59,7 @@ or how long ago it was (90m, 12h, 7d). Months and days begin at midnight in UTC.
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&request.By), "by", string(ledger.ByCluster), "what the rows are: cluster, group, instance, queue, user or job")
+	flags.StringVar((*string)(&request.By), "by", string(history.ByCluster), "what the rows are: cluster, group, instance, queue, user or job")
 	flags.StringVar(&since, "since", "", "the `time` at which the period begins (default: all that is kept)")
 	flags.StringVar(&until, "until", "", "the `time` at which the period ends (default: now)")
 	flags.IntVar(&request.Limit, "top", 0, "show only the `N` dearest rows")
@@ -84,7 +84,7 @@ func parseMoment(flag, text string, now time.Time) (string, error) {
 	return now.Add(-ago).UTC().Format(time.RFC3339Nano), nil
 }
 
-func describeCosts(report ledger.CostReport) string {
+func describeCosts(report history.CostReport) string {
 	var text strings.Builder
 	period := "until " + report.Until.UTC().Format(time.DateTime)
 	if !report.Since.IsZero() {
@@ -106,7 +106,7 @@ func describeCosts(report ledger.CostReport) string {
 // maxCellRunes keeps one long name from making every row of a table as long.
 const maxCellRunes = 60
 
-func costTable(report ledger.CostReport) string {
+func costTable(report history.CostReport) string {
 	// Four places show a short job's cost, where cents would not.
 	dollars := func(m cost.Money) string { return strconv.FormatFloat(m.Dollars(), 'f', 4, 64) }
 	width := len(dollars(report.Total.Total))
@@ -118,7 +118,7 @@ func costTable(report ledger.CostReport) string {
 	}
 	var header []string
 	var rows [][]string
-	columns := append([]ledger.Column{clusterColumn(report.Rows)}, report.By.Columns()...)
+	columns := append([]history.Column{clusterColumn(report.Rows)}, report.By.Columns()...)
 	for _, column := range columns {
 		header = append(header, strings.ToUpper(column.Name))
 	}
@@ -141,7 +141,7 @@ func costTable(report ledger.CostReport) string {
 }
 
 // clusterColumn adds the id to a name that several clusters have had.
-func clusterColumn(rows []ledger.CostRow) ledger.Column {
+func clusterColumn(rows []history.CostRow) history.Column {
 	ids, shared := map[string]string{}, map[string]bool{}
 	for _, row := range rows {
 		if id, seen := ids[row.Cluster]; seen && id != row.ClusterID {
@@ -149,7 +149,7 @@ func clusterColumn(rows []ledger.CostRow) ledger.Column {
 		}
 		ids[row.Cluster] = row.ClusterID
 	}
-	return ledger.Column{Name: "cluster", Cell: func(s ledger.Subject) string {
+	return history.Column{Name: "cluster", Cell: func(s history.Subject) string {
 		if shared[s.Cluster] {
 			return s.Cluster + " (" + s.ClusterID + ")"
 		}
@@ -157,7 +157,7 @@ func clusterColumn(rows []ledger.CostRow) ledger.Column {
 	}}
 }
 
-func costRemarks(report ledger.CostReport) (remarks []string) {
+func costRemarks(report history.CostReport) (remarks []string) {
 	if report.Omitted > 0 {
 		remarks = append(remarks, fmt.Sprintf("Rows left out by --top: %d.", report.Omitted))
 	}
@@ -167,7 +167,7 @@ func costRemarks(report ledger.CostReport) (remarks []string) {
 	return remarks
 }
 
-func describeBudget(b ledger.Budget) string {
+func describeBudget(b history.Budget) string {
 	line := fmt.Sprintf("Budget: %s has spent %s of %s", b.Owner(), b.Spent, cost.Budget{Limit: b.Limit, Period: b.Period})
 	if b.Reached {
 		return line + ", so it launches no node; raise or remove its tag muster:budget"

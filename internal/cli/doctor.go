@@ -11,7 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // maxNodesChecked is the addresses of one installation.
@@ -87,7 +87,7 @@ func checkProviders(ctx context.Context, paths config.Paths) (checks []doctor.Ch
 	if err != nil || !settings.UsesKubernetes() {
 		return checks
 	}
-	options, err := server.KubernetesOptions(home.Dir(paths.Home), settings.Kubernetes)
+	options, err := server.KubernetesOptions(statedir.Dir(paths.Home), settings.Kubernetes)
 	findings := []kubernetes.Finding{{Subject: "record", Err: err}}
 	if err == nil {
 		findings = kubernetes.Check(ctx, options.Settings)

@@ -17,10 +17,10 @@ import (
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 func downCommand() *cobra.Command {
@@ -58,10 +58,10 @@ At a terminal it asks first if a job would be ended or data deleted.`,
 			if len(entries) == 0 {
 				return show(cmd, nil, "There is no installation in "+paths.Home+".\n")
 			}
-			if !home.Dir(paths.Home).IsInstallation() {
+			if !statedir.Dir(paths.Home).IsInstallation() {
 				return show(cmd, nil, "There is no installation in "+paths.Home+". Muster did not write what is there, so it is untouched.\n")
 			}
-			message, err := act(cmd, home.Dir(paths.Home))
+			message, err := act(cmd, statedir.Dir(paths.Home))
 			if err != nil {
 				return err
 			}
@@ -73,7 +73,7 @@ At a terminal it asks first if a job would be ended or data deleted.`,
 }
 
 // stopInstallation returns what to tell the user.
-func stopInstallation(cmd *cobra.Command, dir home.Dir) (string, error) {
+func stopInstallation(cmd *cobra.Command, dir statedir.Dir) (string, error) {
 	ctx := cmd.Context()
 	ensureServerForJobs(cmd, dir)
 	if !confirmStop(cmd, dir) {
@@ -89,7 +89,7 @@ func stopInstallation(cmd *cobra.Command, dir home.Dir) (string, error) {
 	}
 	defer func() { _ = lock.Close() }()
 	if instancesMayRun(dir) {
-		if err := dir.SetStop(home.Stop{At: time.Now().UTC(), JobsWarned: stopping.JobsWarned}); err != nil {
+		if err := dir.SetStop(statedir.Stop{At: time.Now().UTC(), JobsWarned: stopping.JobsWarned}); err != nil {
 			cmd.PrintErrln("The next server will not know that the nodes were stopped on purpose:", err)
 		}
 	}
@@ -97,7 +97,7 @@ func stopInstallation(cmd *cobra.Command, dir home.Dir) (string, error) {
 }
 
 // purgeInstallation returns what to tell the user.
-func purgeInstallation(cmd *cobra.Command, dir home.Dir) (string, error) {
+func purgeInstallation(cmd *cobra.Command, dir statedir.Dir) (string, error) {
 	if !confirmPurge(cmd, dir) {
 		return "", errors.New("nothing was deleted")
 	}
@@ -118,12 +118,12 @@ func purgeInstallation(cmd *cobra.Command, dir home.Dir) (string, error) {
 	return message, err
 }
 
-func endInstances(ctx context.Context, dir home.Dir, purge bool) error {
+func endInstances(ctx context.Context, dir statedir.Dir, purge bool) error {
 	return errors.Join(local.Shutdown(ctx, dir.ProviderDir()), stopPods(ctx, dir, purge))
 }
 
 // instancesMayRun errs on the side of false, and is for the moment before they are ended.
-func instancesMayRun(dir home.Dir) bool {
+func instancesMayRun(dir statedir.Dir) bool {
 	if pid, _ := holderPID(dir); pid != 0 {
 		return true
 	}
@@ -133,19 +133,19 @@ func instancesMayRun(dir home.Dir) bool {
 }
 
 // holderPID returns 0 unless the local provider's instances may be running.
-func holderPID(dir home.Dir) (int, error) {
-	providerDir, err := holder.ResolveDir(dir.ProviderDir())
+func holderPID(dir statedir.Dir) (int, error) {
+	providerDir, err := supervisor.ResolveDir(dir.ProviderDir())
 	if err != nil {
 		return 0, err
 	}
-	return holder.PID(providerDir)
+	return supervisor.PID(providerDir)
 }
 
 // serverPatience is how long `down` waits for a server that it needs only to warn jobs.
 const serverPatience = 30 * time.Second
 
 // ensureServerForJobs starts a server if instances have outlived the last, as only a server can reach their jobs.
-func ensureServerForJobs(cmd *cobra.Command, dir home.Dir) {
+func ensureServerForJobs(cmd *cobra.Command, dir statedir.Dir) {
 	pid, err := dir.LockHolder()
 	if err != nil || pid == 0 && !instancesMayRun(dir) {
 		return
@@ -190,14 +190,14 @@ func prepareToStop(ctx context.Context, progress io.Writer) (muster.Stopping, er
 const stopGrace = 10 * time.Second
 
 // takeFromServer stops the folder's server, if any, and locks out another.
-func takeFromServer(ctx context.Context, dir home.Dir) (io.Closer, error) {
+func takeFromServer(ctx context.Context, dir statedir.Dir) (io.Closer, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*stopGrace)
 	defer cancel()
 	retry, started := time.NewTicker(10*time.Millisecond), time.Now()
 	defer retry.Stop()
 	for {
 		lock, err := dir.LockForUpkeep()
-		if !errors.Is(err, home.ErrLocked) {
+		if !errors.Is(err, statedir.ErrLocked) {
 			return lock, err
 		}
 		pid, err := dir.LockHolder()
@@ -225,7 +225,7 @@ func takeFromServer(ctx context.Context, dir home.Dir) (io.Closer, error) {
 }
 
 // stopPods ends an installation's Pods, if it ever had any, where its last server had them.
-func stopPods(ctx context.Context, dir home.Dir, purge bool) error {
+func stopPods(ctx context.Context, dir statedir.Dir, purge bool) error {
 	last, err := dir.Kubernetes()
 	if err != nil || last.Installation == "" || last.Copied {
 		return err

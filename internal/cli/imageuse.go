@@ -13,7 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // checkUnnamed refuses an image that a cluster or a group names, in any
@@ -28,7 +28,7 @@ func checkUnnamed(ctx context.Context, images *image.Store, img image.Image) err
 		return err
 	}
 	// The cache does not know of a state folder that was restored or moved since its server last ran.
-	if own := home.Dir(paths.Home).StorePath(); !slices.Contains(stateFiles, own) {
+	if own := statedir.Dir(paths.Home).StorePath(); !slices.Contains(stateFiles, own) {
 		stateFiles = append(stateFiles, own)
 	}
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/server/backup"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 type restoreFlags struct{ replace, takeOver bool }
@@ -69,7 +69,7 @@ func restore(cmd *cobra.Command, archive *backup.Archive, flags restoreFlags) (o
 	if err != nil {
 		return outcome, err
 	}
-	dir := home.Dir(paths.Home)
+	dir := statedir.Dir(paths.Home)
 	if dir.HasForeignBackupDir() {
 		return outcome, fmt.Errorf("a restore works in %s, which has files that Muster did not write; move them away, or set MUSTER_HOME to another folder", dir.BackupDir())
 	}
@@ -97,7 +97,7 @@ func restore(cmd *cobra.Command, archive *backup.Archive, flags restoreFlags) (o
 
 // settlePods keeps a copy from adopting or ending the Pods of its original, whose label it has.
 // Before is the folder's record from before the restore.
-func settlePods(cmd *cobra.Command, dir home.Dir, before home.Kubernetes, takeOver bool) error {
+func settlePods(cmd *cobra.Command, dir statedir.Dir, before statedir.Kubernetes, takeOver bool) error {
 	pods, err := dir.Kubernetes()
 	if err != nil || pods.Installation == "" {
 		return err

@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/guard"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // serverFlags are the flags of every command that starts a server.
@@ -75,13 +75,13 @@ running, and the next server adopts them. "muster down" stops those too.`,
 				return err
 			}
 			if takeOver {
-				if err := stopServer(cmd.Context(), home.Dir(paths.Home)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				if err := stopServer(cmd.Context(), statedir.Dir(paths.Home)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 					return err
 				}
 			}
 			log := cmd.ErrOrStderr()
 			if background {
-				log = home.Dir(paths.Home).BoundLog(os.Stderr)
+				log = statedir.Dir(paths.Home).BoundLog(os.Stderr)
 			}
 			return server.Run(cmd.Context(), server.Options{
 				Paths: paths, Config: settings, Version: currentVersion(), Background: background, AcceptStore: flags.acceptStore,

@@ -15,7 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 func upCommand() *cobra.Command {
@@ -57,7 +57,7 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 			return connection{}, err
 		}
 	}
-	dir := home.Dir(paths.Home)
+	dir := statedir.Dir(paths.Home)
 	c, started, err := ensureServer(ctx, dir, flags)
 	if err != nil {
 		return c, err
@@ -100,7 +100,7 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 }
 
 // ensureServer starts a server unless the folder has one, and waits for it to answer.
-func ensureServer(ctx context.Context, dir home.Dir, flags serverFlags) (c connection, started bool, err error) {
+func ensureServer(ctx context.Context, dir statedir.Dir, flags serverFlags) (c connection, started bool, err error) {
 	pid, err := dir.LockHolder()
 	var ended <-chan error
 	if started = err == nil && pid == 0; started {
@@ -112,7 +112,7 @@ func ensureServer(ctx context.Context, dir home.Dir, flags serverFlags) (c conne
 	return c, started, err
 }
 
-func stopServer(ctx context.Context, dir home.Dir) error {
+func stopServer(ctx context.Context, dir statedir.Dir) error {
 	lock, err := takeFromServer(ctx, dir)
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func stopServer(ctx context.Context, dir home.Dir) error {
 	return lock.Close()
 }
 
-func restartServer(ctx context.Context, dir home.Dir, flags serverFlags) (connection, error) {
+func restartServer(ctx context.Context, dir statedir.Dir, flags serverFlags) (connection, error) {
 	if err := stopServer(ctx, dir); err != nil {
 		return connection{}, err
 	}
@@ -134,7 +134,7 @@ func sameAddress(asked, have string) bool {
 }
 
 // startServer returns a channel that receives the server's last words if it ends.
-func startServer(dir home.Dir, flags serverFlags) (<-chan error, error) {
+func startServer(dir statedir.Dir, flags serverFlags) (<-chan error, error) {
 	self, err := os.Executable()
 	if err = errors.Join(err, dir.Create()); err != nil {
 		return nil, err
@@ -163,7 +163,7 @@ func startServer(dir home.Dir, flags serverFlags) (<-chan error, error) {
 	return ended, nil
 }
 
-func awaitServer(ctx context.Context, dir home.Dir, ended <-chan error) (connection, error) {
+func awaitServer(ctx context.Context, dir statedir.Dir, ended <-chan error) (connection, error) {
 	retry, deadline := time.NewTicker(20*time.Millisecond), time.After(startTimeout)
 	defer retry.Stop()
 	for {

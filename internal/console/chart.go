@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 // window is how far back the charts go.
@@ -19,21 +19,21 @@ type window struct {
 
 var windows = []window{{"15 min", "15m", 15 * time.Minute}, {"1 h", "1h", time.Hour}, {"24 h", "24h", 24 * time.Hour}, {"7 days", "7d", 7 * 24 * time.Hour}}
 
-// history is a cluster's nodes and jobs over time.
-type history struct {
+// activity is a cluster's nodes and jobs over time.
+type activity struct {
 	windows []choice
 	chosen  window
 	charts  []chart
 }
 
-func (v visit) history(c clusterView) (history, error) {
-	read := func(w window) (ledger.Series, error) {
-		return ask[ledger.Series](v, "GetSeries", muster.SeriesRequest{Cluster: c.ID, Seconds: int(w.length.Seconds())})
+func (v visit) activity(c clusterView) (activity, error) {
+	read := func(w window) (history.Series, error) {
+		return ask[history.Series](v, "GetSeries", muster.SeriesRequest{Cluster: c.ID, Seconds: int(w.length.Seconds())})
 	}
 	chosen := 1
 	if value := v.query("window"); value != "" {
 		if chosen = slices.IndexFunc(windows, func(w window) bool { return w.value == value }); chosen < 0 {
-			return history{}, refusal(http.StatusBadRequest, "the window must be 15m, 1h, 24h or 7d, not %.40q", value)
+			return activity{}, refusal(http.StatusBadRequest, "the window must be 15m, 1h, 24h or 7d, not %.40q", value)
 		}
 	}
 	series, err := read(windows[chosen])
@@ -41,14 +41,14 @@ func (v visit) history(c clusterView) (history, error) {
 		chosen = 0 // a young cluster would be a sliver
 		series, err = read(windows[chosen])
 	}
-	h := history{chosen: windows[chosen], charts: []chart{
+	h := activity{chosen: windows[chosen], charts: []chart{
 		plot("Nodes", series,
-			measure{"busy", string(muster.NodeBusy), func(c ledger.Counts) int { return c.Busy }},
-			measure{"idle", string(muster.NodeIdle), func(c ledger.Counts) int { return c.Idle }},
-			measure{"booting", string(muster.NodeBooting), func(c ledger.Counts) int { return c.Booting }}),
+			measure{"busy", string(muster.NodeBusy), func(c history.Counts) int { return c.Busy }},
+			measure{"idle", string(muster.NodeIdle), func(c history.Counts) int { return c.Idle }},
+			measure{"booting", string(muster.NodeBooting), func(c history.Counts) int { return c.Booting }}),
 		plot("Jobs and array tasks", series,
-			measure{"running", string(muster.NodeBusy), func(c ledger.Counts) int { return c.RunningJobs }},
-			measure{"waiting", "waiting", func(c ledger.Counts) int { return c.PendingJobs }}),
+			measure{"running", string(muster.NodeBusy), func(c history.Counts) int { return c.RunningJobs }},
+			measure{"waiting", "waiting", func(c history.Counts) int { return c.PendingJobs }}),
 	}}
 	for i, w := range windows {
 		h.windows = append(h.windows, choice{w.label, v.here("window", w.value), i == chosen})
@@ -59,7 +59,7 @@ func (v visit) history(c clusterView) (history, error) {
 // measure is one of the counts that a chart stacks.
 type measure struct {
 	label, sign string
-	of          func(ledger.Counts) int
+	of          func(history.Counts) int
 }
 
 // chart is drawn in a box that is chartWidth wide and top high, and stretched to fit.
@@ -88,7 +88,7 @@ type spell struct {
 	tip     string
 }
 
-func plot(title string, series ledger.Series, measures ...measure) chart {
+func plot(title string, series history.Series, measures ...measure) chart {
 	c := chart{title: title, spells: spellsOf(series, measures)}
 	for _, s := range c.spells {
 		c.peak = max(c.peak, s.heights[len(measures)])
@@ -117,7 +117,7 @@ func plot(title string, series ledger.Series, measures ...measure) chart {
 }
 
 // spellsOf leaves a gap where the series has one: nothing is known of that time.
-func spellsOf(series ledger.Series, measures []measure) (spells []spell) {
+func spellsOf(series history.Series, measures []measure) (spells []spell) {
 	x := func(t time.Time) float64 {
 		return min(max(chartWidth*t.Sub(series.Since).Seconds()/series.Until.Sub(series.Since).Seconds(), 0), chartWidth)
 	}

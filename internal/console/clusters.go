@@ -10,7 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 // clusterView is a cluster, for every page that is about it or a part of it.
@@ -92,7 +92,7 @@ type problem struct {
 	since time.Time
 }
 
-func (c clusterView) problems(budgets []ledger.Budget) (all []problem) {
+func (c clusterView) problems(budgets []history.Budget) (all []problem) {
 	failed := func(subject string, r muster.Resource) {
 		for _, message := range r.Errors {
 			all = append(all, problem{tone: toneBad, subject: subject, text: sentence(message)})
@@ -204,10 +204,10 @@ func (v visit) cluster() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	history, err := v.history(c)
+	activity, err := v.activity(c)
 	if err != nil {
 		return page{}, err
 	}
 	jobs, err := v.listJobs(c, muster.JobsRequest{Paging: muster.Paging{Limit: jobsInSummary}})
-	return page{title: c.Name, section: sectionClusters, body: clusterPage(v, c, month, history, jobs)}, err
+	return page{title: c.Name, section: sectionClusters, body: clusterPage(v, c, month, activity, jobs)}, err
 }

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -221,7 +221,7 @@ func crumbs(c clusterView, list string) templ.Component {
 	})
 }
 
-func clusterPage(v visit, c clusterView, month ledger.CostReport, h history, jobs jobList) templ.Component {
+func clusterPage(v visit, c clusterView, month history.CostReport, h activity, jobs jobList) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -21,7 +21,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/access"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 // Path is where the console is. No bucket's name has an underscore.
@@ -51,7 +51,7 @@ type Console struct {
 	options  Options
 	routes   http.Handler
 	sessions *sessions
-	costs    *memory[costsKey, ledger.CostReport]
+	costs    *memory[costsKey, history.CostReport]
 	boots    *memory[string, boot]
 }
 
@@ -59,7 +59,7 @@ type Console struct {
 func New(options Options) *Console {
 	c := &Console{
 		options: options, sessions: newSessions(),
-		costs: newMemory[costsKey, ledger.CostReport](), boots: newMemory[string, boot](),
+		costs: newMemory[costsKey, history.CostReport](), boots: newMemory[string, boot](),
 	}
 	mux := http.NewServeMux()
 	for pattern, load := range map[string]func(visit) (page, error){

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 type costsKey = muster.CostsRequest
@@ -19,7 +19,7 @@ type costsKey = muster.CostsRequest
 const costsLife = 5 * time.Second
 
 // costsOf takes "" for all clusters, a zero time for all the history, and 0 for all rows.
-func (v visit) costsOf(clusterID string, by ledger.Dimension, since time.Time, limit int) (ledger.CostReport, error) {
+func (v visit) costsOf(clusterID string, by history.Dimension, since time.Time, limit int) (history.CostReport, error) {
 	request := muster.CostsRequest{Cluster: clusterID, By: by, Limit: limit}
 	if !since.IsZero() {
 		request.Since = since.UTC().Format(time.RFC3339)
@@ -28,7 +28,7 @@ func (v visit) costsOf(clusterID string, by ledger.Dimension, since time.Time, l
 		return report, nil
 	}
 	began := time.Now()
-	report, err := ask[ledger.CostReport](v, "GetCosts", request)
+	report, err := ask[history.CostReport](v, "GetCosts", request)
 	if err == nil {
 		v.console.costs.put(request, report, max(costsLife, 10*time.Since(began)))
 	}
@@ -40,11 +40,11 @@ func startOfMonth() time.Time {
 	return time.Date(year, month, 1, 0, 0, 0, 0, time.UTC)
 }
 
-func (v visit) thisMonth(clusterID string) (ledger.CostReport, error) {
-	return v.costsOf(clusterID, ledger.ByCluster, startOfMonth(), 0)
+func (v visit) thisMonth(clusterID string) (history.CostReport, error) {
+	return v.costsOf(clusterID, history.ByCluster, startOfMonth(), 0)
 }
 
-func spentBy(report ledger.CostReport, clusterID string) (spent cost.Money) {
+func spentBy(report history.CostReport, clusterID string) (spent cost.Money) {
 	for _, row := range report.Rows {
 		if row.ClusterID == clusterID {
 			spent += row.Total
@@ -64,30 +64,30 @@ func (v visit) costs() (page, error) {
 	if !known {
 		return page{}, refusal(http.StatusBadRequest, "the period must be day, week or all, not %.40q", v.query("period"))
 	}
-	report, err := v.costsOf(v.query("cluster"), ledger.Dimension(cmp.Or(v.query("by"), string(ledger.ByCluster))), since, mostCostRows)
+	report, err := v.costsOf(v.query("cluster"), history.Dimension(cmp.Or(v.query("by"), string(history.ByCluster))), since, mostCostRows)
 	return page{title: "Costs", section: sectionCosts, body: costsPage(v, report), refresh: slowRefresh}, err
 }
 
 // subjectOf names a row, and says where more is to be seen of it, if anywhere.
-func subjectOf(by ledger.Dimension, row ledger.CostRow) (name, remark, link string) {
+func subjectOf(by history.Dimension, row history.CostRow) (name, remark, link string) {
 	switch {
 	case row.Overhead:
 		return "Boot and idle time", "", ""
-	case by == ledger.ByGroup:
+	case by == history.ByGroup:
 		return row.Group, "", ""
-	case by == ledger.ByInstance:
+	case by == history.ByInstance:
 		return row.Node, row.InstanceID, pathTo("clusters", row.ClusterID, "instances", row.InstanceID)
-	case by == ledger.ByQueue:
+	case by == history.ByQueue:
 		return row.Queue, "", ""
-	case by == ledger.ByUser:
+	case by == history.ByUser:
 		return row.User, "", ""
-	case by == ledger.ByJob:
+	case by == history.ByJob:
 		return strconv.Itoa(row.JobID) + " " + row.JobName, row.User, ""
 	}
-	return row.Cluster, "", address(pathTo("costs"), nil, "cluster", row.ClusterID, "by", string(ledger.ByGroup))
+	return row.Cluster, "", address(pathTo("costs"), nil, "cluster", row.ClusterID, "by", string(history.ByGroup))
 }
 
-func budgetOwner(b ledger.Budget) string {
+func budgetOwner(b history.Budget) string {
 	if b.Group != "" {
 		return "The group " + b.Group + " of " + b.Cluster
 	}

@@ -11,10 +11,10 @@ import templruntime "github.com/a-h/templ/runtime"
 
 import (
 	"github.com/muster-hpc/muster/internal/pcs/cost"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
-func costsPage(v visit, report ledger.CostReport) templ.Component {
+func costsPage(v visit, report history.CostReport) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -213,7 +213,7 @@ func costsPage(v visit, report ledger.CostReport) templ.Component {
 	})
 }
 
-func costTable(v visit, report ledger.CostReport) templ.Component {
+func costTable(v visit, report history.CostReport) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -230,7 +230,7 @@ func costTable(v visit, report ledger.CostReport) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		withCluster := report.By != ledger.ByCluster && v.query("cluster") == ""
+		withCluster := report.By != history.ByCluster && v.query("cluster") == ""
 		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 21, "<table><thead><tr><th>")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
@@ -553,7 +553,7 @@ func costBar(b cost.Breakdown, most cost.Money) templ.Component {
 	})
 }
 
-func budgets(all []ledger.Budget) templ.Component {
+func budgets(all []history.Budget) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

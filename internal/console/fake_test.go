@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -100,20 +100,20 @@ func largestCluster() map[string]any {
 	c.Resource = muster.Resource{ID: "pcs_1", Name: "large", Status: "ACTIVE"}
 	c.Groups = []muster.GroupStatus{{Resource: muster.Resource{Name: "compute", Status: "ACTIVE"}, Max: nodes, Instances: nodes}}
 	c.Queues = []muster.QueueStatus{{Resource: muster.Resource{Name: "batch", Status: "ACTIVE"}, Groups: []string{"compute"}}}
-	costs, list := ledger.CostReport{}, muster.JobList{Total: jobs}
+	costs, list := history.CostReport{}, muster.JobList{Total: jobs}
 	for i := range nodes {
 		c.Nodes = append(c.Nodes, muster.SlurmNode{
 			Name: slurm.NodeName("compute", i+1), Group: "compute", State: muster.NodeStates[i%len(muster.NodeStates)], InstanceID: fmt.Sprintf("i-%017x", i),
 		})
-		costs.Rows = append(costs.Rows, ledger.CostRow{Subject: ledger.Subject{JobID: i}})
+		costs.Rows = append(costs.Rows, history.CostRow{Subject: history.Subject{JobID: i}})
 	}
 	for i := range pageSize {
 		list.Jobs = append(list.Jobs, muster.JobDetail{Job: muster.Job{ID: i, Name: "job", State: "RUNNING", Nodes: "compute-1"}, StartedAt: time.Now()})
 	}
-	series := ledger.Series{Since: time.Now().Add(-time.Hour), Until: time.Now(), StepSeconds: 10}
+	series := history.Series{Since: time.Now().Add(-time.Hour), Until: time.Now(), StepSeconds: 10}
 	for i := range 360 {
-		series.Points = append(series.Points, ledger.Point{
-			Time: series.Since.Add(time.Duration(i) * 10 * time.Second), Counts: ledger.Counts{Busy: i, Idle: 1, Booting: 1, RunningJobs: i, PendingJobs: jobs - i},
+		series.Points = append(series.Points, history.Point{
+			Time: series.Since.Add(time.Duration(i) * 10 * time.Second), Counts: history.Counts{Busy: i, Idle: 1, Booting: 1, RunningJobs: i, PendingJobs: jobs - i},
 		})
 	}
 	return map[string]any{"GetActivity": muster.Activity{Clusters: []muster.ClusterActivity{c}}, "ListJobs": list, "GetCosts": costs, "GetSeries": series}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -36,7 +36,7 @@ func (v visit) listJobs(c clusterView, request muster.JobsRequest) (list jobList
 	if earliest.IsZero() {
 		return list, nil
 	}
-	report, err := v.costsOf(c.ID, ledger.ByJob, earliest.Add(-time.Hour).Truncate(time.Hour), 0)
+	report, err := v.costsOf(c.ID, history.ByJob, earliest.Add(-time.Hour).Truncate(time.Hour), 0)
 	list.costs = make(map[int]cost.Money, len(report.Rows))
 	for _, row := range report.Rows {
 		list.costs[row.JobID] += row.Total

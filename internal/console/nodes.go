@@ -9,7 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 // nodeView is a node, an instance, or both.
@@ -69,9 +69,9 @@ func (v visit) nodePage(c clusterView, n nodeView) (_ page, err error) {
 		}
 	}
 	if n.boot != nil {
-		var report ledger.CostReport
-		report, err = v.costsOf(c.ID, ledger.ByInstance, n.boot.instance.LaunchedAt.Truncate(time.Hour), 0)
-		if i := slices.IndexFunc(report.Rows, func(row ledger.CostRow) bool { return row.InstanceID == n.boot.instance.InstanceID }); i >= 0 {
+		var report history.CostReport
+		report, err = v.costsOf(c.ID, history.ByInstance, n.boot.instance.LaunchedAt.Truncate(time.Hour), 0)
+		if i := slices.IndexFunc(report.Rows, func(row history.CostRow) bool { return row.InstanceID == n.boot.instance.InstanceID }); i >= 0 {
 			n.cost = report.Rows[i].Breakdown
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -18,9 +18,9 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) }
 
 func TestAChartLeavesAGapWhereNothingIsKnown(t *testing.T) {
-	busy := func(at, n int) ledger.Point { return ledger.Point{Time: second(at), Counts: ledger.Counts{Busy: n}} }
-	c := plot("Nodes", ledger.Series{Since: epoch, Until: second(10), StepSeconds: 1, Points: []ledger.Point{busy(0, 1), busy(1, 1), busy(2, 3), busy(8, 3)}},
-		measure{of: func(c ledger.Counts) int { return c.Busy }})
+	busy := func(at, n int) history.Point { return history.Point{Time: second(at), Counts: history.Counts{Busy: n}} }
+	c := plot("Nodes", history.Series{Since: epoch, Until: second(10), StepSeconds: 1, Points: []history.Point{busy(0, 1), busy(1, 1), busy(2, 3), busy(8, 3)}},
+		measure{of: func(c history.Counts) int { return c.Busy }})
 	if want := "M0.0 3H200.0V1H300.0M800.0 1H900.0"; c.top != 4 || c.layers[0].edge != want {
 		t.Errorf("got %q under %d, want %q under 4", c.layers[0].edge, c.top, want)
 	}

@@ -11,16 +11,16 @@ import (
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
-	"github.com/muster-hpc/muster/internal/server/monitor"
+	"github.com/muster-hpc/muster/internal/pcs/history"
+	"github.com/muster-hpc/muster/internal/server/metrics"
 )
 
-type ledgerParts struct{ ledger *ledger.Ledger }
+type ledgerParts struct{ ledger *history.Ledger }
 
 func (s *server) addLedger(ctx context.Context) (err error) {
-	s.ledger, err = ledger.Open(ctx, ledger.Options{
+	s.ledger, err = history.Open(ctx, history.Options{
 		DB: s.db, Clusters: s.clusters, Wake: s.fleet.Wake, Log: s.Log,
-		Machine: func(id string) ledger.Machine { return s.hub.Machine(id) },
+		Machine: func(id string) history.Machine { return s.hub.Machine(id) },
 	})
 	s.background = append(s.background, s.ledger.Run)
 	return err
@@ -36,7 +36,7 @@ func (s *server) launchBar(c *cluster.Cluster, g *cluster.Group) string {
 
 // measured adds /metrics to the APIs, and times them.
 func (s *server) measured(apis http.Handler) http.Handler {
-	return monitor.WithMetrics(apis, monitor.MetricsOptions{
+	return metrics.WithMetrics(apis, metrics.MetricsOptions{
 		Version: s.Version, Services: slices.Collect(maps.Keys(s.services)), Readings: s.ledger.Readings, Problems: &s.problems,
 		IsReadOnlyKey: func(id, secret string) bool {
 			grant, found := s.keys.Find(id, time.Now())

@@ -4,12 +4,12 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/muster-hpc/muster/internal/server/monitor"
+	"github.com/muster-hpc/muster/internal/server/metrics"
 )
 
 // monitored puts the routes of probes in front of the APIs.
 func (s *server) monitored(apis http.Handler) http.Handler {
-	return monitor.WithHealth(apis, s.ready, &s.problems)
+	return metrics.WithHealth(apis, s.ready, &s.problems)
 }
 
 // ready says whether the server itself can answer, whatever the state of its clusters.

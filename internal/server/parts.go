@@ -14,10 +14,10 @@ import (
 	"github.com/muster-hpc/muster/internal/console"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
-	"github.com/muster-hpc/muster/internal/pcs/site"
+	"github.com/muster-hpc/muster/internal/pcs/hostusers"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -34,7 +34,7 @@ type parts struct {
 
 	keys     *access.Keyring
 	types    *instancetype.Catalog
-	site     *site.Site
+	site     *hostusers.Site
 	hub      *link.Hub
 	clusters *cluster.Service
 	fleet    *fleet.Manager
@@ -101,7 +101,7 @@ func (s *server) addClusters(context.Context) (err error) {
 	return nil
 }
 
-func (s *server) evidence() evidence.Store { return evidence.New(s.home.EvidenceDir(), &s.sensitive) }
+func (s *server) evidence() bootlog.Store { return bootlog.New(s.home.EvidenceDir(), &s.sensitive) }
 
 func (s *server) scriptSettings() (settings link.ScriptSettings, err error) {
 	settings.Offline = s.settings.Egress == string(local.EgressNone)
@@ -111,10 +111,10 @@ func (s *server) scriptSettings() (settings link.ScriptSettings, err error) {
 	return settings, err
 }
 
-func (s *server) retention() evidence.Retention {
+func (s *server) retention() bootlog.Retention {
 	const century, exbibyte = 36500, 1 << 40 // more would overflow
 	boot := s.Config.Boot
-	return evidence.Retention{Age: time.Duration(min(boot.EvidenceDays, century)) * 24 * time.Hour, Bytes: min(int64(boot.EvidenceMiB), exbibyte) << 20}
+	return bootlog.Retention{Age: time.Duration(min(boot.EvidenceDays, century)) * 24 * time.Hour, Bytes: min(int64(boot.EvidenceMiB), exbibyte) << 20}
 }
 
 func (s *server) hasImage(id string) (bool, error) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 func TestPodsAreAwaitedOnTheEndpointsOwnAddress(t *testing.T) {
@@ -69,7 +69,7 @@ func TestPodsAreSoughtWhereTheyWereRecorded(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		write(filepath.Join(dir, config.FileName), test.settings)
-		options, err := RecordedKubernetes(home.Dir(dir), home.Kubernetes{Installation: "a1", Server: server, Namespace: "lab", Kubeconfig: test.recorded, Context: "default"})
+		options, err := RecordedKubernetes(statedir.Dir(dir), statedir.Kubernetes{Installation: "a1", Server: server, Namespace: "lab", Kubeconfig: test.recorded, Context: "default"})
 		switch got := options.Settings; {
 		case test.want == "" && (err == nil || !strings.Contains(err.Error(), "kubernetes.json")):
 			t.Errorf("%s: got %v, want a refusal that says how to go on", name, err)

@@ -11,13 +11,13 @@ import (
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // KubernetesOptions returns where muster.yaml puts an installation's Pods. Installation is
 // empty if it never had any. What muster.yaml leaves to kubectl stays as it was
 // at the last start, so that `kubectl config use-context` moves no cluster.
-func KubernetesOptions(dir home.Dir, settings config.Kubernetes) (kubernetes.Options, error) {
+func KubernetesOptions(dir statedir.Dir, settings config.Kubernetes) (kubernetes.Options, error) {
 	last, err := dir.Kubernetes()
 	if settings.Context = cmp.Or(settings.Context, last.Context); settings.Context == last.Context {
 		settings.Namespace = cmp.Or(settings.Namespace, last.Namespace)
@@ -30,7 +30,7 @@ func KubernetesOptions(dir home.Dir, settings config.Kubernetes) (kubernetes.Opt
 
 // RecordedKubernetes returns the options that lead to where the last server had its Pods,
 // whatever muster.yaml has come to say. That file's kubeconfig serves only if it leads there.
-func RecordedKubernetes(dir home.Dir, last home.Kubernetes) (kubernetes.Options, error) {
+func RecordedKubernetes(dir statedir.Dir, last statedir.Kubernetes) (kubernetes.Options, error) {
 	recorded := config.DefaultKubernetes()
 	recorded.Kubeconfig, recorded.Context = last.Kubeconfig, last.Context
 	ways := []config.Kubernetes{recorded}
@@ -50,7 +50,7 @@ func RecordedKubernetes(dir home.Dir, last home.Kubernetes) (kubernetes.Options,
 	return kubernetes.Options{}, fmt.Errorf("%w; %s", problem, wayBack(dir))
 }
 
-func wayBack(dir home.Dir) string {
+func wayBack(dir statedir.Dir) string {
 	return fmt.Sprintf(`set kubernetes.kubeconfig and kubernetes.context in %s to lead where they did, `+
 		`or, if the same Kubernetes merely has a new address, write that as "server" in %s`, config.FileName, dir.KubernetesPath())
 }
@@ -84,7 +84,7 @@ func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) er
 		s.Log.Warn("Pods go to a new place, and any claims of homes and file systems stay in the old one",
 			"server", last.Server, "namespace", last.Namespace, "selector", "muster/installation="+last.Installation)
 	}
-	return s.home.SetKubernetes(home.Kubernetes{
+	return s.home.SetKubernetes(statedir.Kubernetes{
 		Installation: options.Installation, Server: place.Server, Namespace: place.Namespace, Kubeconfig: place.Kubeconfig, Context: place.Context,
 	})
 }

@@ -21,8 +21,8 @@ import (
 	"github.com/muster-hpc/muster/internal/server/backup"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/guard"
-	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/server/inventory"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // Options configures a server.
@@ -42,9 +42,9 @@ type Options struct {
 // server is the parts that have been opened so far.
 type server struct {
 	Options
-	home     home.Dir
-	claim    home.Claim
-	settings home.Server
+	home     statedir.Dir
+	claim    statedir.Claim
+	settings statedir.Server
 	db       *store.DB
 	guard    guard.Guard
 	listener net.Listener
@@ -63,7 +63,7 @@ type server struct {
 
 // Run serves until the context ends, and leaves every instance running.
 func Run(ctx context.Context, options Options) (err error) {
-	s := &server{Options: options, home: home.Dir(options.Paths.Home), notifyReady: takeNotifier()}
+	s := &server{Options: options, home: statedir.Dir(options.Paths.Home), notifyReady: takeNotifier()}
 	s.Log = s.sensitive.Logger(s.Log)
 	if err := s.home.Create(); err != nil {
 		return err
@@ -118,7 +118,7 @@ func (s *server) listen(context.Context) (io.Closer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	s.settings = home.Server{Listen: s.listener.Addr().String(), Egress: cmp.Or(s.Config.Egress, last.Egress, string(local.EgressNAT))}
+	s.settings = statedir.Server{Listen: s.listener.Addr().String(), Egress: cmp.Or(s.Config.Egress, last.Egress, string(local.EgressNAT))}
 	return s.listener, nil
 }
 

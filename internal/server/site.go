@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/pcs/site"
+	"github.com/muster-hpc/muster/internal/pcs/hostusers"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/server/config"
@@ -18,7 +18,7 @@ func (s *server) addSite(ctx context.Context) (err error) {
 	if len(host.GPUs)+len(host.LoginMachines) > 0 && !slices.Contains(s.Config.OpenProviders(), provider.Local) {
 		return errors.New(config.FileName + ": host.gpus and host.loginMachines are for the local provider; remove them, or list it in providers")
 	}
-	if s.site, err = site.Open(ctx, s.db, s.Config.Site(), s.Log); err != nil {
+	if s.site, err = hostusers.Open(ctx, s.db, s.Config.Site(), s.Log); err != nil {
 		return fmt.Errorf("%s: %w", config.FileName, err)
 	}
 	for i, b := range s.backends {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/cloudformation"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack/environment"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack/source"
-	"github.com/muster-hpc/muster/internal/cloudformation/stack/world"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/mask"
 	"github.com/muster-hpc/muster/internal/provider/local"
@@ -36,7 +36,7 @@ func (s *server) addStacks(ctx context.Context) (err error) {
 	s.stacks = stack.New(stack.Options{
 		DB: s.db, Registry: s.resources, Fetch: templates.Read, Sensitive: &s.sensitive, Log: s.Log,
 		World: func(region string) template.Environment {
-			return world.Region{Name: region, DB: s.db, Parameters: s.parameters(), HasImage: s.hasImage}
+			return environment.Region{Name: region, DB: s.db, Parameters: s.parameters(), HasImage: s.hasImage}
 		},
 	})
 	s.services[cloudformation.SigningName], s.background = cloudformation.New(s.stacks, s.Log), append(s.background, s.stacks.Run)

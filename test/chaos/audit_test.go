@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -101,7 +101,7 @@ func (s *site) leak(static []string) string {
 		return fmt.Sprintf("Muster lists %v and the host runs %v", recordedIDs, live)
 	}
 	processes := s.Processes()
-	disks, _ := filepath.Glob(filepath.Join(home.Dir(s.Home).ProviderDir(), "instances", "*")) // the pattern is sound
+	disks, _ := filepath.Glob(filepath.Join(statedir.Dir(s.Home).ProviderDir(), "instances", "*")) // the pattern is sound
 	for what, found := range map[string][]string{"cgroups": idsIn(cgroups(s.cgroupLabel(), "*")...), "disks": idsIn(disks...)} {
 		if !slices.Equal(found, idsIn(live...)) {
 			return fmt.Sprintf("there are %s of %v, want those of %v", what, found, idsIn(live...))

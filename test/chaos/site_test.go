@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -145,7 +145,7 @@ func (s *site) leaveEvidence() {
 		s.keepLog(host, pids[0])
 		s.keep("slurmstepd-"+host+".log", inside(pids[0], slurm.StepLogPath))
 	}
-	s.keep("server.log", home.Dir(s.Home).LogPath())
+	s.keep("server.log", statedir.Dir(s.Home).LogPath())
 	files := map[string]string{"timeline": s.timeline.String(), "instances.json": s.Try("", "nodes", s.Name, "--all", "--json").Stdout}
 	if len(agents[login]) > 0 {
 		s.keep("runs", s.userFile("runs"))

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -168,7 +168,7 @@ func TestJobsThatAreSlowToStartAreNotTakenForLost(t *testing.T) {
 	lost := c.Sh(`sbatch --parsable -J lost -w compute-3 --wrap '[ -e pids ] || { echo $PPID $$ >pids; exec sleep infinity; }'`)
 	c.RootSh("compute-3", "cd /home/ec2-user; until [ -s pids ]; do sleep 0.05; done; kill -KILL $(cat pids)")
 	c.UntilSh(rig.JobOutcome(lost), "COMPLETED 1")
-	log, err := os.ReadFile(home.Dir(c.Home).LogPath())
+	log, err := os.ReadFile(statedir.Dir(c.Home).LogPath())
 	c.Check(err)
 	equal(t, "the jobs that were taken for lost", strings.Count(string(log), "requeueing a job that its node does not run"), 1)
 

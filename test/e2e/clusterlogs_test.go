@@ -13,7 +13,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -66,7 +66,7 @@ func TestClusterLogsLoseAndRepeatNothing(t *testing.T) {
 	c.Sh("touch finish")
 	c.UntilSh("squeue -h", "")
 
-	jobs := clusterLogRecords[ledger.JobRecord](c, "jobs")
+	jobs := clusterLogRecords[history.JobRecord](c, "jobs")
 	var outcomes, tasks []string
 	for _, job := range jobs {
 		outcomes = append(outcomes, fmt.Sprint(job.Fields.State, "/", job.Fields.Restarts))
@@ -90,7 +90,7 @@ func TestClusterLogsLoseAndRepeatNothing(t *testing.T) {
 	equal(t, "the last record", c.Run("logs", c.Name, "--type", "jobs", "--json", "-n", "1"), whole[strings.LastIndexByte(whole, '\n')+1:])
 
 	var twoLines, gateEnds int
-	messages := clusterLogRecords[ledger.SchedulerRecord](c, "scheduler")
+	messages := clusterLogRecords[history.SchedulerRecord](c, "scheduler")
 	for _, m := range messages {
 		equal(t, "the source of "+m.Message, m.Daemon+" "+m.NodeType+" "+m.MajorVersion, "slurmctld controller_primary 24.11")
 		if strings.Contains(m.Message, "second line") {
@@ -112,7 +112,7 @@ func TestClusterLogsLoseAndRepeatNothing(t *testing.T) {
 	c.Check(err)
 	c.Await(c.Name, "GONE")
 	var steps []string
-	for _, r := range clusterLogRecords[ledger.ScalingRecord](c, "scaling") {
+	for _, r := range clusterLogRecords[history.ScalingRecord](c, "scaling") {
 		equal(t, "the node and its instance", r.Node+" "+r.Details.InstanceID, "compute-1 "+node.InstanceID)
 		steps = append(steps, r.Status+" "+string(r.Reason))
 	}

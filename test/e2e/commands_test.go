@@ -13,7 +13,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -132,7 +132,7 @@ func TestFullLogIsSetAsideWhileTheServerRuns(t *testing.T) {
 	t.Parallel()
 	m := rig.Start(t, "")
 	const full = 16 << 20
-	path := home.Dir(m.Home).LogPath()
+	path := statedir.Dir(m.Home).LogPath()
 	if err := os.Truncate(path, full); err != nil {
 		t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
 	"github.com/muster-hpc/muster/internal/pcs/cost"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -22,13 +22,13 @@ instanceTypes: [{name: c7a.large, pricePerHour: 3600}]
 users: [{name: ada, uid: 2001}, {name: bob, uid: 2002}]
 `
 
-func costsBy(c *rig.Cluster, by string, flags ...string) (report ledger.CostReport) {
+func costsBy(c *rig.Cluster, by string, flags ...string) (report history.CostReport) {
 	c.JSON(&report, append([]string{"cost", c.Name, "--by", by}, flags...)...)
 	return report
 }
 
-func costOfUser(report ledger.CostReport, user string) cost.Money {
-	if i := slices.IndexFunc(report.Rows, func(row ledger.CostRow) bool { return row.User == user }); i >= 0 {
+func costOfUser(report history.CostReport, user string) cost.Money {
+	if i := slices.IndexFunc(report.Rows, func(row history.CostRow) bool { return row.User == user }); i >= 0 {
 		return report.Rows[i].Total
 	}
 	return 0
@@ -103,7 +103,7 @@ func TestCostsBudgetsAndMetrics(t *testing.T) {
 	for _, node := range nodes {
 		lifetimes += cost.Money(node.EndedAt.Sub(node.LaunchedAt).Microseconds())
 	}
-	for _, by := range ledger.Dimensions {
+	for _, by := range history.Dimensions {
 		var sum cost.Breakdown
 		report := costsBy(c, string(by))
 		for _, row := range report.Rows {

@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/creack/pty"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -300,10 +300,10 @@ func TestARestoredCopyLeavesItsOriginalsPods(t *testing.T) {
 	t.Parallel()
 	original, backup := rig.Start(t, ""), filepath.Join(t.TempDir(), "muster.zip")
 	// With no kubeconfig at that path, any try at reaching these Pods fails.
-	pods := home.Kubernetes{Installation: "0123456789ab", Server: "https://127.0.0.1:1", Namespace: "hpc", Kubeconfig: original.Home + "/missing"}
-	original.Check(home.Dir(original.Home).SetKubernetes(pods))
+	pods := statedir.Kubernetes{Installation: "0123456789ab", Server: "https://127.0.0.1:1", Namespace: "hpc", Kubeconfig: original.Home + "/missing"}
+	original.Check(statedir.Dir(original.Home).SetKubernetes(pods))
 	original.Run("backup", backup)
-	original.Check(os.Remove(home.Dir(original.Home).KubernetesPath()))
+	original.Check(os.Remove(statedir.Dir(original.Home).KubernetesPath()))
 
 	twin := rig.New(t, "")
 	twin.Run("restore", backup)
@@ -311,5 +311,5 @@ func TestARestoredCopyLeavesItsOriginalsPods(t *testing.T) {
 	twin.Run("restore", "--take-over", backup)
 	twin.Run("restore", "--replace", backup) // they stay its own
 	fails(t, twin.Try("", "down", "--purge"), "its Pods may still run in the namespace hpc")
-	twin.Check(os.Remove(home.Dir(twin.Home).KubernetesPath()))
+	twin.Check(os.Remove(statedir.Dir(twin.Home).KubernetesPath()))
 }

@@ -28,7 +28,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -114,12 +114,12 @@ func TestEveryPCSErrorType(t *testing.T) {
 		},
 		"InternalServerException": func(t *testing.T) {
 			m := rig.Start(t, "")
-			db := apitest.Call(sql.Open("sqlite", "file:"+home.Dir(m.Home).StorePath()+"?_txlock=immediate&_pragma=busy_timeout(60000)")).OK(t)
+			db := apitest.Call(sql.Open("sqlite", "file:"+statedir.Dir(m.Home).StorePath()+"?_txlock=immediate&_pragma=busy_timeout(60000)")).OK(t)
 			defer db.Close()
 			writeLock := apitest.Call(db.BeginTx(ctx, nil)).OK(t)
 			_, err := m.PCS().CreateCluster(ctx, rig.ClusterInput("blocked"))
 			_, requestID, _ := strings.Cut(pcsError[*types.InternalServerException](t, err, 500, "changed nothing").ErrorMessage(), "under request ")
-			contains(t, string(apitest.Call(os.ReadFile(home.Dir(m.Home).LogPath())).OK(t)), "request="+requestID+" ", "database is locked")
+			contains(t, string(apitest.Call(os.ReadFile(statedir.Dir(m.Home).LogPath())).OK(t)), "request="+requestID+" ", "database is locked")
 			equal(t, "clusters, read under the lock", len(apitest.Call(m.PCS().ListClusters(ctx, nil)).OK(t).Clusters), 0)
 			m.Check(writeLock.Rollback())
 			contains(t, m.Run("adopt", rig.Template), rig.Template) // the server writes again

@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -110,7 +110,7 @@ func startWithDiary(t *testing.T) *rig.Muster {
 }
 
 func functionTasks(t *testing.T, m *rig.Muster) []string {
-	return apitest.Call(filepath.Glob(filepath.Join(home.Dir(m.Home).ProviderDir(), "instances", "task-*"))).OK(t)
+	return apitest.Call(filepath.Glob(filepath.Join(statedir.Dir(m.Home).ProviderDir(), "instances", "task-*"))).OK(t)
 }
 
 const diaristFunction = `
@@ -221,7 +221,7 @@ func TestCustomResources(t *testing.T) {
 			s := createFunctionStack(t, m, fmt.Sprint("failure", i), "one.yaml", "Code", code, "Timeout", test.timeout)
 			s.await(cfn.StackStatusRollbackComplete)
 			contains(t, s.reasons(), test.want...)
-			log := apitest.Call(os.ReadFile(home.Dir(m.Home).LogPath())).OK(t)
+			log := apitest.Call(os.ReadFile(statedir.Dir(m.Home).LogPath())).OK(t)
 			equal(t, "the password shows", strings.Contains(s.reasons()+string(log), "2-secret"), false)
 		}
 	})

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -20,7 +20,7 @@ func TestAJobThatItsNodeDoesNotRunIsRequeued(t *testing.T) {
 	c.UntilSh(rig.JobOutcome(lost), "COMPLETED 1")
 	c.Release(healthy)
 
-	log, err := os.ReadFile(home.Dir(c.Home).LogPath())
+	log, err := os.ReadFile(statedir.Dir(c.Home).LogPath())
 	c.Check(err)
 	contains(t, string(log), "requeueing a job that its node does not run")
 }

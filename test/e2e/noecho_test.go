@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -71,7 +71,7 @@ func TestNoEchoValuesAreMaskedInEveryViewAndLog(t *testing.T) {
 
 	m.Run("destroy", "secretive")
 	masked("a deleted cluster's log", viewer.Run("logs", c.Name, "--type", "scheduler"), "reason set to: ****")
-	masked("the server's log", string(apitest.Call(os.ReadFile(home.Dir(m.Home).LogPath())).OK(t)), "****")
+	masked("the server's log", string(apitest.Call(os.ReadFile(statedir.Dir(m.Home).LogPath())).OK(t)), "****")
 }
 
 // consoleOverview signs in to the console as its script does, and returns the first page.

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -56,7 +56,7 @@ func TestAnInstancesRoleMeansWhatItSays(t *testing.T) {
 	t.Run("a role with no permission", func(t *testing.T) {
 		m.Permit()
 		get(*fetched).Fails(t, "Forbidden")
-		contains(t, string(apitest.Call(os.ReadFile(home.Dir(m.Home).LogPath())).OK(t)), "action=s3:GetObject resource=arn:aws:s3:::scripts/"+*fetched)
+		contains(t, string(apitest.Call(os.ReadFile(statedir.Dir(m.Home).LogPath())).OK(t)), "action=s3:GetObject resource=arn:aws:s3:::scripts/"+*fetched)
 		apitest.Call(pcs.NewFromConfig(job).GetCluster(ctx, &pcs.GetClusterInput{ClusterIdentifier: &c.Name})).Fails(t, secretDenied, "pcs:GetCluster", ":cluster/pcs_")
 		apitest.Call(sts.NewFromConfig(job).GetCallerIdentity(ctx, nil)).OK(t)
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -94,7 +94,7 @@ func TestScaleInEndsNoBusyNodeWhileSlurmMisbehaves(t *testing.T) {
 	}
 	c.RootSh("controller", "rm /usr/local/bin/scontrol; kill -STOP $(pgrep -o slurmctld)")
 	rig.Until(t, "a command to time out", func() string {
-		text, err := os.ReadFile(home.Dir(c.Home).LogPath())
+		text, err := os.ReadFile(statedir.Dir(c.Home).LogPath())
 		c.Check(err)
 		if log := string(text); !strings.Contains(log, "timed out") && !strings.Contains(log, "deadline exceeded") {
 			return log[max(0, len(log)-500):]

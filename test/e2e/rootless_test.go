@@ -13,7 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/server/config"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -101,7 +101,7 @@ func TestRootless(t *testing.T) {
 
 	// A new server, in a namespace of its own, adopts the instances and closes their way out.
 	u.must(t, "exec", "demo", "--", "touch", "/tmp/same-instance")
-	pid, err := home.Dir(state).LockHolder()
+	pid, err := statedir.Dir(state).LockHolder()
 	u.m.Check(err)
 	if pid == 0 {
 		t.Fatal("no server runs")

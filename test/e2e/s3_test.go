@@ -22,7 +22,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -59,7 +59,7 @@ func TestObjectsThroughTheCLI(t *testing.T) {
 			t.Errorf("on the %s:\n%s\n%s", bucket, result.Stdout, result.Stderr)
 		}
 	}
-	if left, err := os.ReadDir(home.Dir(c.Home).ObjectsDir()); err != nil || len(left) > 0 {
+	if left, err := os.ReadDir(statedir.Dir(c.Home).ObjectsDir()); err != nil || len(left) > 0 {
 		t.Errorf("the store's folder still has %v (%v)", left, err)
 	}
 }
@@ -79,7 +79,7 @@ func TestObjectVersionsOutliveACrash(t *testing.T) {
 	}
 
 	files := func() string {
-		entries, err := os.ReadDir(home.Dir(m.Home).ObjectsDir())
+		entries, err := os.ReadDir(statedir.Dir(m.Home).ObjectsDir())
 		m.Check(err)
 		return strings.Repeat("file ", len(slices.DeleteFunc(entries, fs.DirEntry.IsDir)))
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 	"github.com/aws/aws-sdk-go-v2/service/ssm"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -291,7 +291,7 @@ Resources:
 	r.update(base, "Password", password, "Range", "10.77.0.0/31")
 	reason := *r.ends(base, "UPDATE_ROLLBACK_COMPLETE").StackStatusReason
 	contains(t, reason, "network.yaml:4: Network/Vpc (AWS::EC2::VPC)", "****")
-	log, err := os.ReadFile(home.Dir(r.Home).LogPath())
+	log, err := os.ReadFile(statedir.Dir(r.Home).LogPath())
 	r.Check(err)
 	shown := string(log) + r.AWS("cloudformation", "describe-stacks")
 	for _, stack := range listed(r.client().ListStacks(t.Context(), nil))(r).StackSummaries {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/muster-hpc/muster/examples"
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/server/home"
 	stored "github.com/muster-hpc/muster/internal/server/inventory"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -61,7 +61,7 @@ func TestUpLeavesAForeignFolderAlone(t *testing.T) {
 func TestALostStoreHarmsNothing(t *testing.T) {
 	t.Parallel()
 	m := rig.Start(t, "")
-	path := home.Dir(m.Home).StorePath()
+	path := statedir.Dir(m.Home).StorePath()
 	read := func(path string) []byte { return apitest.Call(os.ReadFile(path)).OK(t) }
 	// put leaves the store as two contents say. Nil stands for no file.
 	put := func(store, log []byte) {

@@ -20,7 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -33,7 +33,7 @@ func TestProviderKeepsOperatorsOffThePodsPort(t *testing.T) {
 	s.Check(err)
 	assumed := s.Config()
 	assumed.Credentials = credentials.NewStaticCredentialsProvider(*session.Credentials.AccessKeyId, *session.Credentials.SecretAccessKey, *session.Credentials.SessionToken)
-	authority, err := os.ReadFile(filepath.Join(home.Dir(s.Home).TLSDir(), "authority.pem"))
+	authority, err := os.ReadFile(filepath.Join(statedir.Dir(s.Home).TLSDir(), "authority.pem"))
 	s.Check(err)
 	roots, endpoint := x509.NewCertPool(), "https://"+s.address
 	roots.AppendCertsFromPEM(authority)
@@ -66,7 +66,7 @@ func TestProviderStaysWithItsKubernetes(t *testing.T) {
 	s.CreateCluster("lab")
 	controller := s.pod("controller").Name
 	s.Kill()
-	dir := home.Dir(s.Home)
+	dir := statedir.Dir(s.Home)
 	recorded, err := dir.Kubernetes()
 	s.Check(err)
 

@@ -12,8 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/server/inventory"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -39,7 +39,7 @@ func TestProviderKeepsDeletedData(t *testing.T) {
 	c.UntilSh("sudo sacctmgr -i add account physics >/dev/null; sacctmgr -nP show account physics format=account", "physics")
 
 	// A lost store stops the start, and the Pods run on.
-	login, store := s.pod("login").Name, home.Dir(s.Home).StorePath()
+	login, store := s.pod("login").Name, statedir.Dir(s.Home).StorePath()
 	moveStore := func(from, to string) {
 		for _, suffix := range []string{"", "-wal"} {
 			s.Check(os.Rename(from+suffix, to+suffix))

@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 	"github.com/muster-hpc/muster/test/testkube"
 )
@@ -102,7 +102,7 @@ func (s *site) pod(node string) (found corev1.Pod) {
 func (s *site) untilLogged(text string) {
 	s.t.Helper()
 	rig.Until(s.t, "the server to log "+text, func() string {
-		if log, _ := os.ReadFile(home.Dir(s.Home).LogPath()); !strings.Contains(string(log), text) {
+		if log, _ := os.ReadFile(statedir.Dir(s.Home).LogPath()); !strings.Contains(string(log), text) {
 			return "no word of it"
 		}
 		return ""

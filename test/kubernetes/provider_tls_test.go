@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -132,7 +132,7 @@ func TestJobsOutliveAChangeOfTheServersAddressOrAuthority(t *testing.T) {
 	replacesPodsAfterTheirJobs(t, s, c, func() { s.editSettings(s.address, s.freeAddress()) }, "when the server was at "+s.address)
 	replacesPodsAfterTheirJobs(t, s, c, func() {
 		s.Kill()
-		s.Check(os.RemoveAll(home.Dir(s.Home).TLSDir()))
+		s.Check(os.RemoveAll(statedir.Dir(s.Home).TLSDir()))
 	}, "TLS authority")
 }
 

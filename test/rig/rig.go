@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/testnet"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // T is the part of testing.TB that the rig needs.
@@ -137,7 +137,7 @@ func New(t T, yaml string) *Muster {
 	m := &Muster{t: t, Home: dir, site: newSite(t)}
 	t.Cleanup(func() {
 		if t.Failed() {
-			log, _ := os.ReadFile(home.Dir(dir).LogPath())
+			log, _ := os.ReadFile(statedir.Dir(dir).LogPath())
 			t.Logf("the end of the server's log:\n%s", log[max(0, len(log)-8000):])
 		}
 		if result := m.Try("", "down", "--purge"); result.Code != 0 {
@@ -173,7 +173,7 @@ func (m *Muster) Up(flags ...string) {
 // ServerPID returns the id of the server's process, or 0.
 func (m *Muster) ServerPID() int {
 	m.t.Helper()
-	pid, err := home.Dir(m.Home).LockHolder()
+	pid, err := statedir.Dir(m.Home).LockHolder()
 	if err != nil {
 		m.t.Fatalf("%v", err)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
-	"github.com/muster-hpc/muster/internal/cloudformation/stack/world"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack/environment"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
@@ -27,7 +27,7 @@ func serve(t *testing.T) (*sdk.Client, *stack.Engine) {
 		DB: db, Registry: catalog.New(catalog.Env{DB: db}), Log: apitest.Log(t),
 		Fetch: func(context.Context, string) ([]byte, error) { return nil, errors.New("there is no network") },
 		World: func(region string) template.Environment {
-			return world.Region{Name: region, DB: db, Parameters: account.Parameters{DB: db}}
+			return environment.Region{Name: region, DB: db, Parameters: account.Parameters{DB: db}}
 		},
 	})
 	ended := make(chan error)

@@ -7,10 +7,10 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
-func (a api) costs(ctx context.Context, _ *wire.Request, in CostsRequest) (ledger.CostReport, error) {
+func (a api) costs(ctx context.Context, _ *wire.Request, in CostsRequest) (history.CostReport, error) {
 	var bad fault.List
 	parse := func(field, text string) time.Time {
 		t, err := time.Parse(time.RFC3339, text)
@@ -19,34 +19,34 @@ func (a api) costs(ctx context.Context, _ *wire.Request, in CostsRequest) (ledge
 		}
 		return t
 	}
-	query := ledger.CostQuery{
-		Cluster: in.Cluster, By: cmp.Or(in.By, ledger.ByCluster), Since: parse("since", in.Since), Until: parse("until", in.Until), Limit: in.Limit,
+	query := history.CostQuery{
+		Cluster: in.Cluster, By: cmp.Or(in.By, history.ByCluster), Since: parse("since", in.Since), Until: parse("until", in.Until), Limit: in.Limit,
 	}
 	if err := bad.Err(); err != nil {
-		return ledger.CostReport{}, err
+		return history.CostReport{}, err
 	}
 	return a.Ledger.Costs(ctx, query)
 }
 
-func (a api) series(ctx context.Context, r *wire.Request, in SeriesRequest) (ledger.Series, error) {
+func (a api) series(ctx context.Context, r *wire.Request, in SeriesRequest) (history.Series, error) {
 	c, err := a.findCluster(ctx, r.Region, in.Cluster)
 	if err != nil {
-		return ledger.Series{}, err
+		return history.Series{}, err
 	}
 	return a.Ledger.Series(ctx, c.ID, in.Seconds)
 }
 
-func (a api) clusterLog(ctx context.Context, r *wire.Request, in ClusterLogRequest) (ledger.LogPage, error) {
+func (a api) clusterLog(ctx context.Context, r *wire.Request, in ClusterLogRequest) (history.LogPage, error) {
 	c, err := a.findCluster(ctx, r.Region, in.Cluster)
 	if err == nil {
 		return a.Ledger.ReadLog(ctx, c.ID, in.LogQuery)
 	}
 	if fault.Is(err, fault.KindNotFound) && in.Cluster != "" {
 		if id, findErr := a.Ledger.FindDeleted(ctx, r.Region, in.Cluster); findErr != nil {
-			return ledger.LogPage{}, findErr
+			return history.LogPage{}, findErr
 		} else if id != "" {
 			return a.Ledger.ReadLog(ctx, id, in.LogQuery)
 		}
 	}
-	return ledger.LogPage{}, err
+	return history.LogPage{}, err
 }

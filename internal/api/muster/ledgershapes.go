@@ -1,13 +1,13 @@
 package muster
 
-import "github.com/muster-hpc/muster/internal/pcs/ledger"
+import "github.com/muster-hpc/muster/internal/pcs/history"
 
 // CostsRequest is the request of GetCosts, whose reply is a ledger.CostReport.
 type CostsRequest struct {
 	// Cluster is an id, or a name for every cluster that has had it. Empty means all.
 	Cluster string `json:"cluster,omitempty"`
 	// By is ledger.ByCluster if it is empty.
-	By ledger.Dimension `json:"by,omitempty"`
+	By history.Dimension `json:"by,omitempty"`
 	// Since and Until are in RFC 3339's form. Empty means the start of the history, and now.
 	Since string `json:"since,omitempty"`
 	Until string `json:"until,omitempty"`
@@ -26,5 +26,5 @@ type SeriesRequest struct {
 type ClusterLogRequest struct {
 	// Cluster is a name or an id, also of a deleted cluster.
 	Cluster string `json:"cluster" wire:"required"`
-	ledger.LogQuery
+	history.LogQuery
 }

@@ -19,11 +19,11 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/downtime"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/server/inventory"
@@ -44,8 +44,8 @@ type Options struct {
 	Backup   func(context.Context, io.Writer) error
 	Fleet    *fleet.Manager
 	Downtime *downtime.Service
-	Evidence evidence.Store
-	Ledger   *ledger.Ledger
+	Evidence bootlog.Store
+	Ledger   *history.Ledger
 	Stacks   *stack.Engine
 	Objects  *objects.Store
 	Storage  *inventory.Inventory

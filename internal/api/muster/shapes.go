@@ -5,7 +5,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -69,7 +69,7 @@ type ClusterStatus struct {
 	Queues       []QueueStatus `json:"queues"`
 	Jobs         []Job         `json:"jobs"`
 	// Budgets are those of the cluster and its groups.
-	Budgets []ledger.Budget `json:"budgets"`
+	Budgets []history.Budget `json:"budgets"`
 	// JobsError says why Jobs is not known.
 	JobsError string `json:"jobsError,omitempty"`
 }

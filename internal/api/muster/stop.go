@@ -7,7 +7,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/downtime"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // Stopping is the reply of PrepareToStop, which is to be repeated until WarningJobs is false and ShuttingDown is 0.
@@ -18,9 +18,9 @@ type Stopping struct {
 	EndingJobs   int       `json:"endingJobs,omitempty"`
 	JobsDeadline time.Time `json:"jobsDeadline,omitzero"`
 	// JobsWarned is true once that is done in every cluster. Failures name those where it could not be.
-	JobsWarned bool                  `json:"jobsWarned,omitempty"`
-	Failures   []string              `json:"failures,omitempty"`
-	Jobs       []home.InterruptedJob `json:"jobs,omitempty"`
+	JobsWarned bool                      `json:"jobsWarned,omitempty"`
+	Failures   []string                  `json:"failures,omitempty"`
+	Jobs       []statedir.InterruptedJob `json:"jobs,omitempty"`
 	// ShuttingDown counts the nodes that are running their shutdown scripts.
 	ShuttingDown int `json:"shuttingDown"`
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -37,13 +37,13 @@ type Facts struct {
 	Jobs  []slurm.Job
 	// SlurmErr is why Nodes and Jobs are not known.
 	SlurmErr error
-	Journals evidence.Store
+	Journals bootlog.Store
 	// Problems are the cluster's and the installation's.
 	Problems []problem.Problem
 }
 
 // Gather asks Slurm, whose controller is nil if it is not up.
-func Gather(ctx context.Context, snapshot *cluster.Snapshot, controller *slurm.Controller, journals evidence.Store) Facts {
+func Gather(ctx context.Context, snapshot *cluster.Snapshot, controller *slurm.Controller, journals bootlog.Store) Facts {
 	f := Facts{Snapshot: snapshot, Journals: journals, SlurmErr: errors.New("the controller is not up")}
 	if controller != nil {
 		if f.Jobs, f.SlurmErr = controller.Jobs(ctx); f.SlurmErr == nil {

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -42,7 +42,7 @@ type Timeline struct {
 const pageBytes = 1 << 20
 
 // TimelineOf returns an instance's timeline from a cursor.
-func TimelineOf(i *cluster.Instance, journals evidence.Store, from Cursor) (Timeline, error) {
+func TimelineOf(i *cluster.Instance, journals bootlog.Store, from Cursor) (Timeline, error) {
 	page, err := journals.Read(i.ClusterID, i.ID, from.Offset, pageBytes)
 	t := Timeline{Events: []Event{}, Next: Cursor{page.Next, from.Milestones}, More: page.More}
 	milestones := milestonesOf(i)

@@ -16,13 +16,13 @@ import (
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // Options configures a Service.
 type Options struct {
-	Home      home.Dir
+	Home      statedir.Dir
 	Clusters  *cluster.Service
 	Providers map[string]provider.Provider
 	// Controller returns the Slurm on a controller's instance.
@@ -107,7 +107,7 @@ func (s *Service) controllerOf(ctx context.Context, c *cluster.Cluster) (*slurm.
 }
 
 // report logs jobs, and keeps them for `muster up`.
-func (s *Service) report(jobs []home.InterruptedJob) {
+func (s *Service) report(jobs []statedir.InterruptedJob) {
 	for _, job := range jobs {
 		s.options.Log.Warn("a job was interrupted", "cluster", job.Cluster, "job", job.ID, "user", job.User, "fate", job.Fate)
 	}

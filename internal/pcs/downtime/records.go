@@ -9,7 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 const (
@@ -63,7 +63,7 @@ func (s *Service) closeRecords(ctx context.Context) error {
 	return errors.Join(stopErr, err, s.options.Home.ForgetStop())
 }
 
-func (s *Service) closeRecordsOf(ctx context.Context, c *cluster.Cluster, stop home.Stop) error {
+func (s *Service) closeRecordsOf(ctx context.Context, c *cluster.Cluster, stop statedir.Stop) error {
 	deaths, err := s.deaths(ctx, c)
 	if err != nil {
 		return err

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -129,6 +129,6 @@ func (r *recovery) nameCasualties(ctx context.Context, controller *slurm.Control
 	if err != nil || !settled && r.isPatient() {
 		return false, err
 	}
-	r.report(append(withFate(r.cluster.Name, failed, home.Lost), withFate(r.cluster.Name, requeued, home.StartsAgain)...))
+	r.report(append(withFate(r.cluster.Name, failed, statedir.Lost), withFate(r.cluster.Name, requeued, statedir.StartsAgain)...))
 	return true, nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/ledger"
+	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -195,7 +195,7 @@ func BenchmarkHistory(b *testing.B) {
 		start := func() {
 			db := lab.openStore()
 			lab.Clusters = clustersIn(db, func(string) {})
-			must(ledger.Open(b.Context(), ledger.Options{DB: db, Clusters: lab.Clusters, Wake: func(string) {}, Log: lab.Log}))
+			must(history.Open(b.Context(), history.Options{DB: db, Clusters: lab.Clusters, Wake: func(string) {}, Log: lab.Log}))
 			must(0, NewManager(lab.Options).adopt(b.Context()))
 			lab.restart()
 			lab.wholePass()

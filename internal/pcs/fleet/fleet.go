@@ -17,9 +17,9 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
-	"github.com/muster-hpc/muster/internal/pcs/site"
+	"github.com/muster-hpc/muster/internal/pcs/hostusers"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -54,11 +54,11 @@ type Options struct {
 	// AgentCommand is the first process of every instance.
 	AgentCommand []string
 	// Site has the accounts of every instance, and the published ports.
-	Site *site.Site
+	Site *hostusers.Site
 	// Scripts has the deadline of a group that sets none.
 	Scripts   link.ScriptSettings
-	Evidence  evidence.Store
-	Retention evidence.Retention
+	Evidence  bootlog.Store
+	Retention bootlog.Retention
 	// SharedMounts returns what attaches a region's file systems to an instance.
 	SharedMounts func(ctx context.Context, region string) ([]provider.Mount, error)
 	// LaunchBar, unless it is nil, says why a group may launch nothing now, or

@@ -14,8 +14,8 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
@@ -100,7 +100,7 @@ func newBenchOfSize(t testing.TB, size cluster.Size, nodes int) *bench {
 	b := &bench{t: t, dir: dir, slurm: newFakeSlurm(), provider: memory.New(memory.Options{})}
 	b.reconciler = &reconciler{clusterID: clusterID, Options: Options{
 		Clusters: clusters, Providers: map[string]provider.Provider{"memory": b.provider}, AgentCommand: []string{"agent"}, Log: slog.New(slog.DiscardHandler),
-		Evidence:     evidence.New(t.TempDir(), nil),
+		Evidence:     bootlog.New(t.TempDir(), nil),
 		SharedMounts: func(context.Context, string) ([]provider.Mount, error) { return nil, nil },
 		Scheduler:    func(string) Scheduler { return b.slurm }, Machine: func(string) Machine { return idleMachine{} },
 	}}

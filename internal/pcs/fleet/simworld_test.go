@@ -16,8 +16,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
@@ -31,7 +31,7 @@ type sim struct {
 	t         *testing.T
 	clusters  *cluster.Service
 	clusterID string
-	evidence  evidence.Store
+	evidence  bootlog.Store
 
 	manager *Manager
 	kill    context.CancelFunc
@@ -86,7 +86,7 @@ func newSim(t *testing.T) *sim {
 	must(0, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	s.clusters, s.clusterID = newLab(t, dir, func(string) { s.changed = true })
-	s.evidence, s.cloud = evidence.New(dir+"/evidence", nil), memory.New(memory.Options{})
+	s.evidence, s.cloud = bootlog.New(dir+"/evidence", nil), memory.New(memory.Options{})
 	s.slurm.wire, s.slurm.onKill = s.askSlurm, s.checkKill
 	t.Cleanup(s.stopServer)
 	s.startServer()

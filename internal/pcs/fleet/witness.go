@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/pcs/evidence"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -20,7 +20,7 @@ func (m *Manager) Attend(ctx context.Context, instance *cluster.Instance) {
 	}
 	for failures := 1; ; failures++ {
 		err := catchPanic(func() error { return m.copyJournal(ctx, instance, machine) })
-		if errors.Is(err, evidence.ErrFull) {
+		if errors.Is(err, bootlog.ErrFull) {
 			log.Warn("no more evidence is kept", "error", err)
 			return
 		}

@@ -14,7 +14,7 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 const (
@@ -45,7 +45,7 @@ type subnet struct {
 	Hosts map[string]int `json:"hosts"`
 }
 
-func loadPlan(dir holder.Dir) (addressPlan, error) {
+func loadPlan(dir supervisor.Dir) (addressPlan, error) {
 	plan := addressPlan{Networks: map[string]subnet{}}
 	data, err := os.ReadFile(dir.Join(planFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -59,7 +59,7 @@ func loadPlan(dir holder.Dir) (addressPlan, error) {
 	return plan, nil
 }
 
-func (plan addressPlan) save(dir holder.Dir) error {
+func (plan addressPlan) save(dir supervisor.Dir) error {
 	data, err := json.Marshal(plan)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (plan addressPlan) save(dir holder.Dir) error {
 
 // with returns a plan that has network. Names keep their addresses, and so do
 // instances whose names have left Hosts.
-func (plan addressPlan) with(network provider.Network, instances []holder.Instance) (addressPlan, error) {
+func (plan addressPlan) with(network provider.Network, instances []supervisor.Instance) (addressPlan, error) {
 	old, exists := plan.Networks[network.ID]
 	if !exists {
 		var err error
@@ -139,11 +139,11 @@ func (s subnet) has(network provider.Network) bool {
 }
 
 // topology is the plan as the holder takes it.
-func (plan addressPlan) topology(claimed netip.Prefix, peers []netip.Addr, way wayOut) holder.Topology {
-	var networks []holder.Network
+func (plan addressPlan) topology(claimed netip.Prefix, peers []netip.Addr, way wayOut) supervisor.Topology {
+	var networks []supervisor.Network
 	for _, id := range slices.Sorted(maps.Keys(plan.Networks)) {
 		s := plan.Networks[id]
-		network := holder.Network{
+		network := supervisor.Network{
 			ID:     id,
 			Bridge: fmt.Sprintf("%s%d", bridgePrefix, s.Start),
 			Subnet: netip.PrefixFrom(addressAt(claimed, s.Start), 32-bits.TrailingZeros(uint(s.Span))),
@@ -155,7 +155,7 @@ func (plan addressPlan) topology(claimed netip.Prefix, peers []netip.Addr, way w
 		network.Rules = networkRules(network)
 		networks = append(networks, network)
 	}
-	return holder.Topology{
+	return supervisor.Topology{
 		Networks: networks, Egress: way != noWayOut, Peers: peers, Routed: len(peers) > 0, Rules: hubRules(claimed, peers, way),
 	}
 }
@@ -191,12 +191,12 @@ func (p *Provider) candidateRanges(ctx context.Context) ([]netip.Prefix, error) 
 // ranges are left out: claiming sorts those out, and one may be a dead holder's
 // that is about to be ours again.
 func hostPrefixes(ctx context.Context) ([]netip.Prefix, error) {
-	routes, installations, err := holder.HostRoutes(ctx)
+	routes, installations, err := supervisor.HostRoutes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var used []netip.Prefix
-	for _, server := range holder.HostResolvers() {
+	for _, server := range supervisor.HostResolvers() {
 		used = append(used, netip.PrefixFrom(server, server.BitLen()))
 	}
 	for _, route := range routes {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/cdi"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 func (o Options) check() error {
@@ -23,8 +23,8 @@ func (o Options) check() error {
 	case os.Geteuid() != 0:
 		return errors.New("the local provider needs root, or a user with subordinate ids; `muster doctor` says what is missing")
 	}
-	_, runc := holder.LookPath("runc")
-	_, nft := holder.LookPath("nft")
+	_, runc := supervisor.LookPath("runc")
+	_, nft := supervisor.LookPath("nft")
 	_, gpus := cdi.Find(cdi.Dirs, o.GPUs)
 	return errors.Join(runc, nft, gpus)
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 const (
@@ -40,13 +40,13 @@ const deniedCalls = `add_key keyctl request_key bpf userfaultfd
 	init_module finit_module delete_module open_by_handle_at`
 
 // containerSpec is an instance's OCI specification, without its bind mounts.
-func containerSpec(spec provider.Spec, cgroup string, host holder.Info) *specs.Spec {
+func containerSpec(spec provider.Spec, cgroup string, host supervisor.Info) *specs.Spec {
 	all := strings.Fields(capabilities)
 	ids := idMappings(idmap.Shifted())
 	return &specs.Spec{
 		Version:  "1.0.2", // nothing newer is used, so older runtimes serve
 		Hostname: spec.Hostname,
-		Root:     &specs.Root{Path: holder.RootfsPath},
+		Root:     &specs.Root{Path: supervisor.RootfsPath},
 		// NoNewPrivileges stays off so that sudo works.
 		Process: &specs.Process{
 			Args:         spec.Command,
@@ -82,7 +82,7 @@ func containerSpec(spec provider.Spec, cgroup string, host holder.Info) *specs.S
 	}
 }
 
-func systemMounts(host holder.Info) []specs.Mount {
+func systemMounts(host supervisor.Info) []specs.Mount {
 	mount := func(kind, path, options string) specs.Mount {
 		return specs.Mount{Type: kind, Source: kind, Destination: path, Options: strings.Split(options, ",")}
 	}
@@ -109,11 +109,11 @@ func bindMount(source, path string) specs.Mount {
 
 // bundle is a launch that is being put together.
 type bundle struct {
-	launch *holder.Launch
+	launch *supervisor.Launch
 	config *specs.Spec
 }
 
-func (b *bundle) bind(source holder.Bind, path string) {
+func (b *bundle) bind(source supervisor.Bind, path string) {
 	source.Name = fmt.Sprintf("bind%d", len(b.launch.Binds))
 	mount := bindMount(source.Name, path)
 	if source.Recursive {
@@ -122,7 +122,7 @@ func (b *bundle) bind(source holder.Bind, path string) {
 	b.launch.Binds, b.config.Mounts = append(b.launch.Binds, source), append(b.config.Mounts, mount)
 }
 
-func resources(limits provider.Resources, host holder.Info) *specs.LinuxResources {
+func resources(limits provider.Resources, host supervisor.Info) *specs.LinuxResources {
 	r := &specs.LinuxResources{
 		// runc adds the standard devices.
 		Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}},

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // wayOut is how instances' connections leave the hub. A holder outlives an
@@ -26,7 +26,7 @@ const (
 	relayedOnUplink
 )
 
-func wayOutOf(egress Egress, info holder.Info) wayOut {
+func wayOutOf(egress Egress, info supervisor.Info) wayOut {
 	switch {
 	case egress != EgressNAT:
 		return noWayOut
@@ -41,9 +41,9 @@ func wayOutOf(egress Egress, info holder.Info) wayOut {
 // link is the one in the hub that the way out takes.
 func (w wayOut) link() string {
 	if w == relayed {
-		return holder.RelayLink
+		return supervisor.RelayLink
 	}
-	return holder.Uplink
+	return supervisor.Uplink
 }
 
 // RoutesThroughHost reports whether nat still depends on the host's IP
@@ -55,7 +55,7 @@ func (p *Provider) RoutesThroughHost() bool {
 }
 
 // prepareHost sets up what the way out and the peers need of a root server's host.
-func (p *Provider) prepareHost(ctx context.Context, info holder.Info) error {
+func (p *Provider) prepareHost(ctx context.Context, info supervisor.Info) error {
 	if idmap.Rootless() {
 		return nil
 	}
@@ -82,7 +82,7 @@ func presentHostRules() (string, error) {
 	var refused strings.Builder
 	for _, address := range addresses {
 		if own, ok := address.(*net.IPNet); ok && own.IP.To4() != nil {
-			fmt.Fprintf(&refused, "\n\t\toifname %q ip daddr %s goto refuse", holder.Uplink, own.IP)
+			fmt.Fprintf(&refused, "\n\t\toifname %q ip daddr %s goto refuse", supervisor.Uplink, own.IP)
 		}
 	}
 	return fmt.Sprintf(`table ip muster {

@@ -18,12 +18,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 func nft(t testing.TB, script string) {
 	t.Helper()
-	program, err := holder.LookPath("nft")
+	program, err := supervisor.LookPath("nft")
 	must(t, err)
 	cmd := exec.Command(program, "--file", "-")
 	cmd.Stdin = strings.NewReader(script)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 const bridgePrefix = "net"
@@ -31,7 +31,7 @@ func dropTable(name string) string {
 }
 
 // networkRules adds a network to hubRules. Where br_netfilter is on, even traffic within a bridge is forwarded.
-func networkRules(network holder.Network) string {
+func networkRules(network supervisor.Network) string {
 	return fmt.Sprintf(`add rule ip muster sources iifname %[1]q ip saddr != %[2]s drop
 add rule ip muster within iifname %[1]q oifname %[1]q accept
 `, network.Bridge, network.Subnet)
@@ -42,8 +42,8 @@ func hubRules(claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
 	var arriving, passing, leaving strings.Builder
 	for _, peer := range peers {
 		fmt.Fprintf(&arriving, "\n\t\tip daddr %s accept", peer)
-		fmt.Fprintf(&passing, "\n\t\tiifname %q ip saddr %s accept", holder.Uplink, peer)
-		fmt.Fprintf(&passing, "\n\t\toifname %q ip daddr %s accept", holder.Uplink, peer)
+		fmt.Fprintf(&passing, "\n\t\tiifname %q ip saddr %s accept", supervisor.Uplink, peer)
+		fmt.Fprintf(&passing, "\n\t\toifname %q ip daddr %s accept", supervisor.Uplink, peer)
 	}
 	if way != noWayOut {
 		fmt.Fprintf(&passing, "\n\t\tip daddr 169.254.0.0/16 goto refuse")
@@ -86,8 +86,8 @@ func hubRules(claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
 }
 `, map[string]string{
 		"refuse": refuseChain, "arriving": arriving.String(), "passing": passing.String(), "leaving": leaving.String(),
-		"bridges": bridgePrefix + "*", "uplink": holder.Uplink,
-		"host": holder.HostAddress(claimed).String(), "gateway": holder.Gateway(claimed).String(), "port": strconv.Itoa(apiPort),
+		"bridges": bridgePrefix + "*", "uplink": supervisor.Uplink,
+		"host": supervisor.HostAddress(claimed).String(), "gateway": supervisor.Gateway(claimed).String(), "port": strconv.Itoa(apiPort),
 	})
 }
 
@@ -138,7 +138,7 @@ const masqueradeChain = `
 func hostRules(table string, claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
 	var admitted, unmasked strings.Builder
 	for _, peer := range peers {
-		fmt.Fprintf(&admitted, "\n\t\toifname %q ip saddr %s accept", holder.HostLink(claimed), peer)
+		fmt.Fprintf(&admitted, "\n\t\toifname %q ip saddr %s accept", supervisor.HostLink(claimed), peer)
 		fmt.Fprintf(&unmasked, "\n\t\tip saddr %s ip daddr %s return", claimed, peer)
 	}
 	chains := closedChain
@@ -153,7 +153,7 @@ func hostRules(table string, claimed netip.Prefix, peers []netip.Addr, way wayOu
 	}
 	return dropTable(table) + expand("table ip $table {$refuse"+chains+"\n}\n", map[string]string{
 		"table": table, "refuse": refuseChain, "range": claimed.String(), "admitted": admitted.String(), "unmasked": unmasked.String(),
-		"link": holder.HostLink(claimed), "installations": holder.HostLinkPrefix + "*", "relay": strconv.Itoa(holder.RelayGroup),
+		"link": supervisor.HostLink(claimed), "installations": supervisor.HostLinkPrefix + "*", "relay": strconv.Itoa(supervisor.RelayGroup),
 	})
 }
 
@@ -179,8 +179,8 @@ func switchOnForwarding() error {
 	return nil
 }
 
-func removeHostRules(ctx context.Context, dir holder.Dir) error {
-	_, err := holder.LookPath("nft")
+func removeHostRules(ctx context.Context, dir supervisor.Dir) error {
+	_, err := supervisor.LookPath("nft")
 	if couldInstall := err == nil && os.Geteuid() == 0 && !idmap.Rootless(); !couldInstall {
 		return nil
 	}
@@ -188,7 +188,7 @@ func removeHostRules(ctx context.Context, dir holder.Dir) error {
 }
 
 func runNft(ctx context.Context, script string) error {
-	nft, err := holder.LookPath("nft")
+	nft, err := supervisor.LookPath("nft")
 	if err != nil {
 		return err
 	}

@@ -13,14 +13,14 @@ import (
 
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/cdi"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // chooseGPUs picks from all those that no other instance has. The holder's list
 // is the only record, so a GPU is free exactly when its instance is gone.
-func chooseGPUs(all []string, spec provider.Spec, instances []holder.Instance) ([]string, error) {
+func chooseGPUs(all []string, spec provider.Spec, instances []supervisor.Instance) ([]string, error) {
 	free := slices.DeleteFunc(slices.Clone(all), func(gpu string) bool {
-		return slices.ContainsFunc(instances, func(other holder.Instance) bool { return other.ID != spec.ID && slices.Contains(other.GPUs, gpu) })
+		return slices.ContainsFunc(instances, func(other supervisor.Instance) bool { return other.ID != spec.ID && slices.Contains(other.GPUs, gpu) })
 	})
 	if want := spec.Placement.GPUs; want > len(free) {
 		return nil, fmt.Errorf("%w: the instance needs %d of the host's %d GPUs, and other nodes leave %d", provider.ErrNoCapacity, want, len(all), len(free))
@@ -48,7 +48,7 @@ func (b *bundle) addGPUs(all []string) error {
 				return fmt.Errorf("%s: %s: %w", device.File, device.Name, err)
 			}
 		}
-		b.bind(holder.Bind{Device: device.Node}, path.Join(provider.GPUDir, strconv.Itoa(i)))
+		b.bind(supervisor.Bind{Device: device.Node}, path.Join(provider.GPUDir, strconv.Itoa(i)))
 	}
 	return nil
 }
@@ -90,6 +90,6 @@ func (b *bundle) addDevice(node *cdispecs.DeviceNode) error {
 		Allow: true, Type: kind, Access: cmp.Or(node.Permissions, "rwm"),
 		Major: new(int64(unix.Major(stat.Rdev))), Minor: new(int64(unix.Minor(stat.Rdev))),
 	})
-	b.bind(holder.Bind{Device: cdi.HostPath(node)}, node.Path)
+	b.bind(supervisor.Bind{Device: cdi.HostPath(node)}, node.Path)
 	return nil
 }

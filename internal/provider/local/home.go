@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // attach adds a mount to a launch. With Options.Home, that directory takes the
@@ -18,13 +18,13 @@ func (b *bundle) attach(mount provider.Mount) {
 	home := b.launch.Instance.Home
 	switch {
 	case home != "" && mount.Volume != "" && mount.Path == provider.HomePath:
-		b.bind(holder.Bind{Volume: mount.Volume + "-own"}, provider.OwnHomesDir)
-		b.bind(holder.Bind{HostDir: provider.HostDir{Path: home, Writable: true}, Recursive: true}, provider.HomePath)
+		b.bind(supervisor.Bind{Volume: mount.Volume + "-own"}, provider.OwnHomesDir)
+		b.bind(supervisor.Bind{HostDir: provider.HostDir{Path: home, Writable: true}, Recursive: true}, provider.HomePath)
 		return
 	case home != "":
 		mount.Host.MapOwners = false // the instance has the host's ids already
 	}
-	b.bind(holder.Bind{Volume: mount.Volume, Pool: mount.Pool, HostDir: mount.Host}, mount.Path)
+	b.bind(supervisor.Bind{Volume: mount.Volume, Pool: mount.Pool, HostDir: mount.Host}, mount.Path)
 }
 
 // useHostIDs gives a container's ordinary users and groups the host's ids.
@@ -43,7 +43,7 @@ func idMappings(ranges []idmap.Range) (mappings []specs.LinuxIDMapping) {
 }
 
 // checkHomeUnchanged keeps the instances of a cluster from disagreeing on what /home is.
-func (p *Provider) checkHomeUnchanged(ctx context.Context, session *holder.Session) error {
+func (p *Provider) checkHomeUnchanged(ctx context.Context, session *supervisor.Session) error {
 	instances, err := session.List(ctx)
 	for _, instance := range instances {
 		if instance.Home != p.options.Home {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // Launch implements provider.Provider. If ctx ends first, the launch may still
@@ -17,8 +17,8 @@ func (p *Provider) Launch(ctx context.Context, spec provider.Spec) (provider.Ins
 	if err := checkSpec(spec); err != nil {
 		return provider.Instance{}, err
 	}
-	var instance holder.Instance
-	err := p.withHolder(ctx, func(session *holder.Session) (err error) {
+	var instance supervisor.Instance
+	err := p.withHolder(ctx, func(session *supervisor.Session) (err error) {
 		// A repeat succeeds even if its host name or image has since gone.
 		var found bool
 		if instance, found, err = session.Find(ctx, spec.ID); err == nil && !found {
@@ -32,7 +32,7 @@ func (p *Provider) Launch(ctx context.Context, spec provider.Spec) (provider.Ins
 	return describe(instance), nil
 }
 
-func (p *Provider) launch(ctx context.Context, session *holder.Session, spec provider.Spec) (holder.Instance, error) {
+func (p *Provider) launch(ctx context.Context, session *supervisor.Session, spec provider.Spec) (supervisor.Instance, error) {
 	instance, release, err := p.reserve(ctx, session, spec)
 	if err != nil {
 		return instance, err
@@ -43,19 +43,19 @@ func (p *Provider) launch(ctx context.Context, session *holder.Session, spec pro
 		return instance, err
 	}
 
-	launch := holder.Launch{
+	launch := supervisor.Launch{
 		Instance: instance,
 		Cgroup:   "/" + p.dir.Label() + "/instance-" + spec.ID,
 		Owner:    idmap.HostBase,
 		Layers:   rootfs.Layers,
 		LockFile: rootfs.LockFile,
 		Limits:   spec.Limits,
-		Files: []holder.File{
+		Files: []supervisor.File{
 			{Path: provider.BootFilePath, Mode: 0o600, Data: spec.BootFile},
 			{Path: provider.StorageDir, Mode: fs.ModeDir | 0o700},
 			{Path: "/etc/hostname", Mode: 0o644, Data: []byte(spec.Hostname + "\n")},
 			{Path: "/etc/hosts", Mode: 0o644, Data: fmt.Appendf(nil, "127.0.0.1\tlocalhost\n%s\t%s\n", instance.Address, spec.Hostname)},
-			{Path: "/etc/resolv.conf", Mode: 0o644, Data: fmt.Appendf(nil, "nameserver %s\n", holder.Gateway(session.Info.Range))},
+			{Path: "/etc/resolv.conf", Mode: 0o644, Data: fmt.Appendf(nil, "nameserver %s\n", supervisor.Gateway(session.Info.Range))},
 		},
 	}
 	if !p.options.Overcommit {
@@ -64,12 +64,12 @@ func (p *Provider) launch(ctx context.Context, session *holder.Session, spec pro
 	b := bundle{&launch, containerSpec(spec, launch.Cgroup, session.Info)}
 	if instance.Home != "" {
 		useHostIDs(b.config)
-		launch.Files = append(launch.Files, holder.File{Path: provider.OwnHomesDir, Mode: fs.ModeDir | 0o755})
+		launch.Files = append(launch.Files, supervisor.File{Path: provider.OwnHomesDir, Mode: fs.ModeDir | 0o755})
 	}
 	for _, mount := range spec.Mounts {
 		b.attach(mount)
 	}
-	b.bind(holder.Bind{HostFile: p.dir.Binary()}, provider.BinaryPath)
+	b.bind(supervisor.Bind{HostFile: p.dir.Binary()}, provider.BinaryPath)
 	if err := b.addGPUs(p.options.GPUs); err != nil {
 		return instance, err
 	}
@@ -81,7 +81,7 @@ func (p *Provider) launch(ctx context.Context, session *holder.Session, spec pro
 
 // reserve keeps the host name's address from other names, and the instance's
 // GPUs from other launches, until release is called.
-func (p *Provider) reserve(ctx context.Context, session *holder.Session, spec provider.Spec) (instance holder.Instance, release func(), err error) {
+func (p *Provider) reserve(ctx context.Context, session *supervisor.Session, spec provider.Spec) (instance supervisor.Instance, release func(), err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	network, ok := p.plan.Networks[spec.Network]
@@ -92,7 +92,7 @@ func (p *Provider) reserve(ctx context.Context, session *holder.Session, spec pr
 	if !ok {
 		return instance, nil, fmt.Errorf("host name %q is not one of network %s's", spec.Hostname, spec.Network)
 	}
-	reserved := &holder.Instance{ID: spec.ID, Network: spec.Network, Hostname: spec.Hostname, Address: addressAt(p.plan.Range, offset), Home: p.options.Home}
+	reserved := &supervisor.Instance{ID: spec.ID, Network: spec.Network, Hostname: spec.Hostname, Address: addressAt(p.plan.Range, offset), Home: p.options.Home}
 	if spec.Placement.GPUs > 0 && len(p.options.GPUs) > 0 {
 		others, err := p.allInstances(ctx, session)
 		if err != nil {
@@ -111,7 +111,7 @@ func (p *Provider) reserve(ctx context.Context, session *holder.Session, spec pr
 }
 
 // allInstances includes the launches that the holder may not list yet. The caller holds p.mu.
-func (p *Provider) allInstances(ctx context.Context, session *holder.Session) ([]holder.Instance, error) {
+func (p *Provider) allInstances(ctx context.Context, session *supervisor.Session) ([]supervisor.Instance, error) {
 	instances, err := session.List(ctx)
 	for instance := range p.launching {
 		instances = append(instances, *instance)
@@ -143,7 +143,7 @@ func (p *Provider) findImage(ctx context.Context, id string) (Rootfs, error) {
 // List implements provider.Provider. It shows launches in progress too.
 func (p *Provider) List(ctx context.Context) ([]provider.Instance, error) {
 	var list []provider.Instance
-	err := p.withHolder(ctx, func(session *holder.Session) error {
+	err := p.withHolder(ctx, func(session *supervisor.Session) error {
 		instances, err := session.List(ctx)
 		for _, instance := range instances {
 			list = append(list, describe(instance))
@@ -158,7 +158,7 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 	if err := checkID("instance id", id); err != nil {
 		return err
 	}
-	return p.withHolder(ctx, func(session *holder.Session) error { return session.Terminate(ctx, id) })
+	return p.withHolder(ctx, func(session *supervisor.Session) error { return session.Terminate(ctx, id) })
 }
 
 // DeleteVolume implements provider.Provider. It fails while an instance has the volume.
@@ -166,10 +166,10 @@ func (p *Provider) DeleteVolume(ctx context.Context, name string) error {
 	if err := checkID("volume name", name); err != nil {
 		return err
 	}
-	return p.withHolder(ctx, func(session *holder.Session) error { return session.DeleteVolume(ctx, name) })
+	return p.withHolder(ctx, func(session *supervisor.Session) error { return session.DeleteVolume(ctx, name) })
 }
 
-func describe(held holder.Instance) provider.Instance {
+func describe(held supervisor.Instance) provider.Instance {
 	instance := provider.Instance{ID: held.ID, Network: held.Network, Hostname: held.Hostname, Address: held.Address}
 	if held.Exited {
 		instance.Exit = &provider.Exit{Code: held.Code, Output: held.Output}

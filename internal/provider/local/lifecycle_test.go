@@ -16,19 +16,19 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
-func resolve(t testing.TB, dir string) holder.Dir {
+func resolve(t testing.TB, dir string) supervisor.Dir {
 	t.Helper()
-	resolved, err := holder.ResolveDir(dir)
+	resolved, err := supervisor.ResolveDir(dir)
 	must(t, err)
 	return resolved
 }
 
 func (in *installation) holderPID() int {
 	in.t.Helper()
-	pid, err := holder.PID(resolve(in.t, in.options.Dir))
+	pid, err := supervisor.PID(resolve(in.t, in.options.Dir))
 	if pid == 0 {
 		in.t.Fatalf("no holder runs: %v", err)
 	}

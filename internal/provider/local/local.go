@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // Egress says what instances can reach beyond their network and the API.
@@ -77,7 +77,7 @@ type Rootfs struct {
 // Provider is the local provider.Provider.
 type Provider struct {
 	options  Options
-	dir      holder.Dir
+	dir      supervisor.Dir
 	capacity provider.Resources
 	listener *listener
 	exits    chan struct{}
@@ -86,11 +86,11 @@ type Provider struct {
 
 	mu      sync.Mutex
 	closed  bool
-	session *holder.Session // nil from a holder's death until the next call
-	info    holder.Info
+	session *supervisor.Session // nil from a holder's death until the next call
+	info    supervisor.Info
 	plan    addressPlan
 	// launching has the launches that the holder may not list yet.
-	launching map[*holder.Instance]bool
+	launching map[*supervisor.Instance]bool
 }
 
 var _ provider.Provider = (*Provider)(nil)
@@ -102,7 +102,7 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 		return nil, err
 	}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	dir, err := holder.ResolveDir(options.Dir)
+	dir, err := supervisor.ResolveDir(options.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 	}
 	p := &Provider{
 		options: options, dir: dir, listener: newListener(),
-		exits: make(chan struct{}, 1), launching: map[*holder.Instance]bool{},
+		exits: make(chan struct{}, 1), launching: map[*supervisor.Instance]bool{},
 	}
 	if p.capacity, err = hostCapacity(); err != nil {
 		return nil, err
@@ -151,18 +151,18 @@ func (p *Provider) Close() error {
 }
 
 // RunHolder is the main function of the holder process. It returns only on failure.
-func RunHolder(dir string) error { return holder.Run(holder.Dir(dir)) }
+func RunHolder(dir string) error { return supervisor.Run(supervisor.Dir(dir)) }
 
 // Shutdown ends the holder and every instance, and removes all that they had on
 // the host and on disk, except volumes, shares and the record of addresses. It
 // needs no server, works after any crash, and is harmless when nothing is there.
 func Shutdown(ctx context.Context, dir string) error {
-	resolved, err := holder.ResolveDir(dir)
+	resolved, err := supervisor.ResolveDir(dir)
 	if err != nil {
 		return err
 	}
 	// The rules stay for as long as an instance might.
-	if err := holder.Stop(ctx, resolved); err != nil {
+	if err := supervisor.Stop(ctx, resolved); err != nil {
 		return err
 	}
 	return removeHostRules(ctx, resolved)
@@ -183,7 +183,7 @@ func (p *Provider) Capabilities() provider.Capabilities {
 func (p *Provider) Endpoint() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return "http://" + netip.AddrPortFrom(holder.Gateway(p.info.Range), apiPort).String()
+	return "http://" + netip.AddrPortFrom(supervisor.Gateway(p.info.Range), apiPort).String()
 }
 
 // Listener accepts the connections that instances and tasks make to Endpoint, also after

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // EnsureNetwork implements provider.Provider.
@@ -14,7 +14,7 @@ func (p *Provider) EnsureNetwork(ctx context.Context, network provider.Network) 
 	if err := checkNetwork(network); err != nil {
 		return err
 	}
-	return p.withHolder(ctx, func(session *holder.Session) error {
+	return p.withHolder(ctx, func(session *supervisor.Session) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.plan.Networks[network.ID].has(network) {
@@ -34,7 +34,7 @@ func (p *Provider) EnsureNetwork(ctx context.Context, network provider.Network) 
 
 // DeleteNetwork implements provider.Provider.
 func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
-	return p.withHolder(ctx, func(session *holder.Session) error {
+	return p.withHolder(ctx, func(session *supervisor.Session) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if _, exists := p.plan.Networks[id]; !exists {
@@ -44,7 +44,7 @@ func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
 	})
 }
 
-func (p *Provider) configure(ctx context.Context, session *holder.Session, plan addressPlan, claimed netip.Prefix) error {
+func (p *Provider) configure(ctx context.Context, session *supervisor.Session, plan addressPlan, claimed netip.Prefix) error {
 	way := wayOutOf(p.options.Egress, session.Info)
 	topology := plan.topology(claimed, p.options.Peers, way)
 	if way == relayedOnUplink {
@@ -59,7 +59,7 @@ func (p *Provider) configure(ctx context.Context, session *holder.Session, plan 
 
 // apply makes plan the holder's and the recorded one, or neither. After a crash
 // between the two, the next session restores the recorded one.
-func (p *Provider) apply(ctx context.Context, session *holder.Session, plan addressPlan) error {
+func (p *Provider) apply(ctx context.Context, session *supervisor.Session, plan addressPlan) error {
 	// An abandoned call could be overtaken by the one that undoes it.
 	ctx = context.WithoutCancel(ctx)
 	err := p.configure(ctx, session, plan, plan.Range)

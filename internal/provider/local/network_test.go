@@ -18,7 +18,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // The "host" of these tests is the namespace that testnet made, and the
@@ -102,7 +102,7 @@ func (in *installation) inHub(t *testing.T, work func()) {
 			ns, err := netns.GetFromPath(path)
 			must(t, err)
 			inNamespace(t, ns, func() {
-				if _, err := netlink.LinkByName(holder.Uplink); err == nil {
+				if _, err := netlink.LinkByName(supervisor.Uplink); err == nil {
 					found = true
 					work()
 				}
@@ -117,7 +117,7 @@ func (in *installation) inHub(t *testing.T, work func()) {
 
 func ruleset(t testing.TB) string {
 	t.Helper()
-	nft, err := holder.LookPath("nft")
+	nft, err := supervisor.LookPath("nft")
 	must(t, err)
 	rules, err := exec.Command(nft, "list", "ruleset").Output()
 	must(t, err)
@@ -173,7 +173,7 @@ func TestEgress(t *testing.T) {
 				}
 			})
 		}
-		for _, address := range []string{hostAddress, holder.HostAddress(in.addressRange()).String()} {
+		for _, address := range []string{hostAddress, supervisor.HostAddress(in.addressRange()).String()} {
 			_, err := get("http://" + address + hostPort)
 			must(t, err)
 			a.wantError(refused, "get", "http://"+address+hostPort)

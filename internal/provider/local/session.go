@@ -5,18 +5,18 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // withHolder runs an idempotent call, a second time if the holder turns out to
 // have died. The caller must not hold p.mu.
-func (p *Provider) withHolder(ctx context.Context, call func(*holder.Session) error) error {
+func (p *Provider) withHolder(ctx context.Context, call func(*supervisor.Session) error) error {
 	for retried := false; ; retried = true {
 		session, err := p.connect(ctx)
 		if err != nil {
 			return err
 		}
-		if err = call(session); retried || !errors.Is(err, holder.ErrUnreachable) {
+		if err = call(session); retried || !errors.Is(err, supervisor.ErrUnreachable) {
 			return err
 		}
 		p.drop(session)
@@ -24,7 +24,7 @@ func (p *Provider) withHolder(ctx context.Context, call func(*holder.Session) er
 }
 
 // connect returns the session, making one if there is none.
-func (p *Provider) connect(ctx context.Context) (*holder.Session, error) {
+func (p *Provider) connect(ctx context.Context) (*supervisor.Session, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -38,7 +38,7 @@ func (p *Provider) connect(ctx context.Context) (*holder.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := holder.Connect(ctx, p.dir, p.options.HolderArgs, holder.Attach{Ranges: ranges, Port: apiPort, Ports: p.options.Ports})
+	session, err := supervisor.Connect(ctx, p.dir, p.options.HolderArgs, supervisor.Attach{Ranges: ranges, Port: apiPort, Ports: p.options.Ports})
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (p *Provider) connect(ctx context.Context) (*holder.Session, error) {
 
 // restore gives a holder, new or adopted, the recorded networks and the egress
 // that is wanted now.
-func (p *Provider) restore(ctx context.Context, session *holder.Session) error {
+func (p *Provider) restore(ctx context.Context, session *supervisor.Session) error {
 	claimed := session.Info.Range
 	if want := p.options.Range; want.IsValid() && want != claimed {
 		return fmt.Errorf("the address range cannot change from %s to %s under running instances; run `muster down` first", claimed, want)
@@ -92,7 +92,7 @@ func (p *Provider) restore(ctx context.Context, session *holder.Session) error {
 }
 
 // drop forgets a session that has failed, and with it perhaps every instance.
-func (p *Provider) drop(session *holder.Session) {
+func (p *Provider) drop(session *supervisor.Session) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.session == session {

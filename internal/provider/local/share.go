@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 // trashName is a folder of each pool that instances cannot enter. It is in the
@@ -101,4 +101,4 @@ func (p *Provider) eraseDeletedShares() {
 }
 
 // CheckHostDir says why a directory of the operator's could not be attached to an instance.
-func CheckHostDir(dir provider.HostDir) error { return holder.CheckHostDir(dir) }
+func CheckHostDir(dir provider.HostDir) error { return supervisor.CheckHostDir(dir) }

@@ -13,7 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local/holder"
+	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
 const (
@@ -31,8 +31,8 @@ func (p *Provider) RunTask(ctx context.Context, task provider.Task) (provider.Ex
 	if err != nil {
 		return provider.Exit{}, err
 	}
-	var running *holder.RunningTask
-	err = p.withHolder(ctx, func(session *holder.Session) error {
+	var running *supervisor.RunningTask
+	err = p.withHolder(ctx, func(session *supervisor.Session) error {
 		request, err := p.taskRequest(task, rootfs, session.Info)
 		if err == nil {
 			running, err = session.StartTask(ctx, request)
@@ -60,35 +60,35 @@ func (p *Provider) RunTask(ctx context.Context, task provider.Task) (provider.Ex
 	return provider.Exit{Code: ended.Code, Output: ended.Output}, nil
 }
 
-func (p *Provider) taskRequest(task provider.Task, rootfs Rootfs, host holder.Info) (holder.Task, error) {
+func (p *Provider) taskRequest(task provider.Task, rootfs Rootfs, host supervisor.Info) (supervisor.Task, error) {
 	id := "task-" + ids.Hex(16)
-	launch := holder.Launch{
-		Instance: holder.Instance{ID: id},
+	launch := supervisor.Launch{
+		Instance: supervisor.Instance{ID: id},
 		Cgroup:   "/" + p.dir.Label() + "/" + id,
 		Owner:    idmap.HostBase,
 		Layers:   rootfs.Layers,
 		LockFile: rootfs.LockFile,
-		Files: []holder.File{
+		Files: []supervisor.File{
 			{Path: "/etc/hosts", Mode: 0o644, Data: []byte("127.0.0.1\tlocalhost task\n")},
 			{Path: "/etc/resolv.conf", Mode: 0o644},
 		},
-		Binds: []holder.Bind{{Name: "binary", HostFile: p.dir.Binary()}},
+		Binds: []supervisor.Bind{{Name: "binary", HostFile: p.dir.Binary()}},
 	}
 	for name, data := range task.Files {
 		if err := checkID("file name", name); err != nil {
-			return holder.Task{}, err
+			return supervisor.Task{}, err
 		}
-		launch.Files = append(launch.Files, holder.File{Path: path.Join(provider.TaskDir, name), Mode: 0o644, Data: data})
+		launch.Files = append(launch.Files, supervisor.File{Path: path.Join(provider.TaskDir, name), Mode: 0o644, Data: data})
 	}
 	config := taskSpec(task, id, launch.Cgroup, host)
 	config.Mounts = append(config.Mounts, bindMount("binary", provider.BinaryPath))
 	var err error
 	launch.Config, err = encodeSpec(config)
-	return holder.Task{Launch: launch, API: netip.AddrPortFrom(holder.Gateway(host.Range), apiPort)}, err
+	return supervisor.Task{Launch: launch, API: netip.AddrPortFrom(supervisor.Gateway(host.Range), apiPort)}, err
 }
 
 // taskSpec is an instance's specification with the privileges taken out.
-func taskSpec(task provider.Task, id, cgroup string, host holder.Info) *specs.Spec {
+func taskSpec(task provider.Task, id, cgroup string, host supervisor.Info) *specs.Spec {
 	config := containerSpec(provider.Spec{Hostname: "task", Limits: provider.Resources{MemoryMiB: task.MemoryMiB}}, cgroup, host)
 	config.Root.Readonly = true
 	config.Process = &specs.Process{
@@ -105,7 +105,7 @@ func taskSpec(task provider.Task, id, cgroup string, host holder.Info) *specs.Sp
 	linux.Resources.Pids.Limit, linux.Sysctl = new(int64(maxPerTask)), nil
 	for i, namespace := range linux.Namespaces {
 		if namespace.Type == specs.NetworkNamespace {
-			linux.Namespaces[i].Path = holder.TaskNetworkPath(id)
+			linux.Namespaces[i].Path = supervisor.TaskNetworkPath(id)
 		}
 	}
 	return config

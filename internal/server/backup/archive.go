@@ -22,7 +22,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // format goes up with any change that an older Muster would misread. Members may be added without.
@@ -125,7 +125,7 @@ func (a *Archive) read(ctx context.Context, size int64) error {
 		}
 		seen[entry.Name], a.entries = true, append(a.entries, entry)
 	}
-	required := []string{homePrefix + home.StoreName}
+	required := []string{homePrefix + statedir.StoreName}
 	for _, c := range a.Clusters {
 		required = append(required, slurmPrefix+c.ID+"/"+stateName, slurmPrefix+c.ID+"/"+accountingName)
 	}
@@ -192,7 +192,7 @@ func (a *Archive) mayHold(name string) bool {
 	}
 	if rest, ok := strings.CutPrefix(name, homePrefix); ok {
 		top, _, _ := strings.Cut(rest, "/")
-		return rest == home.StoreName || home.IsCopied(top)
+		return rest == statedir.StoreName || statedir.IsCopied(top)
 	}
 	for _, c := range a.Clusters {
 		if path.Dir(name) == slurmPrefix+c.ID && !strings.Contains(c.ID, "/") {

@@ -21,7 +21,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -56,7 +56,7 @@ func contents(t *testing.T, dir string) map[string]string {
 
 // installation returns the service of a state folder that has a store and the given files.
 func installation(t *testing.T, files map[string]string) *Service {
-	dir := home.Dir(t.TempDir())
+	dir := statedir.Dir(t.TempDir())
 	put(t, string(dir), files)
 	check(t, os.MkdirAll(dir.ObjectsDir(), 0o700))
 	db, err := store.Open(t.Context(), dir.StorePath())
@@ -79,7 +79,7 @@ func restoreInto(t *testing.T, dir string, archive []byte) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer func() { check(t, a.Close()) }()
-	return a.Restore(t.Context(), home.Dir(dir), filepath.Join(dir, "cache"), true)
+	return a.Restore(t.Context(), statedir.Dir(dir), filepath.Join(dir, "cache"), true)
 }
 
 func TestAllButTheHostsOwnFilesComeBack(t *testing.T) {
@@ -199,11 +199,11 @@ func TestBadArchivesChangeNothing(t *testing.T) {
 func TestARestoreThatWasCutShortIsKnownUntilItIsDoneAgain(t *testing.T) {
 	dir := t.TempDir()
 	put(t, dir, map[string]string{"backup-work/unfinished": ""})
-	if CheckWhole(home.Dir(dir)) == nil {
+	if CheckWhole(statedir.Dir(dir)) == nil {
 		t.Error("the folder passes for whole")
 	}
 	_, err := restoreInto(t, dir, backupOf(t, installation(t, nil)))
-	check(t, errors.Join(err, CheckWhole(home.Dir(dir))))
+	check(t, errors.Join(err, CheckWhole(statedir.Dir(dir))))
 }
 
 func TestWhatTheBackupLacksIsDisplacedToo(t *testing.T) {
@@ -227,7 +227,7 @@ func TestRevokedKeysStayRevoked(t *testing.T) {
 	add("joiner")
 	check(t, keyring.Revoke(ctx, "leaver"))
 	replaced := t.TempDir()
-	check(t, s.DB.CopyTo(ctx, home.Dir(replaced).StorePath(), func() error { return nil }))
+	check(t, s.DB.CopyTo(ctx, statedir.Dir(replaced).StorePath(), func() error { return nil }))
 	put(t, replaced, map[string]string{"key.json": `{"accessKeyId": "new"}`})
 	damaged := t.TempDir()
 	put(t, damaged, map[string]string{"state.db": "damaged"})
@@ -239,8 +239,8 @@ func TestRevokedKeysStayRevoked(t *testing.T) {
 	} {
 		outcome, err := restoreInto(t, dir, archive)
 		check(t, err)
-		first, _ := home.Dir(dir).Key() // there may be none
-		stored, err := store.Peek(ctx, home.Dir(dir).StorePath(), access.Stored)
+		first, _ := statedir.Dir(dir).Key() // there may be none
+		stored, err := store.Peek(ctx, statedir.Dir(dir).StorePath(), access.Stored)
 		check(t, err)
 		got := fmt.Sprint(outcome.Keys, " ", first.ID)
 		for _, key := range stored {
@@ -298,7 +298,7 @@ func TestAClusterThatFailsIsListedAndTheRestIsWritten(t *testing.T) {
 	}
 	_, err = restoreInto(t, dir, []byte(files["muster.zip.incomplete"]))
 	check(t, err)
-	if got := contents(t, pendingDir(home.Dir(dir))); !maps.Equal(got, map[string]string{"pcs_sound/state.tar": "state", "pcs_sound/accounting.sql": "state"}) {
+	if got := contents(t, pendingDir(statedir.Dir(dir))); !maps.Equal(got, map[string]string{"pcs_sound/state.tar": "state", "pcs_sound/accounting.sql": "state"}) {
 		t.Errorf("controllers are to get %q", got)
 	}
 }

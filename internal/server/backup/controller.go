@@ -14,12 +14,12 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // pendingDir has, by cluster id, what a restore has left for each controller.
-func pendingDir(dir home.Dir) string { return filepath.Join(dir.BackupDir(), "pending") }
+func pendingDir(dir statedir.Dir) string { return filepath.Join(dir.BackupDir(), "pending") }
 
 func (s *Service) pendingOf(clusterID string) string {
 	return filepath.Join(pendingDir(s.Home), clusterID)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 const firstKeyFile = "key.json"
@@ -28,7 +28,7 @@ type Keys struct {
 
 // settleKeys gives an unpacked backup the keys of the installation that it is to
 // replace, as far as those can be read, so that a revoked key stays revoked.
-func settleKeys(ctx context.Context, present, incoming home.Dir) (keys Keys, err error) {
+func settleKeys(ctx context.Context, present, incoming statedir.Dir) (keys Keys, err error) {
 	if err := keys.settleFirst(present, incoming); err != nil {
 		return keys, err
 	}
@@ -57,7 +57,7 @@ func settleKeys(ctx context.Context, present, incoming home.Dir) (keys Keys, err
 	return keys, errors.Join(err, db.Close())
 }
 
-func (k *Keys) settleFirst(present, incoming home.Dir) error {
+func (k *Keys) settleFirst(present, incoming statedir.Dir) error {
 	current, unreadable := present.Key()
 	if unreadable != nil && !exists(present.StorePath()) {
 		k.Restored = append(k.Restored, access.FirstKeyName)

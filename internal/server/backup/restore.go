@@ -17,14 +17,14 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/guard"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // unfinishedPath exists while a state folder is part old and part restored.
-func unfinishedPath(dir home.Dir) string { return filepath.Join(dir.BackupDir(), "unfinished") }
+func unfinishedPath(dir statedir.Dir) string { return filepath.Join(dir.BackupDir(), "unfinished") }
 
 // CheckWhole fails if a restore into a state folder was cut short.
-func CheckWhole(dir home.Dir) error {
+func CheckWhole(dir statedir.Dir) error {
 	if exists(unfinishedPath(dir)) {
 		return fmt.Errorf("a restore into %s was cut short; run `muster restore` again", dir)
 	}
@@ -32,7 +32,7 @@ func CheckWhole(dir home.Dir) error {
 }
 
 // WasRestored reports whether a backup has ever been restored into a state folder.
-func WasRestored(dir home.Dir) bool { return exists(pendingDir(dir)) }
+func WasRestored(dir statedir.Dir) bool { return exists(pendingDir(dir)) }
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)
@@ -49,7 +49,7 @@ type Outcome struct {
 // Restore puts the backup into a state folder, which the caller has locked. An
 // installation that is there is refused, unless replace is true. The cache
 // stays where it is, should that be inside the folder.
-func (a *Archive) Restore(ctx context.Context, dir home.Dir, cache string, replace bool) (outcome Outcome, err error) {
+func (a *Archive) Restore(ctx context.Context, dir statedir.Dir, cache string, replace bool) (outcome Outcome, err error) {
 	if exists(dir.StorePath()) && !replace && CheckWhole(dir) == nil {
 		return Outcome{}, fmt.Errorf("%s holds an installation; pass --replace to put the backup in its place, or set MUSTER_HOME to another folder", dir)
 	}
@@ -77,7 +77,7 @@ func (a *Archive) Restore(ctx context.Context, dir home.Dir, cache string, repla
 	} else if err != nil {
 		return Outcome{}, err
 	}
-	if outcome.Keys, err = settleKeys(ctx, dir, home.Dir(filepath.Join(incoming, homePrefix))); err != nil {
+	if outcome.Keys, err = settleKeys(ctx, dir, statedir.Dir(filepath.Join(incoming, homePrefix))); err != nil {
 		return Outcome{}, err
 	}
 	if outcome.Displaced, err = swapIn(dir, cache, incoming); err != nil {
@@ -98,7 +98,7 @@ func (a *Archive) unpack(ctx context.Context, into string) error {
 			return fmt.Errorf("unpack %.200q: %w", entry.Name, err)
 		}
 	}
-	db, err := store.Open(ctx, filepath.Join(into, homePrefix, home.StoreName))
+	db, err := store.Open(ctx, filepath.Join(into, homePrefix, statedir.StoreName))
 	if errors.Is(err, store.ErrNewerFormat) {
 		return fmt.Errorf("%s %w", a.file.Name(), newer(a.MusterVersion))
 	} else if err != nil {
@@ -127,7 +127,7 @@ func (a *Archive) unpackEntry(ctx context.Context, path string, entry *zip.File)
 }
 
 // swapIn only renames, and deletes nothing.
-func swapIn(dir home.Dir, cache, incoming string) (displaced string, err error) {
+func swapIn(dir statedir.Dir, cache, incoming string) (displaced string, err error) {
 	tops, err := os.ReadDir(filepath.Join(incoming, homePrefix))
 	if err != nil {
 		return "", err
@@ -176,7 +176,7 @@ func swapIn(dir home.Dir, cache, incoming string) (displaced string, err error) 
 
 // isReplaced is false of the operator's own files, which stay unless the backup has one of the same name.
 func isReplaced(name string) bool {
-	return name == config.FileName || home.IsCopied(name) && home.IsOwnName(name)
+	return name == config.FileName || statedir.IsCopied(name) && statedir.IsOwnName(name)
 }
 
 func syncDir(path string) error {

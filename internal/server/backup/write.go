@@ -20,13 +20,13 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // Service is the server's part: it writes backups, and gives controllers what was restored.
 type Service struct {
-	Home home.Dir
+	Home statedir.Dir
 	// Cache is left out, should it be inside Home.
 	Cache    string
 	Version  string
@@ -47,7 +47,7 @@ func (s *Service) Write(ctx context.Context, to io.Writer) error {
 	defer func() { _ = os.RemoveAll(frozen) }() // or the next backup does
 	clusters, err := s.freeze(ctx, frozen)
 	if errors.Is(err, syscall.ENOSPC) {
-		return fmt.Errorf("the disk of %s has no room for a copy of %s, which a backup needs for a moment; free some", s.Home, home.StoreName)
+		return fmt.Errorf("the disk of %s has no room for a copy of %s, which a backup needs for a moment; free some", s.Home, statedir.StoreName)
 	} else if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *Service) Write(ctx context.Context, to io.Writer) error {
 		return err
 	}
 	objects := filepath.Base(s.Home.ObjectsDir())
-	if err := w.addTree(string(s.Home), func(top string) bool { return home.IsCopied(top) && top != objects }, s.Cache); err != nil {
+	if err := w.addTree(string(s.Home), func(top string) bool { return statedir.IsCopied(top) && top != objects }, s.Cache); err != nil {
 		return err
 	}
 	return w.finish()
@@ -77,7 +77,7 @@ func (s *Service) freeze(ctx context.Context, dir string) (clusters []*cluster.C
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(links, 0o700)); err != nil {
 		return nil, err
 	}
-	err = s.DB.CopyTo(ctx, filepath.Join(dir, home.StoreName), func() error {
+	err = s.DB.CopyTo(ctx, filepath.Join(dir, statedir.StoreName), func() error {
 		if clusters, err = s.Clusters.AllClusters(ctx); err != nil {
 			return err
 		}

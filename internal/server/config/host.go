@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/pcs/site"
+	"github.com/muster-hpc/muster/internal/pcs/hostusers"
 )
 
 // Host is what clusters take from the machine that runs the server, and offer on it.
@@ -63,18 +63,18 @@ func (h Host) Peers() (peers []netip.Addr) {
 }
 
 // Ports returns SSH with its defaults filled in.
-func (h Host) Ports() (ports []site.Port) {
+func (h Host) Ports() (ports []hostusers.Port) {
 	for _, ssh := range h.SSH {
-		ports = append(ports, site.Port{Region: cmp.Or(ssh.Region, account.DefaultRegion), Cluster: ssh.Cluster, Listen: ssh.Listen})
+		ports = append(ports, hostusers.Port{Region: cmp.Or(ssh.Region, account.DefaultRegion), Cluster: ssh.Cluster, Listen: ssh.Listen})
 	}
 	return ports
 }
 
 // Site returns the settings of package site.
-func (c Config) Site() site.Settings {
+func (c Config) Site() hostusers.Settings {
 	accounts := c.Host.Accounts
 	refresh, _ := time.ParseDuration(cmp.Or(accounts.Refresh, defaultRefresh)) // Load has checked it
-	return site.Settings{
+	return hostusers.Settings{
 		Declared: c.Accounts(), Group: accounts.Group, SudoGroup: accounts.SudoGroup, Refresh: refresh,
 		Home: c.Host.HomeDir(), Ports: c.Host.Ports(),
 	}
@@ -104,7 +104,7 @@ func (h Host) checkSSH() (string, error) {
 			return entry, errors.New("needs the name of a cluster")
 		case err != nil || address.Port() == 0:
 			return entry + ".listen", fmt.Errorf("must be an address and a port, such as 0.0.0.0:2222 for every IPv4 address of the host, not %q", port.Listen)
-		case slices.ContainsFunc(ports[:i], func(other site.Port) bool { return other.Listen == port.Listen }):
+		case slices.ContainsFunc(ports[:i], func(other hostusers.Port) bool { return other.Listen == port.Listen }):
 			return entry + ".listen", fmt.Errorf("%s is given twice; choose another port", port.Listen)
 		}
 	}

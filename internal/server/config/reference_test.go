@@ -14,7 +14,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the generated pages in docs/")
 
-const referencePage = "../../docs/settings.md"
+const referencePage = "../../../docs/settings.md"
 
 // visitKeys gives each key's path and default. A list's entries are at "[]", and a mapping's at ".NAME".
 func visitKeys(path string, value reflect.Value, visit func(path string, value reflect.Value)) {
@@ -48,7 +48,7 @@ func pageOf(t *testing.T, path string) string {
 	if i := slices.Index(words, "tolerations"); i >= 0 { // what is in them is Kubernetes' own
 		words = words[:i+1]
 	}
-	if text, _ := os.ReadFile("../../docs/" + page); !regexp.MustCompile(`\b` + words[len(words)-1] + "[`:\\[]").Match(text) {
+	if text, _ := os.ReadFile("../../../docs/" + page); !regexp.MustCompile(`\b` + words[len(words)-1] + "[`:\\[]").Match(text) {
 		t.Errorf("%s does not explain %s", page, path)
 	}
 	return page

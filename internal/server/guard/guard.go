@@ -13,7 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/lib/store"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // AcceptFlag is the flag of `muster up` and `muster serve` that overrides the guard.
@@ -22,7 +22,7 @@ const AcceptFlag = "accept-store"
 // Guard checks one start, in two steps: CheckFolder before the store is opened,
 // which would change it, and CheckInstances once the providers are open.
 type Guard struct {
-	Home home.Dir
+	Home statedir.Dir
 	// Accept is the operator's word that the store is to be used as it is.
 	Accept bool
 	// Restored says that a backup has been restored into Home at some time.
@@ -54,7 +54,7 @@ func (g *Guard) CheckFolder(ctx context.Context) error {
 		return fmt.Errorf("%s is damaged. Nothing has been changed. Put a sound copy in its place, or restore a backup with "+
 			"`muster down` and `muster restore --replace FILE`, or move it away and run `muster up --%s`", g.Home.StorePath(), AcceptFlag)
 	case store.Mismatched:
-		return g.refuseOrDropLog(fmt.Sprintf("is an older copy than the %s-wal beside it, and lacks what was stored between the two", home.StoreName))
+		return g.refuseOrDropLog(fmt.Sprintf("is an older copy than the %s-wal beside it, and lacks what was stored between the two", statedir.StoreName))
 	case store.Missing, store.Empty:
 		if !used {
 			return CheckUnclaimed(g.Home, g.Home.ObjectsDir(), g.Home.EvidenceDir(), g.Home.ProviderDir())
@@ -69,7 +69,7 @@ func (g *Guard) CheckFolder(ctx context.Context) error {
 		return g.refuseUnlessAccepted("is not the store that the last server used, but an older copy or another installation's")
 	case !found.Generation.Includes(*recorded):
 		return g.refuseUnlessAccepted(fmt.Sprintf("is older than the data beside it: it lacks the last server's last %d changes, "+
-			"as when an older copy is put back or %s-wal is removed", recorded.Number-found.Generation.Number, home.StoreName))
+			"as when an older copy is put back or %s-wal is removed", recorded.Number-found.Generation.Number, statedir.StoreName))
 	}
 	return nil
 }
@@ -95,7 +95,7 @@ func (g *Guard) refuseOrDropLog(fault string) error {
 const ReplacedPrefix = "replaced-"
 
 // NewReplacedDir makes such a folder.
-func NewReplacedDir(dir home.Dir, now time.Time) (string, error) {
+func NewReplacedDir(dir statedir.Dir, now time.Time) (string, error) {
 	if err := os.MkdirAll(dir.BackupDir(), 0o700); err != nil {
 		return "", err
 	}
@@ -114,11 +114,11 @@ Nothing has been erased, and any jobs run on. To go on, do one of these:
   - Restore a backup: `+"`muster down`, `muster restore --replace FILE`, `muster up`"+`.
   - Use the store as it is: `+"`muster up --%s`, or `muster serve --%[4]s`"+`. That ends the instances
     that it does not know, with their jobs. Data that it does not know is kept, and `+"`muster storage list`"+` shows it`,
-		g.Home.StorePath(), fault, home.StoreName, AcceptFlag)
+		g.Home.StorePath(), fault, statedir.StoreName, AcceptFlag)
 }
 
 // wasUsed looks for what only a server makes, and only after it has made the store.
-func wasUsed(dir home.Dir) (bool, error) {
+func wasUsed(dir statedir.Dir) (bool, error) {
 	for _, trace := range []string{dir.GenerationPath(), dir.KubernetesPath(), filepath.Join(dir.ProviderDir(), "holder.lock")} {
 		if _, err := os.Lstat(trace); err == nil {
 			return true, nil
@@ -140,7 +140,7 @@ func wasUsed(dir home.Dir) (bool, error) {
 }
 
 // CheckUnclaimed fails if Muster is new to a state folder, and one of the given folders in it has content already.
-func CheckUnclaimed(dir home.Dir, folders ...string) error {
+func CheckUnclaimed(dir statedir.Dir, folders ...string) error {
 	if used, err := wasUsed(dir); used || err != nil {
 		return err
 	}

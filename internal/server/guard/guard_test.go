@@ -14,18 +14,18 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 	"github.com/muster-hpc/muster/internal/server/guard"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // installation is a state folder, and the provider of its instances.
 type installation struct {
 	t     *testing.T
-	dir   home.Dir
+	dir   statedir.Dir
 	cloud *memory.Provider
 }
 
 func newInstallation(t *testing.T) installation {
-	return installation{t, home.Dir(t.TempDir()), memory.New(memory.Options{})}
+	return installation{t, statedir.Dir(t.TempDir()), memory.New(memory.Options{})}
 }
 
 func (in installation) must(err error) {
@@ -80,7 +80,7 @@ func (in installation) write(db *store.DB, transactions int) {
 
 // crashed returns what a kill -9 at this moment would leave.
 func (in installation) crashed() installation {
-	left := installation{in.t, home.Dir(in.t.TempDir()), in.cloud}
+	left := installation{in.t, statedir.Dir(in.t.TempDir()), in.cloud}
 	in.must(os.CopyFS(string(left.dir), os.DirFS(string(in.dir))))
 	return left
 }
@@ -182,10 +182,10 @@ func TestUnknownInstancesStopTheStart(t *testing.T) {
 }
 
 func TestOthersFilesStopTheStart(t *testing.T) {
-	for _, name := range []string{"objects/main.o", "local/bin/tool", "evidence/case/1.jsonl", home.StoreName} {
+	for _, name := range []string{"objects/main.o", "local/bin/tool", "evidence/case/1.jsonl", statedir.StoreName} {
 		in := newInstallation(t)
 		path := filepath.Join(string(in.dir), name)
-		if name == home.StoreName {
+		if name == statedir.StoreName {
 			db := apitest.Call(sql.Open("sqlite", path)).OK(t)
 			apitest.Call(db.ExecContext(t.Context(), "CREATE TABLE recipes (name)")).OK(t)
 			in.must(db.Close())

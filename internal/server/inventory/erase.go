@@ -18,7 +18,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // Remove erases an item that is not live, and returns it.
@@ -82,7 +82,7 @@ func eraseReplaced(item *Item) error {
 	if err := os.RemoveAll(filepath.Join(folder, "pending")); err != nil {
 		return err
 	}
-	others, err := home.Dir(folder).Purge()
+	others, err := statedir.Dir(folder).Purge()
 	if err == nil && len(others) > 0 {
 		err = fault.Conflict(item.resource(), "Muster's own files in %s are erased, but it did not write these, so remove them yourself: %s", item.ID, strings.Join(others, ", "))
 	}

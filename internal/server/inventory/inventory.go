@@ -16,7 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/home"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -81,7 +81,7 @@ type Machine = slurm.PipedMachine
 
 // Options configures an Inventory.
 type Options struct {
-	Home home.Dir
+	Home statedir.Dir
 	// Cache holds node images.
 	Cache       string
 	DB          *store.DB

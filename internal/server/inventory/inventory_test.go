@@ -20,8 +20,8 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 	"github.com/muster-hpc/muster/internal/server/guard"
-	"github.com/muster-hpc/muster/internal/server/home"
 	"github.com/muster-hpc/muster/internal/server/inventory"
+	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 const (
@@ -50,7 +50,7 @@ func (n *node) Run(context.Context, []string, io.Writer, io.Writer) (int, error)
 
 func newFixture(t *testing.T) fixture {
 	f := fixture{t: t, cloud: memory.New(memory.Options{}), node: &node{}}
-	db, dir := apitest.DB(t), home.Dir(t.TempDir())
+	db, dir := apitest.DB(t), statedir.Dir(t.TempDir())
 	f.Options = inventory.Options{
 		Home: dir, Cache: t.TempDir(), DB: db, Log: apitest.Log(t),
 		Providers:   map[string]provider.Provider{"memory": f.cloud},

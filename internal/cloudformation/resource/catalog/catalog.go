@@ -8,9 +8,9 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/objects"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/awstypes"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/lambda"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/pcs"
-	"github.com/muster-hpc/muster/internal/cloudformation/resource/surrounding"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 )
@@ -28,10 +28,10 @@ type Env struct {
 // New returns the registry of every type.
 func New(env Env) *resource.Registry {
 	types := slices.Concat(
-		pcs.Types(env.Clusters), surrounding.Types(env.Storage, env.Objects),
+		pcs.Types(env.Clusters), awstypes.Types(env.Storage, env.Objects),
 		lambda.CustomResources(env.Runner, env.Objects), []resource.Type{lambda.Function(), nestedStack()},
 	)
-	return resource.NewRegistry(env.DB, types, surrounding.Refusals())
+	return resource.NewRegistry(env.DB, types, awstypes.Refusals())
 }
 
 // Schemas returns a registry of which only Names and Schema may be used.

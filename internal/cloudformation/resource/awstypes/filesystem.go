@@ -1,0 +1,208 @@
+package awstypes
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/store"
+)
+
+const plainDirectory = "a file system is a plain directory on the host's disk"
+
+// synced makes the shares follow each change to the records of file systems. A
+// repeated call finds the records changed already, and finishes that work.
+type synced struct {
+	resource.Handler
+	storage account.Storage
+}
+
+func (s synced) sync(ctx context.Context, r resource.Request, err error) error {
+	if err != nil {
+		return err
+	}
+	return s.storage.Sync(context.WithoutCancel(ctx), r.Region)
+}
+
+// Create implements resource.Handler. If only the share failed, the result names the record that is left.
+func (s synced) Create(ctx context.Context, r resource.Request) (resource.Result, error) {
+	result, err := s.Handler.Create(ctx, r)
+	if err != nil {
+		return resource.Result{}, err
+	}
+	model, err := resource.Decode(result.Properties)
+	result.Identifier, _ = model[r.Schema.Identifier[0]].(string)
+	return result, s.sync(ctx, r, err)
+}
+
+// Update implements resource.Handler.
+func (s synced) Update(ctx context.Context, r resource.Request) (resource.Result, error) {
+	result, err := s.Handler.Update(ctx, r)
+	return result, s.sync(ctx, r, err)
+}
+
+// Delete implements resource.Handler.
+func (s synced) Delete(ctx context.Context, r resource.Request) error {
+	return s.sync(ctx, r, s.Handler.Delete(ctx, r))
+}
+
+type efs struct {
+	account.EFSSpec
+	ID           string `json:"FileSystemId"`
+	ARN          string `json:"Arn"`
+	BackupPolicy struct{ Status string }
+	Tags         tags `json:"FileSystemTags"`
+}
+
+func (p *efs) spec() account.EFSSpec {
+	spec := p.EFSSpec
+	spec.Backup = p.BackupPolicy.Status == "ENABLED"
+	return spec
+}
+
+func efsType(storage account.Storage) resource.Type {
+	onOrOff := resource.Enum("ENABLED", "DISABLED")
+	properties := resource.Properties{
+		"AvailabilityZoneName": fixed(), "Encrypted": resource.Boolean().CreateOnly(), "KmsKeyId": fixed(),
+		"PerformanceMode": resource.Enum("generalPurpose", "maxIO").CreateOnly(),
+		"ThroughputMode":  resource.Enum("bursting", "provisioned", "elastic"), "ProvisionedThroughputInMibps": resource.Number(),
+		"BackupPolicy":     resource.Object(resource.Properties{"Status": onOrOff.Required()}),
+		"FileSystemPolicy": resource.Document(), "BypassPolicyLockoutSafetyCheck": resource.Boolean(),
+		"FileSystemProtection": resource.Object(resource.Properties{"ReplicationOverwriteProtection": onOrOff}),
+		"LifecyclePolicies":    resource.List(resource.Object(membersOf[account.LifecyclePolicy]())),
+	}
+	return resource.Type{
+		Schema: resource.Schema{
+			Name: "AWS::EFS::FileSystem", Description: "A directory that nodes share.", Identifier: []string{"FileSystemId"},
+			Properties: withIdle(properties, plainDirectory, resource.Properties{
+				"FileSystemId": output(), "Arn": output(), "FileSystemTags": resource.TagList(),
+				"ReplicationConfiguration": resource.Any().Refused("asks for a second copy of the files, which Muster cannot keep; remove it"),
+			}),
+		},
+		Handler: synced{storage: storage, Handler: resource.Stored[efs]{
+			OnCreate: func(tx *store.Tx, call resource.Call, p *efs) error {
+				made, err := account.CreateEFS(tx, call.Region, ids.Hex(32), p.spec(), p.Tags)
+				if err == nil {
+					p.ID, p.ARN = made.ID, made.ARN(account.ServiceEFS)
+				}
+				return err
+			},
+			OnUpdate: func(tx *store.Tx, call resource.Call, old, p *efs) error {
+				return cmp.Or(
+					errorOf(account.UpdateEFS(tx, call.Region, p.ID, func(spec *account.EFSSpec) { *spec = p.spec() })),
+					account.TagFileSystem(tx, call.Region, account.ServiceEFS, p.ID, p.Tags, old.Tags.removedIn(p.Tags)),
+				)
+			},
+			OnRead: func(tx *store.Tx, region string, p *efs) error {
+				return errorOf(account.GetFileSystem(tx, region, account.ServiceEFS, p.ID))
+			},
+			OnDelete: func(tx *store.Tx, call resource.Call, p *efs) error {
+				return account.DeleteFileSystem(tx, call.Region, account.ServiceEFS, p.ID)
+			},
+		}},
+	}
+}
+
+type mountTarget struct {
+	ID             string `json:"Id"`
+	FileSystemID   string `json:"FileSystemId"`
+	SubnetID       string `json:"SubnetId"`
+	Address        string `json:"IpAddress"`
+	SecurityGroups []string
+}
+
+func mountTargetType(storage account.Storage) resource.Type {
+	return resource.Type{
+		Schema: resource.Schema{
+			Name: "AWS::EFS::MountTarget", Description: "A record of a file system's place in a zone.", Identifier: []string{"Id"},
+			Properties: resource.Properties{
+				"Id": output(), "FileSystemId": parent(), "SubnetId": parent(), "SecurityGroups": resource.Strings().Required(),
+				"IpAddress": fixed().Attribute(), "Ipv6Address": fixed(), "IpAddressType": resource.Enum("IPV4_ONLY", "IPV6_ONLY", "DUAL_STACK").CreateOnly(),
+			},
+		},
+		// A share's label says whether the file system has a mount target.
+		Handler: synced{storage: storage, Handler: resource.Stored[mountTarget]{
+			OnCreate: func(tx *store.Tx, call resource.Call, p *mountTarget) error {
+				made, err := account.CreateMountTarget(tx, call.Region, p.FileSystemID, p.SubnetID, p.Address, p.SecurityGroups)
+				if err == nil {
+					p.ID, p.Address = made.ID, made.Address
+				}
+				return err
+			},
+			OnUpdate: func(tx *store.Tx, call resource.Call, _, p *mountTarget) error {
+				return account.SetMountTargetGroups(tx, call.Region, p.ID, p.SecurityGroups)
+			},
+			OnRead: func(tx *store.Tx, region string, p *mountTarget) error {
+				return errorOf(account.GetMountTarget(tx, region, p.ID))
+			},
+			OnDelete: func(tx *store.Tx, call resource.Call, p *mountTarget) error {
+				return account.DeleteMountTarget(tx, call.Region, p.ID)
+			},
+		}},
+	}
+}
+
+type fsx struct {
+	account.FSxSpec
+	ID                       string `json:"Id"`
+	Type                     string `json:"FileSystemType"`
+	ARN                      string `json:"ResourceARN"`
+	RootVolumeID             string `json:"RootVolumeId"`
+	DNSName, LustreMountName string
+	Tags                     tags
+}
+
+func fsxType(storage account.Storage) resource.Type {
+	const (
+		linksToS3 = "links the file system to S3, which Muster cannot do; remove it, and copy the files with `aws s3 sync` on a node"
+		otherKind = "is for a kind of file system that Muster lacks; use LUSTRE or OPENZFS"
+	)
+	lustre := membersOf[account.LustreSpec]("LogConfiguration", "RootSquashConfiguration")
+	lustre["ImportPath"], lustre["ExportPath"] = resource.String().Refused(linksToS3), resource.String().Refused(linksToS3)
+	zfs := membersOf[account.OpenZFSSpec]()
+	zfs["DeploymentType"], zfs["Options"] = resource.String().Required(), resource.Strings()
+	properties := resource.Properties{
+		"StorageCapacity": resource.Integer(), "StorageType": resource.String(), "FileSystemTypeVersion": resource.String(), "NetworkType": resource.String(),
+		"KmsKeyId": fixed(), "SecurityGroupIds": resource.Strings().CreateOnly(),
+		"LustreConfiguration": resource.Object(lustre), "OpenZFSConfiguration": resource.Object(zfs),
+	}
+	return resource.Type{
+		Schema: resource.Schema{
+			Name: "AWS::FSx::FileSystem", Description: "A directory that nodes share.", Identifier: []string{"Id"},
+			Properties: withIdle(properties, plainDirectory, resource.Properties{
+				"Id": output(), "ResourceARN": output(), "DNSName": output(), "LustreMountName": output(), "RootVolumeId": output(),
+				"FileSystemType": resource.Enum(account.Lustre, account.OpenZFS).Required().CreateOnly(),
+				"SubnetIds":      resource.Strings().Required().CreateOnly(), "Tags": resource.TagList(),
+				"BackupId":           fixed().Refused("names a backup, and Muster has none, so the file system would be empty; remove it"),
+				"OntapConfiguration": resource.Any().Refused(otherKind), "WindowsConfiguration": resource.Any().Refused(otherKind),
+			}),
+		},
+		Handler: synced{storage: storage, Handler: resource.Stored[fsx]{
+			OnCreate: func(tx *store.Tx, call resource.Call, p *fsx) error {
+				made, err := account.CreateFSx(tx, call.Region, "", p.Type, p.FSxSpec, p.Tags)
+				if err != nil {
+					return err
+				}
+				p.ID, p.ARN, p.DNSName, p.RootVolumeID = made.ID, made.ARN(account.ServiceFSx), made.FSxDNSName(), made.RootVolumeID
+				if p.Type == account.Lustre {
+					p.LustreMountName = made.LustreMountName()
+				}
+				return nil
+			},
+			OnUpdate: func(tx *store.Tx, call resource.Call, old, p *fsx) error {
+				return cmp.Or(
+					account.UpdateFSx(tx, call.Region, p.ID, p.FSxSpec),
+					account.TagFileSystem(tx, call.Region, account.ServiceFSx, p.ID, p.Tags, old.Tags.removedIn(p.Tags)),
+				)
+			},
+			OnRead: func(tx *store.Tx, region string, p *fsx) error {
+				return errorOf(account.GetFileSystem(tx, region, account.ServiceFSx, p.ID))
+			},
+			OnDelete: func(tx *store.Tx, call resource.Call, p *fsx) error {
+				return account.DeleteFileSystem(tx, call.Region, account.ServiceFSx, p.ID)
+			},
+		}},
+	}
+}

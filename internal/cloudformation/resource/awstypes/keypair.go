@@ -1,0 +1,72 @@
+package awstypes
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
+)
+
+type keyPair struct {
+	ID                                             string `json:"KeyPairId"`
+	KeyName, KeyType, KeyFormat, PublicKeyMaterial string
+	KeyFingerprint                                 string
+	Tags                                           tags
+}
+
+func keyPairType() resource.Type {
+	return resource.Type{
+		Schema: resource.Schema{
+			Name: "AWS::EC2::KeyPair", Description: "An SSH key. The private half of a new one is the parameter /ec2/keypair/KeyPairId.", Identifier: []string{"KeyName"},
+			Properties: resource.Properties{
+				"KeyPairId": output(), "KeyFingerprint": output(), "KeyName": parent(), "PublicKeyMaterial": fixed(),
+				"KeyType": resource.Enum("rsa", "ed25519").CreateOnly(), "KeyFormat": resource.Enum("pem", "ppk").CreateOnly(), "Tags": resource.TagList(),
+			},
+		},
+		Handler: keyPairHandler{resource.Stored[keyPair]{
+			OnCreate: createKeyPair,
+			OnUpdate: func(tx *store.Tx, call resource.Call, old, p *keyPair) error {
+				return retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags)
+			},
+			OnRead: func(tx *store.Tx, region string, p *keyPair) error {
+				return errorOf(account.TypeOfID(tx, region, p.ID))
+			},
+			OnDelete: func(tx *store.Tx, call resource.Call, p *keyPair) error {
+				return cmp.Or(account.DeleteKeyPair(tx, call.Region, p.ID), unlessGone(account.DeleteParameter(tx, call.Region, account.PrivateKeyParameter(p.ID))))
+			},
+		}},
+	}
+}
+
+func createKeyPair(tx *store.Tx, call resource.Call, p *keyPair) (err error) {
+	var made *account.KeyPair
+	var private string
+	switch {
+	case p.PublicKeyMaterial != "":
+		made, err = account.ImportKeyPair(tx, call.Region, p.KeyName, []byte(p.PublicKeyMaterial), p.Tags)
+	case p.KeyFormat == "ppk":
+		err = fault.Invalid("KeyFormat", "must be pem, which is all that Muster writes; puttygen converts it")
+	default:
+		made, private, err = account.CreateKeyPair(tx, call.Region, p.KeyName, p.KeyType, p.Tags)
+	}
+	if err != nil {
+		return err
+	}
+	if p.ID, p.KeyFingerprint = made.ID, made.Fingerprint; private == "" {
+		return nil
+	}
+	return errorOf(account.PutParameter(tx, call.Region, account.ParameterSpec{
+		Name: account.PrivateKeyParameter(p.ID), Type: account.ParameterSecureString, Value: private,
+	}))
+}
+
+type keyPairHandler struct{ resource.Stored[keyPair] }
+
+// Delete does not first look for the key: if EC2's API deleted that, its private half is still there.
+func (h keyPairHandler) Delete(ctx context.Context, r resource.Request) error {
+	h.OnRead = nil
+	return h.Stored.Delete(ctx, r)
+}

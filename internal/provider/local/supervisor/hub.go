@@ -1,0 +1,257 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/lib/reaper"
+)
+
+// hub is the network namespace that routes between the host and one bridge for
+// each network.
+type hub struct {
+	dir       Dir
+	reaper    *reaper.Reaper
+	namespace *namespace
+	// topology is the last one applied in full.
+	topology atomic.Pointer[Topology]
+
+	mu      sync.Mutex
+	claimed netip.Prefix
+	rules   ruleset
+	slirp   *slirp
+	bridges map[string]netip.Prefix
+	peers   []netip.Addr
+	// guarding is true once the host's addresses are followed, and guarded has those that are refused.
+	guarding bool
+	guarded  []string
+}
+
+func (t *Topology) network(id string) (Network, bool) {
+	for _, network := range t.Networks {
+		if network.ID == id {
+			return network, true
+		}
+	}
+	return Network{}, false
+}
+
+func newHub(dir Dir, r *reaper.Reaper) (*hub, error) {
+	ns, err := newNamespace()
+	if err != nil {
+		return nil, err
+	}
+	h := &hub{dir: dir, reaper: r, namespace: ns, bridges: map[string]netip.Prefix{}}
+	h.topology.Store(&Topology{})
+	return h, ns.do(func() error {
+		return errors.Join(
+			setSysctl("ipv4/ip_forward", "1"),
+			setSysctl("ipv4/icmp_ratelimit", "0"), // every refusal is prompt
+			setSysctl("ipv6/conf/default/disable_ipv6", "1"),
+			setSysctl("bridge/bridge-nf-call-iptables", "0"), // spares MPI traffic the firewall
+			netlink.LinkSetUp(named("lo")))
+	})
+}
+
+// setSysctl passes over a setting of a feature that the kernel lacks.
+func setSysctl(name, value string) error {
+	if err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// claim links the hub to the host with the first of ranges that no other
+// installation has. Once it has a range, it returns that.
+func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.claimed.IsValid() {
+		return h.claimed, nil
+	}
+	if idmap.Rootless() && len(ranges) > 0 {
+		if err := h.claimAlone(ranges[0]); err != nil {
+			return netip.Prefix{}, err
+		}
+		h.claimed = ranges[0]
+		return h.claimed, nil
+	}
+	for _, candidate := range ranges {
+		link := &netlink.Veth{
+			LinkAttrs: linkAttrs(HostLink(candidate), h.dir.linkMAC()),
+			PeerName:  Uplink, PeerNamespace: netlink.NsFd(h.namespace.fd()), PeerTxQLen: -1,
+		}
+		if err := netlink.LinkAdd(link); errors.Is(err, unix.EEXIST) {
+			continue
+		} else if err != nil {
+			return netip.Prefix{}, fmt.Errorf("make link %s: %w", link.Name, err)
+		}
+		if err := h.route(link, candidate); err != nil {
+			return netip.Prefix{}, errors.Join(fmt.Errorf("route %s: %w", candidate, err), netlink.LinkDel(link))
+		}
+		h.claimed = candidate
+		return candidate, nil
+	}
+	if len(ranges) == 1 {
+		return netip.Prefix{}, fmt.Errorf("another installation has the address range %s; choose a different one", ranges[0])
+	}
+	return netip.Prefix{}, errors.New("the host's routes and other installations leave no address range free; choose a /16 in the settings")
+}
+
+// claimAlone takes a range without the host's knowledge, as the host has no route to it.
+func (h *hub) claimAlone(claimed netip.Prefix) error {
+	return h.namespace.do(func() error {
+		if err := addAddress(named("lo"), netip.PrefixFrom(Gateway(claimed), 32)); err != nil {
+			return err
+		}
+		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(claimed), Type: unix.RTN_UNREACHABLE}); err != nil {
+			return err
+		}
+		return serveDNS(claimed, h.topology.Load)
+	})
+}
+
+func (h *hub) route(hostLink netlink.Link, claimed netip.Prefix) error {
+	host, gateway := HostAddress(claimed), Gateway(claimed)
+	if err := setSysctl("ipv6/conf/"+hostLink.Attrs().Name+"/disable_ipv6", "1"); err != nil {
+		return err
+	}
+	if err := bringUp(hostLink, netip.PrefixFrom(host, 30)); err != nil {
+		return err
+	}
+	if err := netlink.RouteAdd(&netlink.Route{Dst: ipNet(claimed), Gw: gateway.AsSlice(), Src: host.AsSlice()}); err != nil {
+		return err
+	}
+	return h.namespace.do(func() error {
+		if err := bringUp(named(Uplink), netip.PrefixFrom(gateway, 30)); err != nil {
+			return err
+		}
+		// Without this, unused addresses would bounce between hub and host.
+		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(claimed), Type: unix.RTN_UNREACHABLE}); err != nil {
+			return err
+		}
+		return serveDNS(claimed, h.topology.Load)
+	})
+}
+
+// configure can be repeated, with any topology, after a failure.
+func (h *hub) configure(topology Topology) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	err := h.namespace.do(func() error {
+		// Rules come first, so that nothing is ever connected without them.
+		if err := h.setRules(topology); err != nil {
+			return err
+		}
+		if err := h.setPeers(topology.Peers); err != nil {
+			return err
+		}
+		return h.setBridges(topology.Networks)
+	})
+	if err != nil {
+		return err
+	}
+	if err := h.setSlirp(topology.Egress); err != nil {
+		return fmt.Errorf("set the way out: %w", err)
+	}
+	h.topology.Store(&topology)
+	return nil
+}
+
+func (h *hub) setBridges(networks []Network) error {
+	for name, subnet := range h.bridges {
+		if !slices.ContainsFunc(networks, func(n Network) bool { return n.Bridge == name && n.Subnet == subnet }) {
+			if err := deleteLink(name); err != nil {
+				return err
+			}
+			delete(h.bridges, name)
+		}
+	}
+	for _, network := range networks {
+		if _, exists := h.bridges[network.Bridge]; exists {
+			continue
+		}
+		// A bridge without a MAC of its own takes a port's, and changes it as they go.
+		bridge := &netlink.Bridge{LinkAttrs: linkAttrs(network.Bridge, macOf(network.Router()))}
+		bridge.MTU = networkMTU
+		err := netlink.LinkAdd(bridge)
+		if err == nil {
+			err = bringUp(bridge, netip.PrefixFrom(network.Router(), network.Subnet.Bits()))
+		}
+		if err != nil {
+			return errors.Join(fmt.Errorf("make the bridge of network %s: %w", network.ID, err), deleteLink(network.Bridge))
+		}
+		h.bridges[network.Bridge] = network.Subnet
+	}
+	return nil
+}
+
+func (h *hub) setPeers(peers []netip.Addr) error {
+	if slices.Equal(peers, h.peers) {
+		return nil
+	}
+	routeTo := func(peer netip.Addr) *netlink.Route {
+		return &netlink.Route{Dst: ipNet(netip.PrefixFrom(peer, 32)), Gw: HostAddress(h.claimed).AsSlice()}
+	}
+	for _, peer := range h.peers {
+		if slices.Contains(peers, peer) {
+			continue
+		}
+		if err := netlink.RouteDel(routeTo(peer)); err != nil && !errors.Is(err, unix.ESRCH) {
+			return fmt.Errorf("remove the route to %s: %w", peer, err)
+		}
+	}
+	for _, peer := range peers {
+		if err := netlink.RouteReplace(routeTo(peer)); err != nil {
+			return fmt.Errorf("add a route to %s: %w", peer, err)
+		}
+	}
+	h.peers = peers
+	return nil
+}
+
+// connect gives an instance's namespace its link to a network.
+func (h *hub) connect(instance *namespace, network Network, address netip.Addr) error {
+	// The MAC follows the address, so neighbours' caches fit a successor too.
+	port := &netlink.Veth{
+		LinkAttrs: linkAttrs(portName(address), nil),
+		PeerName:  "eth0", PeerHardwareAddr: macOf(address), PeerNamespace: netlink.NsFd(instance.fd()), PeerTxQLen: -1,
+	}
+	port.MTU = networkMTU // of both ends
+	eth0 := named(port.PeerName)
+	// The address comes last, so that the instance cannot send until it is heard.
+	for _, step := range []struct {
+		in *namespace
+		do func() error
+	}{
+		{h.namespace, func() error { return netlink.LinkAdd(port) }},
+		{h.namespace, func() error { return netlink.LinkSetMaster(port, named(network.Bridge)) }},
+		{h.namespace, func() error { return netlink.LinkSetUp(port) }},
+		{instance, func() error { return netlink.LinkSetUp(eth0) }},
+		{h.namespace, func() error { return awaitCarrier(port.Name, network.Bridge) }},
+		{instance, func() error { return awaitCarrier(port.PeerName) }},
+		{instance, func() error { return addAddress(eth0, netip.PrefixFrom(address, network.Subnet.Bits())) }},
+		{instance, func() error { return netlink.RouteAdd(defaultRoute(network.Router())) }},
+	} {
+		if err := step.in.do(step.do); errors.Is(err, unix.EXFULL) {
+			return noRoomError("a Linux bridge, and so a network, holds at most 1023 instances")
+		} else if err != nil {
+			return fmt.Errorf("connect to network %s: %w", network.ID, err)
+		}
+	}
+	return nil
+}
+
+func (h *hub) disconnect(address netip.Addr) error {
+	return h.namespace.do(func() error { return deleteLink(portName(address)) })
+}

@@ -1,0 +1,118 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/idmap"
+)
+
+// The hub's way out is a tap device, whose packets slirp4netns turns into
+// ordinary connections from the host. The host forwards nothing, so it is no
+// router, and its firewall sees only a program that connects out.
+
+const (
+	// RelayLink is the tap device.
+	RelayLink = "relay"
+	// RelayGroup is the group id by which root's firewall knows slirp4netns's sockets. No instance has it.
+	RelayGroup = idmap.HostBase - 1
+)
+
+// slirpSubnet is in the part of a range that no network has.
+func slirpSubnet(claimed netip.Prefix) netip.Prefix {
+	octets := claimed.Addr().As4()
+	return netip.PrefixFrom(netip.AddrFrom4([4]byte{octets[0], octets[1], 0, 128}), 25)
+}
+
+// slirp is one run of slirp4netns.
+type slirp struct {
+	process *os.Process
+	ended   chan struct{}
+}
+
+// setSlirp starts or ends slirp4netns. The caller holds h.mu, and is in the host's network namespace.
+func (h *hub) setSlirp(on bool) (err error) {
+	switch running := h.slirp; {
+	case on && running == nil:
+		if err := h.startHostGuard(); err != nil {
+			return err
+		}
+		h.slirp, err = h.startSlirp()
+	case !on && running != nil:
+		h.slirp = nil
+		_ = running.process.Kill() // it may have just ended
+		<-running.ended
+	}
+	return err
+}
+
+func (h *hub) startSlirp() (*slirp, error) {
+	program, err := LookPath("slirp4netns")
+	if err != nil {
+		return nil, fmt.Errorf("%w, or use --egress none", err)
+	}
+	ready, readyEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer discard(ready)
+	defer discard(readyEnd)
+	output, pipe, err := captureOutput(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	// The hub answers for names.
+	cmd := exec.Command(program, "--configure", "--cidr", slirpSubnet(h.claimed).String(), "--disable-host-loopback", "--disable-dns",
+		"--mtu", strconv.Itoa(networkMTU), "--enable-sandbox", "--enable-seccomp", "--ready-fd", "3", "--netns-type", "path", "/proc/self/fd/4", RelayLink)
+	cmd.ExtraFiles, cmd.Stderr = []*os.File{readyEnd, h.namespace.file}, pipe
+	if !idmap.Rootless() {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Gid: RelayGroup}}
+	}
+	exited, err := h.reaper.Start(cmd)
+	discard(pipe)
+	discard(readyEnd)
+	if err != nil {
+		return nil, err
+	}
+	_ = ready.SetReadDeadline(time.Now().Add(time.Minute)) // a pipe takes one
+	if _, err := ready.Read(make([]byte, 1)); err != nil {
+		_ = cmd.Process.Kill() // it has most likely ended
+		_ = cmd.Process.Release()
+		return nil, errors.New("slirp4netns did not start; see `muster doctor`, or use --egress none: " + strings.TrimSpace(output.finish()))
+	}
+	s := &slirp{cmd.Process, make(chan struct{})}
+	go func() {
+		code := <-exited
+		close(s.ended)
+		h.reviveSlirp(s, fmt.Errorf("status %d: %s", code, output.finish()))
+	}()
+	return s, nil
+}
+
+// reviveSlirp replaces a run that ended while it was still wanted.
+func (h *hub) reviveSlirp(dead *slirp, cause error) {
+	for pause := time.Second; cause != nil; pause = min(2*pause, time.Minute) {
+		time.Sleep(pause)
+		h.mu.Lock()
+		if h.slirp != dead {
+			h.mu.Unlock()
+			_ = dead.process.Release()
+			return
+		}
+		slog.Error("starting slirp4netns again", "error", cause)
+		var next *slirp
+		if next, cause = h.startSlirp(); cause == nil {
+			h.slirp = next
+		}
+		h.mu.Unlock()
+	}
+	_ = dead.process.Release()
+}
