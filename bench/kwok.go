@@ -27,6 +27,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/server/config"
@@ -195,7 +196,7 @@ func (b *bench) providerChurner(namespace string) *churner {
 	b.check(err)
 	b.Cleanup(func() { _ = p.Close() })
 
-	network := provider.Network{ID: "bench", Size: max(*simulatedPods, simulatedNodes)}
+	network := provider.Network{ClusterID: "bench", Size: max(*simulatedPods, simulatedNodes)}
 	for i := range network.Size {
 		network.Hosts = append(network.Hosts, fmt.Sprint("node-", i))
 	}
@@ -203,13 +204,13 @@ func (b *bench) providerChurner(namespace string) *churner {
 	return &churner{
 		create: func(ctx context.Context, i int) error {
 			_, err := p.Launch(ctx, provider.Spec{
-				ID: fmt.Sprint("i-", i), Network: network.ID, Hostname: network.Hosts[i%network.Size], Image: image,
-				Command: []string{provider.BinaryPath, "agent"}, BootFile: make([]byte, 512),
+				ID: fmt.Sprint("i-", i), ClusterID: network.ClusterID, Hostname: network.Hosts[i%network.Size], Image: image,
+				Command: []string{nodepath.Binary, "agent"}, BootFile: make([]byte, 512),
 				Limits: provider.Resources{CPUs: 2, MemoryMiB: 4096},
 			})
 			return err
 		},
-		remove: func(ctx context.Context, i int) error { return p.Terminate(ctx, fmt.Sprint("i-", i)) },
+		remove: func(ctx context.Context, i int) error { return provider.TerminateAndWait(ctx, p, fmt.Sprint("i-", i)) },
 	}
 }
 

@@ -27,11 +27,11 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // Command is the first process of an instance.
-var Command = []string{provider.BinaryPath, "agent"}
+var Command = []string{nodepath.Binary, "agent"}
 
 const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -117,12 +117,12 @@ func newAgent() (*agent, error) {
 		pokes:    make(chan struct{}, 1),
 	}
 	a.recovery = newRecovery(a)
-	text, err := os.ReadFile(provider.BootFilePath)
+	text, err := os.ReadFile(nodepath.BootFile)
 	if err != nil {
 		return nil, err
 	}
 	if err := json.Unmarshal(text, &a.boot); err != nil {
-		return nil, fmt.Errorf("read %s: %w", provider.BootFilePath, err)
+		return nil, fmt.Errorf("read %s: %w", nodepath.BootFile, err)
 	}
 	a.accounts, a.env = latestAccounts(a.boot), append(amazon.Env(a.boot), "PATH="+searchPath)
 	return a, errors.Join(os.Setenv("PATH", searchPath), os.WriteFile(pidPath, []byte(strconv.Itoa(os.Getpid())), 0o644))

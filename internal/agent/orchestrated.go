@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/names"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -17,7 +17,7 @@ func (a *agent) standInForProvider(ctx context.Context) error {
 	if !a.boot.Orchestrated {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(provider.StorageDir, 0o700), os.Chmod(provider.StorageDir, 0o700), names.Start(ctx, a.askDirectory))
+	return errors.Join(os.MkdirAll(nodepath.Storage, 0o700), os.Chmod(nodepath.Storage, 0o700), names.Start(ctx, a.askDirectory))
 }
 
 func (a *agent) askDirectory(ctx context.Context, request link.DirectoryRequest) (reply link.Directory, err error) {

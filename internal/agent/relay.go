@@ -11,13 +11,13 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/relay"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 const relayArgument = "relay"
 
 // RelayCommand goes before another command, and runs that with a relay to the server on loopback.
-var RelayCommand = []string{provider.BinaryPath, "agent", relayArgument}
+var RelayCommand = []string{nodepath.Binary, "agent", relayArgument}
 
 // runRelayed runs the agent in this process, which must stay the instance's
 // first. Any other command, such as a function's, is a child whose exit code is passed on.

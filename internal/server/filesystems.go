@@ -9,6 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/efs"
 	"github.com/muster-hpc/muster/internal/api/fsx"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/server/config"
@@ -64,9 +65,9 @@ func (s *server) syncFileSystems(ctx context.Context, region string) error {
 
 // sharedMounts returns what attaches a region's file systems to an instance.
 func (s *server) sharedMounts(_ context.Context, region string) ([]provider.Mount, error) {
-	mounts := []provider.Mount{{Pool: region, Path: provider.PoolPath}}
+	mounts := []provider.Mount{{Pool: region, Path: nodepath.Pool}}
 	for _, f := range s.Config.FileSystems {
-		mounts = append(mounts, provider.Mount{Host: f.HostDir(), Path: path.Join(provider.HostDirsPath, f.ID)})
+		mounts = append(mounts, provider.Mount{Host: f.HostDir(), Path: path.Join(nodepath.HostDirs, f.ID)})
 	}
 	return mounts, nil
 }

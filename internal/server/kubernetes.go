@@ -45,7 +45,7 @@ func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
 	if err != nil {
 		return b, errors.Join(err, listener.Close())
 	}
-	return backend{Provider: p, Closer: p, listener: listener, host: cluster.Host{
+	return backend{ClusterProvider: p, Closer: p, listener: listener, host: cluster.Host{
 		Slurm:        slurm.Host{Version: slurm.ParseVersion(options.Settings.SlurmVersion)},
 		Architecture: options.Settings.Architecture, StockImage: options.StockImage, Notices: kubernetesNotices(s.Config),
 	}}, nil

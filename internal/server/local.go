@@ -51,7 +51,7 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 	}
 	capabilities, gateway := p.Capabilities(), netip.MustParseAddrPort(strings.TrimPrefix(p.Endpoint(), "http://"))
 	return backend{
-		Provider: p, Closer: p, listener: p.Listener(),
+		ClusterProvider: p, Closer: p, listener: p.Listener(),
 		addresses: netip.PrefixFrom(gateway.Addr(), 16).Masked(), // the range is always a /16
 		host: cluster.Host{
 			Slurm:        slurm.Host{Version: slurm.ParseVersion(stock.SlurmVersion), Cgroups: capabilities.Cgroups},

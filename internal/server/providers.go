@@ -16,7 +16,7 @@ import (
 
 // backend is an open provider, with what the rest of the server must know of it.
 type backend struct {
-	provider.Provider
+	provider.ClusterProvider
 	io.Closer
 	host cluster.Host
 	// listener is where its instances reach the API, or nil if they use the server's own.
@@ -53,10 +53,10 @@ func (all backends) Close() (err error) {
 	return err
 }
 
-func (all backends) byName() map[string]provider.Provider {
-	named := map[string]provider.Provider{}
+func (all backends) byName() map[string]provider.ClusterProvider {
+	named := map[string]provider.ClusterProvider{}
 	for _, b := range all {
-		named[b.host.Provider] = b.Provider
+		named[b.host.Provider] = b.ClusterProvider
 	}
 	return named
 }

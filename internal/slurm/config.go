@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // Config is everything that Slurm is told about a cluster. Its settings must
@@ -118,7 +118,7 @@ func (c Config) globals() Settings {
 		{"SlurmctldSyslogDebug", "info"}, // the source of the scheduler log
 		{"MpiDefault", "pmix"},
 		{"PlugStackConfig", PlugStackPath},
-		{"RebootProgram", `"` + provider.BinaryPath + ` agent reboot"`},
+		{"RebootProgram", `"` + nodepath.Binary + ` agent reboot"`},
 		{"SelectType", "select/cons_tres"},
 		{"SelectTypeParameters", "CR_CPU"},
 		{"SlurmdParameters", "config_overrides"}, // a node advertises its type's shape, not the host's

@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // GresRecord is one line of gres.conf, such as {"Name": "gpu", "Count": "4"}.
@@ -236,7 +236,7 @@ func (c Config) ChangesGPUs(current Config) (groups []string) {
 // slurmd drops a GPU that has no file, so beside the devices that it was given,
 // every node has stand-ins for as many as an update may add.
 const (
-	standInPrefix = provider.GPUDir + "/"
+	standInPrefix = nodepath.GPUs + "/"
 	maxGPUs       = 64
 )
 

@@ -43,15 +43,15 @@ func unplaceable(k *config.Kubernetes) {
 }
 
 // launchAll launches an instance for each host of a new network "lab", all at once.
-func launchAll(t *testing.T, p provider.Provider, hosts []string) error {
-	if err := p.EnsureNetwork(t.Context(), provider.Network{ID: "lab", Size: len(hosts), Hosts: hosts}); err != nil {
+func launchAll(t *testing.T, p provider.ClusterProvider, hosts []string) error {
+	if err := p.EnsureNetwork(t.Context(), provider.Network{ClusterID: "lab", Size: len(hosts), Hosts: hosts}); err != nil {
 		return err
 	}
 	var launches errgroup.Group
 	for _, host := range hosts {
 		launches.Go(func() error {
 			_, err := p.Launch(t.Context(), provider.Spec{
-				ID: host, Network: "lab", Hostname: host, Image: "busybox", Command: obedient, Limits: provider.Resources{CPUs: 1, MemoryMiB: 128},
+				ID: host, ClusterID: "lab", Hostname: host, Image: "busybox", Command: obedient, Limits: provider.Resources{CPUs: 1, MemoryMiB: 128},
 			})
 			return err
 		})
@@ -83,7 +83,7 @@ func TestAPodWaitsWhileAnAutoscalerBringsItsMachine(t *testing.T) {
 	p := providerOpener(t, s.namespace, unplaceable)()
 	s.Check(launchAll(t, p, []string{"triggered", "nominated", "unmentioned", "refused"}))
 	withoutCapacity := func() string {
-		all, err := p.List(t.Context())
+		all, err := p.List(t.Context(), provider.AllClusters)
 		s.Check(err)
 		var hosts []string
 		for _, instance := range all {

@@ -24,7 +24,7 @@ import (
 var obedient = []string{"sh", "-c", `trap exit TERM; busybox nc -l -p 7000 >/dev/shm/script & wait; . /dev/shm/script`}
 
 // providerOpener returns a function that closes the last provider that it opened, and opens another.
-func providerOpener(t *testing.T, namespace string, edits ...func(*config.Kubernetes)) func() provider.Provider {
+func providerOpener(t *testing.T, namespace string, edits ...func(*config.Kubernetes)) func() provider.ClusterProvider {
 	settings := config.DefaultKubernetes()
 	settings.Kubeconfig, settings.Namespace, settings.RequestPercent = kube.Kubeconfig, namespace, 1
 	settings.Endpoint, settings.Image, settings.EvictionNotice = "https://"+testkube.HostIP+":8470", testkube.BusyboxImage, "1s"
@@ -33,7 +33,7 @@ func providerOpener(t *testing.T, namespace string, edits ...func(*config.Kubern
 	}
 	var current *kubernetes.Provider
 	t.Cleanup(func() { _ = current.Close() })
-	return func() provider.Provider {
+	return func() provider.ClusterProvider {
 		if current != nil {
 			_ = current.Close() // it never fails
 		}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -26,12 +27,12 @@ func TestNodesShareASecretForAsLongAsOneHasIt(t *testing.T) {
 	namespace, ctx := kube.Namespace(t), t.Context()
 	pods, open := kube.Client.CoreV1().Pods(namespace), providerOpener(t, namespace)
 	p, hosts := open(), strings.Fields("controller a b c d e f")
-	must(p.EnsureNetwork(ctx, provider.Network{ID: "lab", Size: len(hosts), Hosts: hosts}))
+	must(p.EnsureNetwork(ctx, provider.Network{ClusterID: "lab", Size: len(hosts), Hosts: hosts}))
 	var launches errgroup.Group
 	for _, host := range hosts {
 		spec := provider.Spec{
-			ID: "i-" + host, Network: "lab", Hostname: host, Image: "busybox", BootFile: []byte("key of " + host),
-			Command: []string{"sh", "-c", "trap exit TERM; busybox cat " + provider.BootFilePath + "; echo; busybox sleep 3600 & wait"},
+			ID: "i-" + host, ClusterID: "lab", Hostname: host, Image: "busybox", BootFile: []byte("key of " + host),
+			Command: []string{"sh", "-c", "trap exit TERM; busybox cat " + nodepath.BootFile + "; echo; busybox sleep 3600 & wait"},
 		}
 		if host != "controller" {
 			spec.Limits = provider.Resources{CPUs: 1, MemoryMiB: 128}
@@ -70,13 +71,13 @@ func TestNodesShareASecretForAsLongAsOneHasIt(t *testing.T) {
 	}
 
 	p = open() // who has which is learnt from the Pods
-	must(p.Terminate(ctx, "i-controller"))
+	must(provider.TerminateAndWait(ctx, p, "i-controller"))
 	must(pods.Delete(ctx, "lab-if", *metav1.NewDeleteOptions(0)))
 	for i, host := range hosts[1:] {
 		if now := entries(); now[host] == nil {
 			t.Fatalf("%s lost its Secret when %q had ended", host, hosts[:i+1])
 		}
-		must(p.Terminate(ctx, "i-"+host))
+		must(provider.TerminateAndWait(ctx, p, "i-"+host))
 	}
 	if left := entries(); len(left) > 0 {
 		t.Errorf("the Secrets of %q are left", left)

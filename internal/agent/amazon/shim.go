@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // placeShims puts a stand-in where Amazon Linux has the program, so that a full
@@ -27,7 +27,7 @@ func (d disk) placeShims(hasSystemd bool) error {
 	}
 	var errs []error
 	for _, path := range paths {
-		errs = append(errs, d.write(path, 0o755, "#!/bin/sh\nexec "+provider.BinaryPath+" agent shim "+filepath.Base(path)+" \"$@\"\n"))
+		errs = append(errs, d.write(path, 0o755, "#!/bin/sh\nexec "+nodepath.Binary+" agent shim "+filepath.Base(path)+" \"$@\"\n"))
 	}
 	return errors.Join(errs...)
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // fstabCommand is the argument with which Main mounts what fstab lists.
@@ -19,7 +19,7 @@ func Remount() []string {
 	if len(readFstab()) == 0 {
 		return nil
 	}
-	return []string{provider.BinaryPath, "agent", "mount", fstabCommand}
+	return []string{nodepath.Binary, "agent", "mount", fstabCommand}
 }
 
 // readFstab returns the fields of each line that has at least a type.

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // runHelper is mount.TYPE, with the arguments that mount(8) gives its helpers.
@@ -87,7 +87,7 @@ func resolveTarget(text string) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("the mount point %s does not exist; make it first, with mkdir -p", text)
 	}
-	if err == nil && (within(provider.BinaryPath, target) || within(provider.StorageDir, target) || within(target, provider.StorageDir)) {
+	if err == nil && (within(nodepath.Binary, target) || within(nodepath.Storage, target) || within(target, nodepath.Storage)) {
 		return "", fmt.Errorf("a mount on %s would hide Muster's own files in /opt/muster; choose another folder, such as /opt/shared", target)
 	}
 	return target, err

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // The types that mount knows a shared file system by.
@@ -33,7 +33,7 @@ func Install() error {
 	for _, typ := range mountTypes {
 		path := "/sbin/mount." + typ
 		_ = os.Remove(path) // the image's own may be a link, or setuid
-		script := fmt.Sprintf("#!/bin/sh\nexec %s agent mount %s \"$@\"\n", provider.BinaryPath, typ)
+		script := fmt.Sprintf("#!/bin/sh\nexec %s agent mount %s \"$@\"\n", nodepath.Binary, typ)
 		if err := os.WriteFile(path, []byte(script), 0o755); err != nil {
 			return err
 		}

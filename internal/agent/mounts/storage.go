@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // storage is a file system as the provider attached it.
@@ -24,13 +24,13 @@ type storage struct {
 }
 
 func findStorage(id string) (storage, error) {
-	s := storage{path: path.Join(provider.HostDirsPath, id)}
+	s := storage{path: path.Join(nodepath.HostDirs, id)}
 	var status unix.Statfs_t
 	if unix.Statfs(s.path, &status) != nil {
-		s.path = path.Join(provider.PoolPath, id, provider.ShareFiles)
-		text, err := os.ReadFile(path.Join(provider.PoolPath, id, provider.ShareLabel))
+		s.path = path.Join(nodepath.Pool, id, nodepath.ShareFiles)
+		text, err := os.ReadFile(path.Join(nodepath.Pool, id, nodepath.ShareLabel))
 		if errors.Is(err, fs.ErrNotExist) {
-			if reason, err := os.ReadFile(provider.NoMountsPath); err == nil {
+			if reason, err := os.ReadFile(nodepath.NoMounts); err == nil {
 				return s, fmt.Errorf("%s cannot be mounted: %s", id, reason)
 			}
 			return s, fmt.Errorf("the file system %s does not exist in this node's region; if it is an id from your AWS account, "+

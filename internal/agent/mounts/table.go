@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // Current returns the shared mounts of this instance, in order of target. It
@@ -60,9 +60,9 @@ func sharedIn(mountinfo string) (shown []link.SharedMount) {
 			continue
 		}
 		e := entry{device: fields[2], root: unescape(fields[3]), target: unescape(fields[4]), flags: strings.Split(fields[5], ",")}
-		if e.target == provider.PoolPath || path.Dir(e.target) == provider.HostDirsPath || isShare(e.target) {
+		if e.target == nodepath.Pool || path.Dir(e.target) == nodepath.HostDirs || isShare(e.target) {
 			attached = append(attached, e)
-		} else if !within(e.target, provider.StorageDir) && e.target != "/" {
+		} else if !within(e.target, nodepath.Storage) && e.target != "/" {
 			others = append(others, e)
 		}
 	}
@@ -81,16 +81,16 @@ func sharedIn(mountinfo string) (shown []link.SharedMount) {
 
 // isShare recognises a share that is attached by itself, and not with its whole pool.
 func isShare(target string) bool {
-	return path.Base(target) == provider.ShareFiles && path.Dir(path.Dir(target)) == provider.PoolPath
+	return path.Base(target) == nodepath.ShareFiles && path.Dir(path.Dir(target)) == nodepath.Pool
 }
 
 func (e entry) sharedFrom(from entry) link.SharedMount {
 	id, folder := path.Base(from.target), strings.TrimPrefix(strings.TrimPrefix(e.root, from.root), "/")
 	if isShare(from.target) {
 		id = path.Base(path.Dir(from.target))
-	} else if from.target == provider.PoolPath {
+	} else if from.target == nodepath.Pool {
 		id, folder, _ = strings.Cut(folder, "/")
-		folder = strings.TrimPrefix(strings.TrimPrefix(folder, provider.ShareFiles), "/")
+		folder = strings.TrimPrefix(strings.TrimPrefix(folder, nodepath.ShareFiles), "/")
 	}
 	if !isID(id) || strings.HasSuffix(e.root, "//deleted") {
 		return link.SharedMount{Target: e.target}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/wipe"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 const (
@@ -122,7 +122,7 @@ type setup struct {
 func install(manager string, command []string, child int) error {
 	s := setup{command: command, daemons: []string{"slurmd"}}
 	var launch link.Boot
-	text, err := os.ReadFile(provider.BootFilePath)
+	text, err := os.ReadFile(nodepath.BootFile)
 	if err == nil {
 		err = json.Unmarshal(text, &launch)
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/agent/script"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // plan is all that user data asks for. Making one touches nothing, so the
@@ -75,7 +75,7 @@ func (p *plan) addModules() {
 		p.tasks = append(p.tasks, task{name: "bootcmd", args: []string{instanceDir + "/bootcmd"}, script: p.config.bootCommands, everyBoot: true})
 	}
 	for _, m := range p.config.modules() {
-		p.tasks = append(p.tasks, task{name: m.name, args: []string{provider.BinaryPath, "agent", "cloud-config", m.name}})
+		p.tasks = append(p.tasks, task{name: m.name, args: []string{nodepath.Binary, "agent", "cloud-config", m.name}})
 	}
 	if p.config.runCommands != nil {
 		p.tasks = append(p.tasks, task{name: "runcmd", args: []string{instanceDir + "/scripts/runcmd"}, script: p.config.runCommands})

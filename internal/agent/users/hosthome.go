@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // asideID is the default user's id where /home is the host's. There its usual
@@ -17,18 +17,18 @@ import (
 const asideID = idmap.FirstReserved
 
 func hasHostHome(root string) bool {
-	_, err := os.Stat(filepath.Join(root, provider.OwnHomesDir))
+	_, err := os.Stat(filepath.Join(root, nodepath.OwnHomes))
 	return err == nil
 }
 
 // inHostHome is true of a home that Muster must neither make nor look into.
 func (a Account) inHostHome() bool {
-	return strings.HasPrefix(a.Home, provider.HomePath+"/") && hasHostHome("/")
+	return strings.HasPrefix(a.Home, nodepath.Home+"/") && hasHostHome("/")
 }
 
 func (e *editor) moveDefaultAside() {
 	if row := e.passwd.find(nameColumn, Default); row != nil {
-		row[idColumn], row[gidColumn], row[homeColumn] = decimal(asideID), decimal(asideID), path.Join(provider.OwnHomesDir, Default)
+		row[idColumn], row[gidColumn], row[homeColumn] = decimal(asideID), decimal(asideID), path.Join(nodepath.OwnHomes, Default)
 	}
 	if row := e.group.find(nameColumn, Default); row != nil {
 		row[idColumn] = decimal(asideID)
@@ -38,9 +38,9 @@ func (e *editor) moveDefaultAside() {
 func (e *editor) homeOf(u link.User) string {
 	switch {
 	case !e.hostHome:
-		return path.Join(provider.HomePath, u.Name)
+		return path.Join(nodepath.Home, u.Name)
 	case u.HostHome == "":
-		return path.Join(provider.OwnHomesDir, u.Name)
+		return path.Join(nodepath.OwnHomes, u.Name)
 	}
 	return u.HostHome
 }

@@ -20,14 +20,15 @@ const (
 	// afterAnswer is how long a function that has answered is waited for. Nearly
 	// all end at once, and the output of one that failed is known only then.
 	afterAnswer = 2 * time.Second
-	// placingAllowance is for an orchestrated provider to find a machine and pull the image.
+	// placingAllowance is for a provider that launches later to find a machine and pull the image.
 	placingAllowance = 15 * time.Minute
 )
 
 // Tasks is what a Runner needs of a provider.
 type Tasks interface {
+	provider.Tasks
+	Capabilities() provider.Capabilities
 	Endpoint() string
-	RunTask(context.Context, provider.Task) (provider.Exit, error)
 }
 
 // Runner calls functions. It keeps nothing that must outlast the server: a
@@ -158,7 +159,7 @@ func (r *Runner) launch(ctx context.Context, kill context.CancelCauseFunc, call 
 	task := in.task(r.image, endpoint)
 	placed := make(chan struct{})
 	task.Placed = sync.OnceFunc(func() { close(placed) })
-	if _, later := r.tasks.(provider.Orchestrated); !later {
+	if !r.tasks.Capabilities().LaunchesLater {
 		task.Placed()
 	}
 	r.mu.Lock()

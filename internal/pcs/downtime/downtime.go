@@ -24,7 +24,7 @@ import (
 type Options struct {
 	Home      statedir.Dir
 	Clusters  *cluster.Service
-	Providers map[string]provider.Provider
+	Providers map[string]provider.ClusterProvider
 	// Controller returns the Slurm on a controller's instance.
 	Controller func(instanceID string) *slurm.Controller
 	// LastAlive has, by id, when a provider that keeps watch without a server last saw each instance run.

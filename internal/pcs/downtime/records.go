@@ -37,7 +37,7 @@ func (s *Service) deaths(ctx context.Context, c *cluster.Cluster) (found []death
 	if err != nil {
 		return nil, err
 	}
-	all, err := s.options.Providers[c.Provider].List(ctx)
+	all, err := s.options.Providers[c.Provider].List(ctx, provider.AllClusters)
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ type Machine interface {
 type Options struct {
 	Clusters *cluster.Service
 	// Providers has, by name, the provider of every cluster.
-	Providers map[string]provider.Provider
+	Providers map[string]provider.ClusterProvider
 	// AgentCommand is the first process of every instance.
 	AgentCommand []string
 	// Site has the accounts of every instance, and the published ports.
@@ -152,12 +152,12 @@ func (m *Manager) Run(ctx context.Context) error {
 	}
 }
 
-func (m *Manager) wakeOnExits(ctx context.Context, p provider.Provider) {
+func (m *Manager) wakeOnExits(ctx context.Context, p provider.ClusterProvider) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-p.Exits():
+		case <-p.Changes():
 			m.mu.Lock()
 			for _, waker := range m.wakers {
 				signal(waker)

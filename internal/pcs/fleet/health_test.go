@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -64,7 +65,7 @@ func TestNodesEndUnderANewControllerThatAFullDiskKeepsFromBeingSetUp(t *testing.
 	b.Problems = new(problem.Board)
 	b.Problems.Raise(problem.Problem{Code: CodeDiskFull})
 	b.Scheduler = func(string) Scheduler { return unconfigurable{b.slurm} }
-	if err := b.provider.Terminate(t.Context(), b.controllerID); err != nil {
+	if err := provider.TerminateAndWait(t.Context(), b.provider, b.controllerID); err != nil {
 		t.Fatal(err)
 	}
 	b.slurm.nodes["grp-1"] = slurm.Node{Power: slurm.PoweringDown}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/provider"
 )
 
 // Crash ends an instance behind the backs of the store and of Slurm. The
@@ -12,5 +13,5 @@ func (m *Manager) Crash(ctx context.Context, c *cluster.Cluster, instanceID stri
 	defer m.Wake(c.ID)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), providerTimeout)
 	defer cancel()
-	return m.options.Providers[c.Provider].Terminate(ctx, instanceID)
+	return provider.TerminateAndWait(ctx, m.options.Providers[c.Provider], instanceID)
 }

@@ -76,7 +76,7 @@ func (r *reconciler) launch(ctx context.Context, instances []*cluster.Instance) 
 
 // liveAtProvider has the ids of the instances that run or are about to. It is empty if the provider cannot be read.
 func (r *reconciler) liveAtProvider(ctx context.Context) map[string]bool {
-	all, _ := r.Provider.List(ctx) // the next pass reports that
+	all, _ := r.Provider.List(ctx, provider.AllClusters) // the next pass reports that
 	live := map[string]bool{}
 	for _, instance := range all {
 		live[instance.ID] = instance.Live()
@@ -111,7 +111,9 @@ func (r *reconciler) end(ctx context.Context, ends []End) error {
 		return err
 	}
 	var done []cluster.Progress
-	errs := inParallelUpTo(ctx, r.endsAtOnce(), ends, func(ctx context.Context, _ int, end End) error { return r.Provider.Terminate(ctx, end.InstanceID) })
+	errs := inParallelUpTo(ctx, r.endsAtOnce(), ends, func(ctx context.Context, _ int, end End) error {
+		return provider.TerminateAndWait(ctx, r.Provider, end.InstanceID)
+	})
 	for i, end := range ends {
 		if errs[i] == nil {
 			r.Log.Info("terminated", "instance", end.InstanceID, "reason", end.Reason, "detail", end.Detail)

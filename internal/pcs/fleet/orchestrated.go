@@ -23,7 +23,7 @@ var errStarting = errors.New("the instance waits for a place to run")
 // Directory returns the names that an instance of an orchestrated provider resolves.
 func (m *Manager) Directory(ctx context.Context, instanceID string, address netip.Addr) (provider.Directory, error) {
 	for _, p := range m.options.Providers {
-		if orchestrated, ok := p.(provider.Orchestrated); ok {
+		if orchestrated, ok := p.(provider.NameDirectory); ok {
 			directory, err := orchestrated.Directory(ctx, instanceID, address)
 			if err != nil { // the provider has logged why, and every agent asks again and again
 				err = fault.NotFound(fault.Resource{Type: "instance", ID: instanceID}, "%v", err)
@@ -35,16 +35,12 @@ func (m *Manager) Directory(ctx context.Context, instanceID string, address neti
 }
 
 func (r *reconciler) isOrchestrated() bool {
-	_, ok := r.Provider.(provider.Orchestrated)
-	return ok
+	return r.Provider.Capabilities().AgentsResolveNames
 }
 
 // retirement is what an orchestrated provider has against an instance that runs.
 func (r *reconciler) retirement(i *cluster.Instance) provider.Retirement {
-	if orchestrated, ok := r.Provider.(provider.Orchestrated); ok {
-		return orchestrated.Retirement(i.ID)
-	}
-	return provider.Retirement{}
+	return r.found[i.ID].Retirement
 }
 
 // nodeDeath is death, and counts a node that was cut off before it registered, as that can never join.
@@ -63,7 +59,7 @@ func (r *reconciler) attachable(mounts []provider.Mount) []provider.Mount {
 // guard tells the provider which nodes have jobs, and returns when to do so again.
 // It goes on after a failure, which must not keep jobs from their nodes.
 func (r *reconciler) guard(ctx context.Context, nodes map[string]slurm.Node) time.Duration {
-	orchestrated, ok := r.Provider.(provider.Orchestrated)
+	orchestrated, ok := r.Provider.(provider.EvictionGuard)
 	computing := r.instancesWhere(func(i *cluster.Instance) bool { return ok && i.Role == link.Compute })
 	if len(computing) == 0 {
 		return lookAtRest
@@ -82,7 +78,7 @@ func (r *reconciler) guard(ctx context.Context, nodes map[string]slurm.Node) tim
 
 // retireOutdatedLogin marks the login instance to be replaced if only a new one could have some mounts.
 func (r *reconciler) retireOutdatedLogin(ctx context.Context, instanceID string, mounts []link.SharedMount) (retired bool) {
-	orchestrated, ok := r.Provider.(provider.Orchestrated)
+	orchestrated, ok := r.Provider.(provider.LateShares)
 	if !ok {
 		return false
 	}

@@ -43,7 +43,7 @@ func (r *reconciler) moveRefused(ctx context.Context) (moved bool, err error) {
 		if err := r.Clusters.PlaceElsewhere(ctx, i, r.found[i.ID].Failure); err != nil || !i.Compute.Placed {
 			return err
 		}
-		return r.Provider.Terminate(ctx, i.ID)
+		return provider.TerminateAndWait(ctx, r.Provider, i.ID)
 	})
 	var movable []*cluster.Instance
 	for n, i := range refused {

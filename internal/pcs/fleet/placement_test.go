@@ -26,8 +26,8 @@ func (p zonedProvider) Launch(ctx context.Context, spec provider.Spec) (provider
 	return p.Provider.Launch(ctx, spec)
 }
 
-func (p zonedProvider) List(ctx context.Context) ([]provider.Instance, error) {
-	all, err := p.Provider.List(ctx)
+func (p zonedProvider) List(ctx context.Context, clusterID string) ([]provider.Instance, error) {
+	all, err := p.Provider.List(ctx, clusterID)
 	for i := range all {
 		if spec, _ := p.Spec(all[i].ID); slices.Contains(p.full, spec.Placement.Zone) {
 			all[i].Failure = provider.ErrNoCapacity

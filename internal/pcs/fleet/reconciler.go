@@ -25,7 +25,7 @@ type reconciler struct {
 
 	// What the current pass has found.
 	*cluster.Snapshot
-	Provider provider.Provider
+	Provider provider.ClusterProvider
 	found    map[string]provider.Instance
 
 	scalingMemory
@@ -181,10 +181,10 @@ func (r *reconciler) serve(ctx context.Context) (time.Duration, error) {
 }
 
 func (r *reconciler) observeProvider(ctx context.Context) error {
-	all, err := r.Provider.List(ctx)
+	all, err := r.Provider.List(ctx, provider.AllClusters)
 	r.found = make(map[string]provider.Instance, len(r.Instances))
 	for _, instance := range all {
-		if instance.Network == r.clusterID {
+		if instance.ClusterID == r.clusterID {
 			r.found[instance.ID] = instance
 		}
 	}
@@ -234,7 +234,7 @@ func (r *reconciler) publishHosts(ctx context.Context, config slurm.Config) erro
 	slices.Sort(hosts[fixed:])
 	// The half beyond the cluster's limit is for surplus nodes that are still draining.
 	limit, _ := r.Cluster.Size.Limits()
-	if err := r.Provider.EnsureNetwork(ctx, provider.Network{ID: r.clusterID, Size: limit*3/2 + fixed, Hosts: hosts}); err != nil {
+	if err := r.Provider.EnsureNetwork(ctx, provider.Network{ClusterID: r.clusterID, Size: limit*3/2 + fixed, Hosts: hosts}); err != nil {
 		return err
 	}
 	r.published = sizes

@@ -99,7 +99,7 @@ func newBenchOfSize(t testing.TB, size cluster.Size, nodes int) *bench {
 	clusters, clusterID := newLabOfSize(t, size, dir, func(string) {})
 	b := &bench{t: t, dir: dir, slurm: newFakeSlurm(), provider: memory.New(memory.Options{})}
 	b.reconciler = &reconciler{clusterID: clusterID, Options: Options{
-		Clusters: clusters, Providers: map[string]provider.Provider{"memory": b.provider}, AgentCommand: []string{"agent"}, Log: slog.New(slog.DiscardHandler),
+		Clusters: clusters, Providers: map[string]provider.ClusterProvider{"memory": b.provider}, AgentCommand: []string{"agent"}, Log: slog.New(slog.DiscardHandler),
 		Evidence:     bootlog.New(t.TempDir(), nil),
 		SharedMounts: func(context.Context, string) ([]provider.Mount, error) { return nil, nil },
 		Scheduler:    func(string) Scheduler { return b.slurm }, Machine: func(string) Machine { return idleMachine{} },
@@ -139,7 +139,7 @@ func (b *bench) wantHosts(want string) {
 	b.t.Helper()
 	b.provider.SetFaults(memory.Faults{})
 	var hosts []string
-	for _, instance := range must(b.provider.List(b.t.Context())) {
+	for _, instance := range must(b.provider.List(b.t.Context(), provider.AllClusters)) {
 		hosts = append(hosts, instance.Hostname)
 	}
 	if slices.Sort(hosts); strings.Join(hosts, " ") != want {
@@ -213,7 +213,7 @@ func TestInstanceStoredBeforeACrashIsLaunchedOnce(t *testing.T) {
 
 func TestStrayIsSweptThoughTerminationFailsAtFirst(t *testing.T) {
 	b := newBench(t)
-	must(b.provider.Launch(t.Context(), provider.Spec{ID: "i-stray", Network: b.clusterID, Hostname: "grp-3", Image: "ami-1", Command: []string{"x"}}))
+	must(b.provider.Launch(t.Context(), provider.Spec{ID: "i-stray", ClusterID: b.clusterID, Hostname: "grp-3", Image: "ami-1", Command: []string{"x"}}))
 	b.provider.SetFaults(memory.Faults{Terminate: errDown})
 	b.startFirstNode()
 	b.wantHosts("controller grp-1 grp-3 login")
@@ -249,7 +249,7 @@ func TestClusterWithADeadSlurmCanBeDeleted(t *testing.T) {
 
 func TestClusterWhoseControllerCannotLaunchCanBeDeleted(t *testing.T) {
 	b := newBench(t)
-	must(0, b.provider.Terminate(t.Context(), b.controllerID))
+	must(0, provider.TerminateAndWait(t.Context(), b.provider, b.controllerID))
 	b.provider.SetFaults(memory.Faults{Launch: errDown})
 	b.restart()
 	must(0, b.Clusters.DeleteGroup(t.Context(), call, cluster.Child{Cluster: "lab", Identifier: "grp"}))
@@ -268,7 +268,7 @@ func (deafMachine) Write(context.Context, ...link.File) error { return errDown }
 func TestBrokenLoginInstanceHoldsUpNeitherJobsNorOperations(t *testing.T) {
 	b := newBench(t)
 	b.Machine = func(string) Machine { return deafMachine{} }
-	must(0, b.provider.Terminate(t.Context(), b.mirrored.instanceID))
+	must(0, provider.TerminateAndWait(t.Context(), b.provider, b.mirrored.instanceID))
 	b.startFirstNode()
 	if b.lastError() == nil || !b.hinderedSince.IsZero() {
 		t.Fatalf("want the failure reported, and not counted against operations (%s)", b.hinderedSince)

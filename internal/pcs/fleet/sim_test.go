@@ -80,7 +80,7 @@ func (s *sim) atRest() string {
 			return i.Hostname + " is outdated or not running"
 		}
 	}
-	for _, i := range must(s.cloud.List(s.t.Context())) {
+	for _, i := range must(s.cloud.List(s.t.Context(), provider.AllClusters)) {
 		listed = append(listed, i.ID)
 	}
 	for _, g := range snapshot.Groups {
@@ -116,7 +116,7 @@ func (s *sim) deleteAll() {
 	s.settleOperations()
 	s.act(func() { must(0, s.clusters.DeleteCluster(ctx, call, "lab")) })
 	s.settleOperations()
-	if _, network := s.cloud.Network(s.clusterID); network || s.snapshot() != nil || len(must(s.cloud.List(ctx))) > 0 {
+	if _, network := s.cloud.Network(s.clusterID); network || s.snapshot() != nil || len(must(s.cloud.List(ctx, provider.AllClusters))) > 0 {
 		s.fail("the deleted cluster has left something behind")
 	}
 }
@@ -367,8 +367,8 @@ func TestStraysOfAnUnknownClusterAreSwept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, ctx := newSim(t), t.Context()
 		s.act(func() {
-			must(0, s.cloud.EnsureNetwork(ctx, provider.Network{ID: "forgotten", Size: 1, Hosts: []string{"old"}}))
-			must(s.cloud.Launch(ctx, provider.Spec{ID: "i-stray", Network: "forgotten", Hostname: "old", Command: []string{"x"}, Mounts: []provider.Mount{{Volume: "home"}}}))
+			must(0, s.cloud.EnsureNetwork(ctx, provider.Network{ClusterID: "forgotten", Size: 1, Hosts: []string{"old"}}))
+			must(s.cloud.Launch(ctx, provider.Spec{ID: "i-stray", ClusterID: "forgotten", Hostname: "old", Command: []string{"x"}, Mounts: []provider.Mount{{Volume: "home"}}}))
 			s.update("one", 1, 1, 1)
 		})
 		s.until("the network to go", func() bool {

@@ -119,7 +119,7 @@ func (s *sim) startServer() {
 	s.stopServer()
 	s.note("the server starts")
 	s.manager = NewManager(Options{
-		Clusters: s.clusters, Providers: map[string]provider.Provider{"memory": simCloud{s.cloud, s}}, AgentCommand: []string{"agent"},
+		Clusters: s.clusters, Providers: map[string]provider.ClusterProvider{"memory": simCloud{s.cloud, s}}, AgentCommand: []string{"agent"},
 		Evidence: s.evidence, Log: slog.New(slog.DiscardHandler),
 		SharedMounts: func(context.Context, string) ([]provider.Mount, error) { return nil, nil },
 		Scheduler:    func(string) Scheduler { return simSlurm{s.slurm, s} },
@@ -279,9 +279,9 @@ func (s *sim) size(group string) (size int) {
 	return size
 }
 
-func (c simCloud) List(ctx context.Context) (list []provider.Instance, err error) {
+func (c simCloud) List(ctx context.Context, clusterID string) (list []provider.Instance, err error) {
 	if cut := c.sim.carry(ctx, "list", func() {
-		list, err = c.Provider.List(ctx)
+		list, err = c.Provider.List(ctx, clusterID)
 		for i, instance := range list {
 			if n := c.sim.nodes[instance.Hostname]; n != nil && n.id == instance.ID {
 				list[i].Failure, list[i].InterruptAt = n.failure, n.interruptAt

@@ -18,7 +18,8 @@ func stateVolume(clusterID string) string { return cluster.StateVolumePrefix + c
 // specOf is what the provider is asked to launch.
 func (r *reconciler) specOf(ctx context.Context, instance *cluster.Instance) (spec provider.Spec, err error) {
 	spec = provider.Spec{
-		ID: instance.ID, Network: r.clusterID, Hostname: instance.Hostname,
+		Role: instance.Role,
+		ID:   instance.ID, ClusterID: r.clusterID, Hostname: instance.Hostname,
 		Image: r.host().StockImage, Command: r.AgentCommand,
 	}
 	if spec.BootFile, err = json.Marshal(r.bootOf(instance)); err != nil {

@@ -34,9 +34,9 @@ func (m *Manager) sweepOrphans(ctx context.Context) {
 // endOrphans ends the instances, and then the networks, of clusters that the store
 // does not have, as after a restore. A provider lists only this installation's
 // instances. Volumes are left, for `muster storage` to show as strays.
-func (m *Manager) endOrphans(ctx context.Context, name string, p provider.Provider) error {
+func (m *Manager) endOrphans(ctx context.Context, name string, p provider.ClusterProvider) error {
 	// A cluster is stored before its first launch, so with the list read first no new cluster is taken for unknown.
-	listed, err := p.List(ctx)
+	listed, err := p.List(ctx, provider.AllClusters)
 	if err != nil {
 		return err
 	}
@@ -45,16 +45,16 @@ func (m *Manager) endOrphans(ctx context.Context, name string, p provider.Provid
 		return err
 	}
 	orphans := slices.DeleteFunc(listed, func(i provider.Instance) bool {
-		return slices.ContainsFunc(clusters, func(c *cluster.Cluster) bool { return c.ID == i.Network })
+		return slices.ContainsFunc(clusters, func(c *cluster.Cluster) bool { return c.ID == i.ClusterID })
 	})
 	errs := inParallel(ctx, orphans, func(ctx context.Context, _ int, i provider.Instance) error {
-		m.options.Log.Warn("ending a stray of an unknown cluster", "provider", name, "cluster", i.Network, "node", i.Hostname, "instance", i.ID)
-		return p.Terminate(ctx, i.ID)
+		m.options.Log.Warn("ending a stray of an unknown cluster", "provider", name, "cluster", i.ClusterID, "node", i.Hostname, "instance", i.ID)
+		return provider.TerminateAndWait(ctx, p, i.ID)
 	})
 	deleted := map[string]bool{}
 	for _, i := range orphans {
-		if !deleted[i.Network] {
-			deleted[i.Network], errs = true, append(errs, p.DeleteNetwork(ctx, i.Network))
+		if !deleted[i.ClusterID] {
+			deleted[i.ClusterID], errs = true, append(errs, p.DeleteNetwork(ctx, i.ClusterID))
 		}
 	}
 	return errors.Join(errs...)

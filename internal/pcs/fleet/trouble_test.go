@@ -23,8 +23,8 @@ type evictingProvider struct {
 	at time.Time
 }
 
-func (p evictingProvider) List(ctx context.Context) ([]provider.Instance, error) {
-	all, err := p.Provider.List(ctx)
+func (p evictingProvider) List(ctx context.Context, clusterID string) ([]provider.Instance, error) {
+	all, err := p.Provider.List(ctx, clusterID)
 	for i := range all {
 		if all[i].ID == p.id {
 			all[i].InterruptAt = p.at

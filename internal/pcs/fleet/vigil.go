@@ -37,7 +37,7 @@ func (r *reconciler) whileControllerLives(ctx context.Context) (_ context.Contex
 			}
 			var all []provider.Instance
 			err := catchPanic(func() (err error) {
-				all, err = instances.List(ctx)
+				all, err = instances.List(ctx, provider.AllClusters)
 				return err
 			})
 			if err == nil && !slices.ContainsFunc(all, runs) {

@@ -11,7 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 const (
@@ -35,7 +35,7 @@ func merge(settings Settings, people []person) (link.Accounts, []string) {
 	m := merger{settings, link.Accounts{Users: slices.Clone(settings.Declared.Users), Groups: slices.Clone(settings.Declared.Groups)}}
 	for i, u := range m.accounts.Users {
 		if m.Home != "" && u.Name != users.Default {
-			m.accounts.Users[i].HostHome = path.Join(provider.HomePath, u.Name)
+			m.accounts.Users[i].HostHome = path.Join(nodepath.Home, u.Name)
 		}
 	}
 	affected := map[string][]string{}
@@ -90,7 +90,7 @@ func (m *merger) refusal(p person) string {
 func (m *merger) add(p person) {
 	user := link.User{Name: p.Name, UID: p.UID, GID: p.GID, Shell: "/bin/bash", HomeKeys: p.Keys}
 	if relative, err := filepath.Rel(m.Home, p.Home); m.Home != "" && err == nil && filepath.IsLocal(relative) && relative != "." {
-		user.HostHome = path.Join(provider.HomePath, relative)
+		user.HostHome = path.Join(nodepath.Home, relative)
 	}
 	for _, group := range p.Groups {
 		switch {

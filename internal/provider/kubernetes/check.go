@@ -15,6 +15,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/server/config"
 )
@@ -120,7 +121,7 @@ func (p *Provider) checkStorage(ctx context.Context) error {
 // checkAdmission has the API server judge each sort of Pod without storing it. That finds
 // a missing namespace, a Pod Security Standard that is too strict, a quota's demands and a bad template.
 func (p *Provider) checkAdmission(ctx context.Context) error {
-	own := provider.Spec{ID: "i-check", Network: "check", Hostname: "check-1", Image: p.options.StockImage, Command: []string{provider.BinaryPath}}
+	own := provider.Spec{ID: "i-check", ClusterID: "check", Hostname: "check-1", Image: p.options.StockImage, Command: []string{nodepath.Binary}}
 	controller, node := own, own
 	controller.Ports, node.Limits = []int{1}, ownNeeds
 	for _, instance := range []struct {

@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ func (p *Provider) Launch(ctx context.Context, spec provider.Spec) (provider.Ins
 	if err := p.fresh(ctx); err != nil {
 		return provider.Instance{}, err
 	}
-	n, err := p.findNetwork(ctx, spec.Network)
+	n, err := p.findNetwork(ctx, spec.ClusterID)
 	if err != nil {
 		return provider.Instance{}, err
 	}
@@ -69,12 +70,12 @@ func (p *Provider) reserve(ctx context.Context, n *network, spec provider.Spec) 
 		return known, nil, nil
 	}
 	if !slices.Contains(n.hosts, spec.Hostname) {
-		return nil, nil, fmt.Errorf("the network %s has no host %s", spec.Network, spec.Hostname)
+		return nil, nil, fmt.Errorf("the network %s has no host %s", spec.ClusterID, spec.Hostname)
 	}
-	if holder := p.anyInstance(func(network, hostname string) bool { return hostname == spec.Hostname && network == spec.Network }); holder != "" {
+	if holder := p.anyInstance(func(network, hostname string) bool { return hostname == spec.Hostname && network == spec.ClusterID }); holder != "" {
 		return nil, nil, fmt.Errorf("the instance %s still has the host name %s", holder, spec.Hostname)
 	}
-	mine := &launch{spec.Network, spec.Hostname, make(chan struct{})}
+	mine := &launch{spec.ClusterID, spec.Hostname, make(chan struct{})}
 	p.launching[spec.ID] = mine
 	return nil, func() {
 		p.mu.Lock()
@@ -188,7 +189,7 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 	for _, object := range unseen {
 		err = errors.Join(err, p.client.delete(ctx, pods, object.Name, dismissalGrace))
 	}
-	return errors.Join(err, p.releaseSecret(ctx, id))
+	return cmp.Or(errors.Join(err, p.releaseSecret(ctx, id)), provider.ErrNotFound)
 }
 
 // remove deletes a Pod and its Secret, and waits until the Pod is gone.
@@ -228,7 +229,7 @@ func (p *Provider) awaitGone(ctx context.Context, known *pod, deadline time.Time
 	return p.await(ctx, known, func() bool { return known.gone }) == nil
 }
 
-// Guard implements provider.Orchestrated, by the label that the network's disruption budget selects.
+// Guard implements provider.EvictionGuard, by the label that the network's disruption budget selects.
 func (p *Provider) Guard(ctx context.Context, network string, busy []string) error {
 	wanted, changes := map[string]bool{}, map[string]bool{}
 	for _, id := range busy {

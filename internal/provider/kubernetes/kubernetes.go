@@ -40,7 +40,7 @@ type Provider struct {
 	options Options
 	client  *client
 	opened  time.Time
-	exits   chan struct{}
+	*provider.ChangeFeed
 	// synced is closed once the first try to watch the Pods has succeeded or failed.
 	synced     chan struct{}
 	syncedOnce sync.Once
@@ -69,8 +69,10 @@ type Provider struct {
 }
 
 var (
-	_ provider.Provider     = (*Provider)(nil)
-	_ provider.Orchestrated = (*Provider)(nil)
+	_ provider.ClusterProvider = (*Provider)(nil)
+	_ provider.NameDirectory   = (*Provider)(nil)
+	_ provider.EvictionGuard   = (*Provider)(nil)
+	_ provider.LateShares      = (*Provider)(nil)
 )
 
 // Open adopts the installation's Pods. It does not need the API server, so that
@@ -100,7 +102,7 @@ func newProvider(options Options) (_ *Provider, err error) {
 func unconnected(options Options) *Provider {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	return &Provider{
-		options: options, opened: time.Now(), exits: make(chan struct{}, 1), synced: make(chan struct{}),
+		options: options, opened: time.Now(), ChangeFeed: provider.NewChangeFeed(), synced: make(chan struct{}),
 		pods: map[string]*pod{}, launching: map[string]*launch{}, secretOf: map[string]string{}, networks: map[string]*network{},
 		shares: map[string]map[string][]byte{}, claimed: map[string]string{}, drained: map[string]drainedMachine{},
 	}
@@ -127,18 +129,12 @@ func (p *Provider) Close() error {
 
 // Capabilities implements provider.Provider.
 func (p *Provider) Capabilities() provider.Capabilities {
-	return provider.Capabilities{Architecture: p.options.Settings.Architecture, LaunchesLater: true}
-}
-
-// Exits implements provider.Provider. It also fires when the API server comes back.
-func (p *Provider) Exits() <-chan struct{} { return p.exits }
-
-func (p *Provider) announceChange() {
-	select {
-	case p.exits <- struct{}{}:
-	default:
+	return provider.Capabilities{
+		Architecture: p.options.Settings.Architecture, LaunchesLater: true, AgentsResolveNames: true, SignalsInterruptions: true,
 	}
 }
+
+func (p *Provider) announceChange() { p.Announce(provider.AllClusters) }
 
 // own returns some labels together with those of everything that the provider makes.
 func (p *Provider) own(more labels.Set) labels.Set {

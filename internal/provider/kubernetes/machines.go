@@ -40,10 +40,8 @@ func toleratesCordon(object *corev1.Pod) bool {
 	})
 }
 
-// Retirement implements provider.Orchestrated.
-func (p *Provider) Retirement(instanceID string) provider.Retirement {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// retirement says whether an instance should make way for another. The caller holds p.mu.
+func (p *Provider) retirement(instanceID string) provider.Retirement {
 	known := p.pods[instanceID]
 	if known == nil {
 		return provider.Retirement{}

@@ -79,16 +79,16 @@ func (p *Provider) keepNetwork(id string, record *corev1.ConfigMap) *network {
 // EnsureNetwork implements provider.Provider. The names resolve by way of Directory.
 func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) error {
 	if len(wanted.Hosts) > wanted.Size {
-		return fmt.Errorf("the network %s has room for %d hosts, not %d", wanted.ID, wanted.Size, len(wanted.Hosts))
+		return fmt.Errorf("the network %s has room for %d hosts, not %d", wanted.ClusterID, wanted.Size, len(wanted.Hosts))
 	}
 	p.networking.Lock()
 	defer p.networking.Unlock()
-	members := labels.Set{labelCluster: wanted.ID}
+	members := labels.Set{labelCluster: wanted.ClusterID}
 	record := &corev1.ConfigMap{
-		ObjectMeta: p.meta(networkName(wanted.ID), members),
+		ObjectMeta: p.meta(networkName(wanted.ClusterID), members),
 		Data:       map[string]string{"size": strconv.Itoa(wanted.Size), "hosts": strings.Join(wanted.Hosts, "\n")},
 	}
-	n, err := p.loadNetwork(ctx, wanted.ID)
+	n, err := p.loadNetwork(ctx, wanted.ClusterID)
 	switch {
 	case errors.Is(err, errNoNetwork):
 		// What is wrong is said while the cluster is being created, and not when a job first needs it.
@@ -98,11 +98,11 @@ func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) e
 		if err := p.client.create(ctx, configMaps, record); err != nil {
 			return err
 		}
-		p.keepNetwork(wanted.ID, record)
+		p.keepNetwork(wanted.ClusterID, record)
 	case err != nil:
 		return err
 	case n.size != wanted.Size:
-		return fmt.Errorf("the size of the network %s is %d, and cannot change", wanted.ID, n.size)
+		return fmt.Errorf("the size of the network %s is %d, and cannot change", wanted.ClusterID, n.size)
 	case !slices.Equal(n.hosts, wanted.Hosts):
 		if err := p.client.patch(ctx, configMaps, record.Name, record); err != nil {
 			return err
@@ -115,7 +115,7 @@ func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) e
 	// For Pods whose owner has no count of replicas a budget can only name a least number, so it names one that is never met.
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: p.meta(record.Name, members), Spec: policyv1.PodDisruptionBudgetSpec{
 		MinAvailable: new(intstr.FromInt32(math.MaxInt32)),
-		Selector:     &metav1.LabelSelector{MatchLabels: p.own(labels.Set{labelCluster: wanted.ID, labelBusy: "true"})},
+		Selector:     &metav1.LabelSelector{MatchLabels: p.own(labels.Set{labelCluster: wanted.ClusterID, labelBusy: "true"})},
 	}}
 	return errors.Join(p.ensurePolicy(ctx, p.meta(record.Name, members), true), p.client.ensure(ctx, budgets, budget))
 }
@@ -143,9 +143,9 @@ func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
 // turn. Slurm's daemons, and running jobs, keep the controller's for as long as they live.
 func (p *Provider) ensureService(ctx context.Context, spec provider.Spec) (address string, err error) {
 	service := &corev1.Service{
-		ObjectMeta: p.meta(objectName("muster", spec.Network, spec.Hostname), labels.Set{labelCluster: spec.Network}),
+		ObjectMeta: p.meta(objectName("muster", spec.ClusterID, spec.Hostname), labels.Set{labelCluster: spec.ClusterID}),
 		Spec: corev1.ServiceSpec{
-			Selector:   p.own(labels.Set{labelCluster: spec.Network, labelNode: spec.Hostname}),
+			Selector:   p.own(labels.Set{labelCluster: spec.ClusterID, labelNode: spec.Hostname}),
 			IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol},
 			// A controller that is saving its state still has calls to finish.
 			PublishNotReadyAddresses: true,
@@ -158,7 +158,7 @@ func (p *Provider) ensureService(ctx context.Context, spec provider.Spec) (addre
 	return service.Spec.ClusterIP, err
 }
 
-// Directory implements provider.Orchestrated. It answers while the API server is away, from what was last known.
+// Directory implements provider.NameDirectory. It answers while the API server is away, from what was last known.
 func (p *Provider) Directory(ctx context.Context, instanceID string, address netip.Addr) (provider.Directory, error) {
 	p.mu.Lock()
 	asker := p.pods[instanceID]

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/server/config"
 )
@@ -85,11 +86,11 @@ func addSecretFile(object *corev1.Pod, secret *corev1.Secret, key, at string, co
 
 // instancePod is an instance's Pod, without its storage.
 func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret, error) {
-	object, secret, err := p.basePod(spec.ID, spec.Image, spec.Command, labels.Set{labelCluster: spec.Network, labelNode: spec.Hostname})
+	object, secret, err := p.basePod(spec.ID, spec.Image, spec.Command, labels.Set{labelCluster: spec.ClusterID, labelNode: spec.Hostname})
 	if err != nil {
 		return nil, nil, err
 	}
-	object.Name, object.Labels[labelInstance] = podName(spec.Network, spec.ID), spec.ID
+	object.Name, object.Labels[labelInstance] = podName(spec.ClusterID, spec.ID), spec.ID
 	_, notice := p.options.Settings.Waits()
 	object.Spec.Hostname, object.Spec.TerminationGracePeriodSeconds = objectName(spec.Hostname), new(int64(notice.Seconds()))
 	if len(spec.Ports) > 0 {
@@ -98,7 +99,7 @@ func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret,
 	object.Spec.Volumes = append(object.Spec.Volumes, corev1.Volume{Name: secretVolume, VolumeSource: corev1.VolumeSource{
 		Secret: &corev1.SecretVolumeSource{SecretName: spec.ID, DefaultMode: new(int32(0o400))},
 	}})
-	addSecretFile(object, secret, bootKey, provider.BootFilePath, spec.BootFile)
+	addSecretFile(object, secret, bootKey, nodepath.BootFile, spec.BootFile)
 
 	container := &object.Spec.Containers[0]
 	container.SecurityContext.RunAsUser = new(int64(0))

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/server/config"
 )
@@ -96,14 +97,14 @@ func TestTemplate(t *testing.T) {
 
 func TestOnlyAllowedPodsCanMount(t *testing.T) {
 	for want, edit := range map[string]func(*config.Kubernetes){
-		"[AUDIT_WRITE SYS_CHROOT] " + provider.NoMountsPath:                       func(*config.Kubernetes) {},
-		"[AUDIT_WRITE SYS_CHROOT SYS_ADMIN] " + provider.PoolPath + "/fs-1/label": func(k *config.Kubernetes) { k.AllowMounts = true },
+		"[AUDIT_WRITE SYS_CHROOT] " + nodepath.NoMounts:                       func(*config.Kubernetes) {},
+		"[AUDIT_WRITE SYS_CHROOT SYS_ADMIN] " + nodepath.Pool + "/fs-1/label": func(k *config.Kubernetes) { k.AllowMounts = true },
 	} {
 		p := offline(edit)
 		p.shares["us-east-1"], p.claimed[shareKey("us-east-1", "fs-1")] = map[string][]byte{"fs-1": nil}, "claim"
 		object, secret, err := p.instancePod(provider.Spec{ID: "i-1", Image: "stock", Command: []string{"true"}})
 		if err == nil {
-			err = p.attach(t.Context(), object, secret, []provider.Mount{{Pool: "us-east-1", Path: provider.PoolPath}})
+			err = p.attach(t.Context(), object, secret, []provider.Mount{{Pool: "us-east-1", Path: nodepath.Pool}})
 		}
 		if err != nil {
 			t.Fatal(err)

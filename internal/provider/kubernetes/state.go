@@ -81,7 +81,7 @@ func newPod(object *corev1.Pod) *pod {
 func (known *pod) pending() bool { return !known.started && !known.ended && known.failure == "" }
 
 func (known *pod) instance() provider.Instance {
-	instance := provider.Instance{ID: known.id, Network: known.network, Hostname: known.hostname, InterruptAt: known.deleteAt}
+	instance := provider.Instance{ID: known.id, ClusterID: known.network, Hostname: known.hostname, InterruptAt: known.deleteAt}
 	if known.started {
 		instance.Address = cmp.Or(known.service, known.address)
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
@@ -35,7 +36,7 @@ func (p *Provider) attach(ctx context.Context, object *corev1.Pod, secret *corev
 				return err
 			}
 		default:
-			addSecretFile(object, secret, "no-mounts", provider.NoMountsPath, []byte(noMounts))
+			addSecretFile(object, secret, "no-mounts", nodepath.NoMounts, []byte(noMounts))
 		}
 	}
 	return nil
@@ -56,11 +57,11 @@ func (p *Provider) attachPool(ctx context.Context, object *corev1.Pod, secret *c
 		if err != nil {
 			return err
 		}
-		addClaim(object, claim, path.Join(mount.Path, name, provider.ShareFiles))
-		addSecretFile(object, secret, name, path.Join(mount.Path, name, provider.ShareLabel), shares[name])
+		addClaim(object, claim, path.Join(mount.Path, name, nodepath.ShareFiles))
+		addSecretFile(object, secret, name, path.Join(mount.Path, name, nodepath.ShareLabel), shares[name])
 	}
 	for _, id := range slices.Sorted(maps.Keys(given)) {
-		addClaim(object, given[id], path.Join(provider.HostDirsPath, id))
+		addClaim(object, given[id], path.Join(nodepath.HostDirs, id))
 	}
 	metav1.SetMetaDataLabel(&object.ObjectMeta, labelPool, mount.Pool)
 	if len(shares)+len(given) > 0 {
@@ -198,7 +199,7 @@ func (p *Provider) DeleteShare(ctx context.Context, pool, name string) error {
 	return p.client.deleteAll(ctx, p.own(shareLabels(pool, name)).String(), claims)
 }
 
-// LacksShare implements provider.Orchestrated.
+// LacksShare implements provider.LateShares.
 func (p *Provider) LacksShare(ctx context.Context, instanceID, name string) (bool, error) {
 	p.mu.Lock()
 	known, exists := p.pods[instanceID], false

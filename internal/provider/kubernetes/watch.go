@@ -93,7 +93,7 @@ func (p *Provider) fresh(ctx context.Context) error {
 }
 
 // List implements provider.Provider.
-func (p *Provider) List(ctx context.Context) ([]provider.Instance, error) {
+func (p *Provider) List(ctx context.Context, clusterID string) ([]provider.Instance, error) {
 	if err := p.fresh(ctx); err != nil {
 		return nil, err
 	}
@@ -101,11 +101,27 @@ func (p *Provider) List(ctx context.Context) ([]provider.Instance, error) {
 	defer p.mu.Unlock()
 	list := make([]provider.Instance, 0, len(p.pods))
 	for _, known := range p.pods {
-		if !known.task {
-			list = append(list, known.instance())
+		if !known.task && (clusterID == provider.AllClusters || known.network == clusterID) {
+			instance := known.instance()
+			instance.Retirement = p.retirement(known.id)
+			list = append(list, instance)
 		}
 	}
 	return list, nil
+}
+
+// Get implements provider.Provider.
+func (p *Provider) Get(ctx context.Context, id string) (provider.Instance, error) {
+	all, err := p.List(ctx, provider.AllClusters)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	for _, instance := range all {
+		if instance.ID == id {
+			return instance, nil
+		}
+	}
+	return provider.Instance{}, provider.ErrNotFound
 }
 
 // podStore is the store that a reflector of Pods fills.

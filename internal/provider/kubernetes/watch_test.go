@@ -31,7 +31,7 @@ func TestAnOlderListKeepsANewerLaunch(t *testing.T) {
 	}
 	away := errors.New("away")
 	p.setStale(away)
-	if _, err := p.List(t.Context()); !errors.Is(err, away) {
+	if _, err := p.List(t.Context(), provider.AllClusters); !errors.Is(err, away) {
 		t.Errorf("List from a stale cache gave %v", err)
 	}
 	if err := p.Terminate(t.Context(), "adopted"); !errors.Is(err, away) {

@@ -70,7 +70,7 @@ func (plan addressPlan) save(dir supervisor.Dir) error {
 // with returns a plan that has network. Names keep their addresses, and so do
 // instances whose names have left Hosts.
 func (plan addressPlan) with(network provider.Network, instances []supervisor.Instance) (addressPlan, error) {
-	old, exists := plan.Networks[network.ID]
+	old, exists := plan.Networks[network.ClusterID]
 	if !exists {
 		var err error
 		if old, err = plan.freeSubnet(network.Size); err != nil {
@@ -78,13 +78,13 @@ func (plan addressPlan) with(network provider.Network, instances []supervisor.In
 		}
 	}
 	if old.Size != network.Size {
-		return plan, fmt.Errorf("network %s has size %d, which cannot change to %d", network.ID, old.Size, network.Size)
+		return plan, fmt.Errorf("network %s has size %d, which cannot change to %d", network.ClusterID, old.Size, network.Size)
 	}
 
 	known := maps.Clone(old.Hosts)
 	taken := map[int]bool{}
 	for _, instance := range instances {
-		if instance.Network == network.ID {
+		if instance.Network == network.ClusterID {
 			known[instance.Hostname] = offsetOf(instance.Address)
 			taken[offsetOf(instance.Address)] = true
 		}
@@ -105,12 +105,12 @@ func (plan addressPlan) with(network provider.Network, instances []supervisor.In
 			free++
 		}
 		if broadcast := next.Start + next.Span - 1; free >= broadcast {
-			return plan, fmt.Errorf("network %s has no address for %s until instances with former names are terminated", network.ID, host)
+			return plan, fmt.Errorf("network %s has no address for %s until instances with former names are terminated", network.ClusterID, host)
 		}
 		next.Hosts[host], taken[free] = free, true
 	}
 	plan.Networks = maps.Clone(plan.Networks)
-	plan.Networks[network.ID] = next
+	plan.Networks[network.ClusterID] = next
 	return plan, nil
 }
 

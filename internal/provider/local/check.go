@@ -45,14 +45,14 @@ func checkName(field, name, punctuation string, limit int) error {
 func checkID(field, id string) error { return checkName(field, id, "-_.", 128) }
 
 func checkNetwork(network provider.Network) error {
-	if err := checkID("network id", network.ID); err != nil {
+	if err := checkID("network id", network.ClusterID); err != nil {
 		return err
 	}
 	if network.Size < 1 || network.Size > maxNetworkSize {
-		return fmt.Errorf("network %s has size %d; use 1 to %d", network.ID, network.Size, maxNetworkSize)
+		return fmt.Errorf("network %s has size %d; use 1 to %d", network.ClusterID, network.Size, maxNetworkSize)
 	}
 	if len(network.Hosts) > network.Size {
-		return fmt.Errorf("network %s has %d host names, more than its size of %d", network.ID, len(network.Hosts), network.Size)
+		return fmt.Errorf("network %s has %d host names, more than its size of %d", network.ClusterID, len(network.Hosts), network.Size)
 	}
 	seen := map[string]string{}
 	for _, host := range network.Hosts {

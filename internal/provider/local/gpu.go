@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	cdispecs "tags.cncf.io/container-device-interface/specs-go"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/cdi"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
@@ -48,7 +49,7 @@ func (b *bundle) addGPUs(all []string) error {
 				return fmt.Errorf("%s: %s: %w", device.File, device.Name, err)
 			}
 		}
-		b.bind(supervisor.Bind{Device: device.Node}, path.Join(provider.GPUDir, strconv.Itoa(i)))
+		b.bind(supervisor.Bind{Device: device.Node}, path.Join(nodepath.GPUs, strconv.Itoa(i)))
 	}
 	return nil
 }

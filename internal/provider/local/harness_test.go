@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/testnet"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 )
@@ -52,7 +53,7 @@ func TestMain(m *testing.M) {
 
 const imageID = "ami-test"
 
-var guestCommand = []string{provider.BinaryPath, "guest"}
+var guestCommand = []string{nodepath.Binary, "guest"}
 
 // installation is a provider with an image, shut down when the test ends.
 type installation struct {
@@ -129,11 +130,11 @@ func answer(listener net.Listener, text func(*http.Request) string) {
 
 func (in *installation) network(id string, hosts ...string) {
 	in.t.Helper()
-	must(in.t, in.EnsureNetwork(in.t.Context(), provider.Network{ID: id, Size: 34, Hosts: hosts}))
+	must(in.t, in.EnsureNetwork(in.t.Context(), provider.Network{ClusterID: id, Size: 34, Hosts: hosts}))
 }
 
 func guestSpec(network, hostname string) provider.Spec {
-	return provider.Spec{ID: network + "-" + hostname, Network: network, Hostname: hostname, Image: imageID, Command: guestCommand}
+	return provider.Spec{ID: network + "-" + hostname, ClusterID: network, Hostname: hostname, Image: imageID, Command: guestCommand}
 }
 
 // start launches an instance and waits until it answers.
@@ -146,7 +147,7 @@ func (in *installation) start(spec provider.Spec) guest {
 
 func (in *installation) list() []provider.Instance {
 	in.t.Helper()
-	list, err := in.List(in.t.Context())
+	list, err := in.List(in.t.Context(), provider.AllClusters)
 	must(in.t, err)
 	return list
 }

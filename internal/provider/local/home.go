@@ -8,6 +8,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
@@ -17,9 +18,9 @@ import (
 func (b *bundle) attach(mount provider.Mount) {
 	home := b.launch.Instance.Home
 	switch {
-	case home != "" && mount.Volume != "" && mount.Path == provider.HomePath:
-		b.bind(supervisor.Bind{Volume: mount.Volume + "-own"}, provider.OwnHomesDir)
-		b.bind(supervisor.Bind{HostDir: provider.HostDir{Path: home, Writable: true}, Recursive: true}, provider.HomePath)
+	case home != "" && mount.Volume != "" && mount.Path == nodepath.Home:
+		b.bind(supervisor.Bind{Volume: mount.Volume + "-own"}, nodepath.OwnHomes)
+		b.bind(supervisor.Bind{HostDir: provider.HostDir{Path: home, Writable: true}, Recursive: true}, nodepath.Home)
 		return
 	case home != "":
 		mount.Host.MapOwners = false // the instance has the host's ids already

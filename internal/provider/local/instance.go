@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
@@ -51,8 +52,8 @@ func (p *Provider) launch(ctx context.Context, session *supervisor.Session, spec
 		LockFile: rootfs.LockFile,
 		Limits:   spec.Limits,
 		Files: []supervisor.File{
-			{Path: provider.BootFilePath, Mode: 0o600, Data: spec.BootFile},
-			{Path: provider.StorageDir, Mode: fs.ModeDir | 0o700},
+			{Path: nodepath.BootFile, Mode: 0o600, Data: spec.BootFile},
+			{Path: nodepath.Storage, Mode: fs.ModeDir | 0o700},
 			{Path: "/etc/hostname", Mode: 0o644, Data: []byte(spec.Hostname + "\n")},
 			{Path: "/etc/hosts", Mode: 0o644, Data: fmt.Appendf(nil, "127.0.0.1\tlocalhost\n%s\t%s\n", instance.Address, spec.Hostname)},
 			{Path: "/etc/resolv.conf", Mode: 0o644, Data: fmt.Appendf(nil, "nameserver %s\n", supervisor.Gateway(session.Info.Range))},
@@ -64,12 +65,12 @@ func (p *Provider) launch(ctx context.Context, session *supervisor.Session, spec
 	b := bundle{&launch, containerSpec(spec, launch.Cgroup, session.Info)}
 	if instance.Home != "" {
 		useHostIDs(b.config)
-		launch.Files = append(launch.Files, supervisor.File{Path: provider.OwnHomesDir, Mode: fs.ModeDir | 0o755})
+		launch.Files = append(launch.Files, supervisor.File{Path: nodepath.OwnHomes, Mode: fs.ModeDir | 0o755})
 	}
 	for _, mount := range spec.Mounts {
 		b.attach(mount)
 	}
-	b.bind(supervisor.Bind{HostFile: p.dir.Binary()}, provider.BinaryPath)
+	b.bind(supervisor.Bind{HostFile: p.dir.Binary()}, nodepath.Binary)
 	if err := b.addGPUs(p.options.GPUs); err != nil {
 		return instance, err
 	}
@@ -84,15 +85,15 @@ func (p *Provider) launch(ctx context.Context, session *supervisor.Session, spec
 func (p *Provider) reserve(ctx context.Context, session *supervisor.Session, spec provider.Spec) (instance supervisor.Instance, release func(), err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	network, ok := p.plan.Networks[spec.Network]
+	network, ok := p.plan.Networks[spec.ClusterID]
 	if !ok {
-		return instance, nil, fmt.Errorf("network %q does not exist", spec.Network)
+		return instance, nil, fmt.Errorf("network %q does not exist", spec.ClusterID)
 	}
 	offset, ok := network.Hosts[spec.Hostname]
 	if !ok {
-		return instance, nil, fmt.Errorf("host name %q is not one of network %s's", spec.Hostname, spec.Network)
+		return instance, nil, fmt.Errorf("host name %q is not one of network %s's", spec.Hostname, spec.ClusterID)
 	}
-	reserved := &supervisor.Instance{ID: spec.ID, Network: spec.Network, Hostname: spec.Hostname, Address: addressAt(p.plan.Range, offset), Home: p.options.Home}
+	reserved := &supervisor.Instance{ID: spec.ID, Network: spec.ClusterID, Hostname: spec.Hostname, Address: addressAt(p.plan.Range, offset), Home: p.options.Home}
 	if spec.Placement.GPUs > 0 && len(p.options.GPUs) > 0 {
 		others, err := p.allInstances(ctx, session)
 		if err != nil {
@@ -141,21 +142,40 @@ func (p *Provider) findImage(ctx context.Context, id string) (Rootfs, error) {
 }
 
 // List implements provider.Provider. It shows launches in progress too.
-func (p *Provider) List(ctx context.Context) ([]provider.Instance, error) {
+func (p *Provider) List(ctx context.Context, clusterID string) ([]provider.Instance, error) {
 	var list []provider.Instance
 	err := p.withHolder(ctx, func(session *supervisor.Session) error {
 		instances, err := session.List(ctx)
 		for _, instance := range instances {
-			list = append(list, describe(instance))
+			if clusterID == provider.AllClusters || instance.Network == clusterID {
+				list = append(list, describe(instance))
+			}
 		}
 		return err
 	})
 	return list, err
 }
 
+// Get implements provider.Provider.
+func (p *Provider) Get(ctx context.Context, id string) (provider.Instance, error) {
+	var instance supervisor.Instance
+	var found bool
+	err := p.withHolder(ctx, func(session *supervisor.Session) (err error) {
+		instance, found, err = session.Find(ctx, id)
+		return err
+	})
+	if err == nil && !found {
+		err = provider.ErrNotFound
+	}
+	return describe(instance), err
+}
+
 // Terminate implements provider.Provider.
 func (p *Provider) Terminate(ctx context.Context, id string) error {
 	if err := checkID("instance id", id); err != nil {
+		return err
+	}
+	if _, err := p.Get(ctx, id); err != nil {
 		return err
 	}
 	return p.withHolder(ctx, func(session *supervisor.Session) error { return session.Terminate(ctx, id) })
@@ -170,7 +190,7 @@ func (p *Provider) DeleteVolume(ctx context.Context, name string) error {
 }
 
 func describe(held supervisor.Instance) provider.Instance {
-	instance := provider.Instance{ID: held.ID, Network: held.Network, Hostname: held.Hostname, Address: held.Address}
+	instance := provider.Instance{ID: held.ID, ClusterID: held.Network, Hostname: held.Hostname, Address: held.Address}
 	if held.Exited {
 		instance.Exit = &provider.Exit{Code: held.Code, Output: held.Output}
 	}

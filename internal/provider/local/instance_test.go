@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 )
@@ -31,10 +32,10 @@ func TestInstanceIsConfined(t *testing.T) {
 	a.wantError(missing, "stat", in.options.Dir)
 	a.wantError(missing, "stat", in.options.Binary)
 	a.wantError("function not implemented", "keyring")
-	a.wantError("read-only", "write", provider.BinaryPath, "")
-	a.wantError("not permitted", "remount", provider.BinaryPath)
-	a.want("secret", "read", provider.BootFilePath)
-	a.want("0 600", "stat", provider.BootFilePath)
+	a.wantError("read-only", "write", nodepath.Binary, "")
+	a.wantError("not permitted", "remount", nodepath.Binary)
+	a.want("secret", "read", nodepath.BootFile)
+	a.want("0 600", "stat", nodepath.BootFile)
 	a.want("0 755", "stat", "/")
 	a.want("0 755", "stat", "/dev")
 
@@ -53,7 +54,7 @@ func TestOverlayWritesArePrivate(t *testing.T) {
 	a.want("changed", "read", "/layer")
 	b.want("top", "read", "/layer")
 
-	must(t, in.Terminate(t.Context(), a.ID))
+	must(t, provider.TerminateAndWait(t.Context(), in, a.ID))
 	if _, err := os.Stat(filepath.Join(in.options.Dir, "instances", a.ID)); !os.IsNotExist(err) {
 		t.Errorf("the disk outlived its instance: %v", err)
 	}
@@ -89,7 +90,7 @@ func TestVolumeIsSharedAndLasts(t *testing.T) {
 		t.Errorf("b moved from %s to %s across a shutdown", b.Address, again.Address)
 	}
 
-	must(t, in.Terminate(t.Context(), again.ID))
+	must(t, provider.TerminateAndWait(t.Context(), in, again.ID))
 	must(t, in.DeleteVolume(t.Context(), "home"))
 	start("a").wantError(missing, "read", "/shared/home/file")
 }
@@ -122,7 +123,7 @@ func TestLimits(t *testing.T) {
 	} else {
 		capped.wantError(missing, "stat", "/sys/fs/cgroup/cgroup.procs")
 	}
-	must(t, in.Terminate(t.Context(), spec.ID))
+	must(t, provider.TerminateAndWait(t.Context(), in, spec.ID))
 }
 
 func TestOvercommit(t *testing.T) {
@@ -141,7 +142,7 @@ func TestQuickExitKeepsTheEndOfTheOutput(t *testing.T) {
 	in.network("one", "a")
 	spec := guestSpec("one", "a")
 	for code := range 10 {
-		spec.Command = []string{provider.BinaryPath, "exit", fmt.Sprint(code), strings.Repeat("x", 10_000) + "end"}
+		spec.Command = []string{nodepath.Binary, "exit", fmt.Sprint(code), strings.Repeat("x", 10_000) + "end"}
 		_, err := in.Launch(t.Context(), spec)
 		must(t, err)
 		eventually(t, func() error {
@@ -153,7 +154,7 @@ func TestQuickExitKeepsTheEndOfTheOutput(t *testing.T) {
 		if exit := in.list()[0].Exit; exit.Code != code || len(exit.Output) != 4096 || !strings.HasSuffix(exit.Output, "xend") {
 			t.Fatalf("got code %d and %d bytes, want %d and the last 4096", exit.Code, len(exit.Output), code)
 		}
-		must(t, in.Terminate(t.Context(), spec.ID))
+		must(t, provider.TerminateAndWait(t.Context(), in, spec.ID))
 	}
 }
 
@@ -167,7 +168,7 @@ func TestImageIsLockedWhileInUse(t *testing.T) {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
 		t.Errorf("locking an image in use gave %v", err)
 	}
-	must(t, in.Terminate(t.Context(), a.ID))
+	must(t, provider.TerminateAndWait(t.Context(), in, a.ID))
 	must(t, unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB))
 }
 
@@ -213,14 +214,14 @@ func TestBadInput(t *testing.T) {
 		wantError(t, err, cause)
 	}
 	for cause, network := range map[string]provider.Network{
-		"network id":   {ID: "a b", Size: 1},
-		"size 0":       {ID: "two"},
-		"host name":    {ID: "two", Size: 1, Hosts: []string{"a\nb"}},
-		"ignores case": {ID: "two", Size: 2, Hosts: []string{"a", "A"}},
+		"network id":   {ClusterID: "a b", Size: 1},
+		"size 0":       {ClusterID: "two"},
+		"host name":    {ClusterID: "two", Size: 1, Hosts: []string{"a\nb"}},
+		"ignores case": {ClusterID: "two", Size: 2, Hosts: []string{"a", "A"}},
 	} {
 		wantError(t, in.EnsureNetwork(t.Context(), network), cause)
 	}
-	wantError(t, in.Terminate(t.Context(), ""), "instance id")
+	wantError(t, provider.TerminateAndWait(t.Context(), in, ""), "instance id")
 	wantError(t, in.DeleteVolume(t.Context(), "../instances"), "volume name")
 	if list := in.list(); len(list) > 0 {
 		t.Errorf("bad input left %+v", list)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/lib/cgroup"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
@@ -125,7 +126,7 @@ func TestHolderIsReplaced(t *testing.T) {
 		must(t, unix.Kill(in.holderPID(), unix.SIGKILL))
 		if awaitExits {
 			select {
-			case <-in.Exits():
+			case <-in.Changes():
 			case <-time.After(time.Minute):
 				t.Fatal("Exits did not fire")
 			}
@@ -163,7 +164,7 @@ func TestInstancesOutliveTheServer(t *testing.T) {
 	in.reopen()
 	a.want("api", "get", in.Endpoint())
 	b := in.start(guestSpec("one", "b"))
-	if strings.HasSuffix(a.do("read", provider.BinaryPath), "newer") || !strings.HasSuffix(b.do("read", provider.BinaryPath), "newer") {
+	if strings.HasSuffix(a.do("read", nodepath.Binary), "newer") || !strings.HasSuffix(b.do("read", nodepath.Binary), "newer") {
 		t.Error("want the old binary in the old instance and the new one in the new")
 	}
 	if now := in.holderPID(); now != pid {
@@ -186,7 +187,7 @@ func BenchmarkInstance(b *testing.B) {
 		awaitGuest(b, instance)
 		times["answer"] = append(times["answer"], time.Since(start))
 		start = time.Now()
-		must(b, in.Terminate(b.Context(), spec.ID))
+		must(b, provider.TerminateAndWait(b.Context(), in, spec.ID))
 		times["terminate"] = append(times["terminate"], time.Since(start))
 	}
 	for name, samples := range times {

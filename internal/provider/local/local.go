@@ -55,7 +55,7 @@ type Options struct {
 	// Peers are other machines that reach every instance and are reached by it, under either Egress.
 	Peers []netip.Addr
 	// Home is a directory of the operator's that stands in for every volume at
-	// provider.HomePath. Instances' ordinary users then have the host's ids.
+	// nodepath.Home. Instances' ordinary users then have the host's ids.
 	Home string
 	// GPUs are CDI devices, each for one instance at a time. With none,
 	// instances launch without the GPUs that they ask for.
@@ -80,7 +80,7 @@ type Provider struct {
 	dir      supervisor.Dir
 	capacity provider.Resources
 	listener *listener
-	exits    chan struct{}
+	*provider.ChangeFeed
 	// sharing orders changes to pools, and erasing the removal of deleted shares' files.
 	sharing, erasing sync.Mutex
 
@@ -93,7 +93,7 @@ type Provider struct {
 	launching map[*supervisor.Instance]bool
 }
 
-var _ provider.Provider = (*Provider)(nil)
+var _ provider.ClusterProvider = (*Provider)(nil)
 
 // Open starts the installation's holder, or adopts the running one with its
 // instances. A changed Egress takes effect on them at once.
@@ -112,7 +112,7 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 	}
 	p := &Provider{
 		options: options, dir: dir, listener: newListener(),
-		exits: make(chan struct{}, 1), launching: map[*supervisor.Instance]bool{},
+		ChangeFeed: provider.NewChangeFeed(), launching: map[*supervisor.Instance]bool{},
 	}
 	if p.capacity, err = hostCapacity(); err != nil {
 		return nil, err
@@ -176,7 +176,7 @@ func (p *Provider) Capabilities() provider.Capabilities {
 	if architecture == "amd64" {
 		architecture = "x86_64"
 	}
-	return provider.Capabilities{Cgroups: p.info.Cgroups, Architecture: architecture, Capacity: p.capacity}
+	return provider.Capabilities{Cgroups: p.info.Cgroups, Architecture: architecture, Capacity: p.capacity, LiveShares: true, HostFolders: true}
 }
 
 // Endpoint implements provider.Provider.
@@ -190,12 +190,4 @@ func (p *Provider) Endpoint() string {
 // the holder has been replaced.
 func (p *Provider) Listener() net.Listener { return p.listener }
 
-// Exits implements provider.Provider. It also fires when the holder dies.
-func (p *Provider) Exits() <-chan struct{} { return p.exits }
-
-func (p *Provider) announceExit() {
-	select {
-	case p.exits <- struct{}{}:
-	default:
-	}
-}
+func (p *Provider) announceExit() { p.Announce(provider.AllClusters) }

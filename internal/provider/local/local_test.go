@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/provider/providertest"
@@ -21,10 +22,10 @@ func TestConformance(t *testing.T) {
 				_, _ = awaitGuest(t, instance).try("exit", strconv.Itoa(exit.Code), exit.Output) // it cannot reply
 			},
 			TaskCommand: func(exit provider.Exit) []string {
-				return []string{provider.BinaryPath, "exit", strconv.Itoa(exit.Code), exit.Output}
+				return []string{nodepath.Binary, "exit", strconv.Itoa(exit.Code), exit.Output}
 			},
 			EndlessTask: in.endlessTask,
-			Reopen: func() provider.Provider {
+			Reopen: func() provider.ClusterProvider {
 				in.reopen()
 				return in.Provider
 			},

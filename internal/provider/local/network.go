@@ -17,7 +17,7 @@ func (p *Provider) EnsureNetwork(ctx context.Context, network provider.Network) 
 	return p.withHolder(ctx, func(session *supervisor.Session) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.plan.Networks[network.ID].has(network) {
+		if p.plan.Networks[network.ClusterID].has(network) {
 			return nil
 		}
 		instances, err := p.allInstances(ctx, session)

@@ -288,10 +288,10 @@ func TestRangeFillsUp(t *testing.T) {
 		large.Hosts = append(large.Hosts, fmt.Sprint("node-", i))
 	}
 	for i := range 15 {
-		large.ID = fmt.Sprint("large", i)
+		large.ClusterID = fmt.Sprint("large", i)
 		must(t, in.EnsureNetwork(t.Context(), large))
 	}
-	large.ID = "extra"
+	large.ClusterID = "extra"
 	wantError(t, in.EnsureNetwork(t.Context(), large), provider.ErrNoCapacity.Error())
 	in.network("small", "a")
 	must(t, in.DeleteNetwork(t.Context(), "large3"))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
@@ -51,12 +52,12 @@ func makeShare(folder string, label []byte) error {
 	if err := errors.Join(os.MkdirAll(folder, 0o755), os.Chmod(folder, 0o755)); err != nil {
 		return err
 	}
-	if path := filepath.Join(folder, provider.ShareLabel); !hasContent(path, bytes.NewReader(label)) {
+	if path := filepath.Join(folder, nodepath.ShareLabel); !hasContent(path, bytes.NewReader(label)) {
 		if err := replaceFile(path, bytes.NewReader(label), 0o644); err != nil {
 			return err
 		}
 	}
-	files := filepath.Join(folder, provider.ShareFiles)
+	files := filepath.Join(folder, nodepath.ShareFiles)
 	if _, err := os.Lstat(files); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

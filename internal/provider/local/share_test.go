@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 )
@@ -16,25 +17,25 @@ func TestSharesReachRunningInstances(t *testing.T) {
 	in.network("one", "a", "b")
 	start := func(hostname, pool string) guest {
 		spec := guestSpec("one", hostname)
-		spec.Mounts = []provider.Mount{{Pool: pool, Path: provider.PoolPath}}
+		spec.Mounts = []provider.Mount{{Pool: pool, Path: nodepath.Pool}}
 		return in.start(spec)
 	}
-	const file, label = provider.PoolPath + "/fs-1/files/file", provider.PoolPath + "/fs-1/label"
+	const file, label = nodepath.Pool + "/fs-1/files/file", nodepath.Pool + "/fs-1/label"
 	a, other := start("a", "east"), start("b", "west")
-	a.want("0 700", "stat", provider.StorageDir)
+	a.want("0 700", "stat", nodepath.Storage)
 	must(t, in.EnsureShare(t.Context(), provider.Share{Pool: "east", Name: "fs-1", Label: []byte("first")}))
 	a.do("write", file, "kept")
 	must(t, in.EnsureShare(t.Context(), provider.Share{Pool: "east", Name: "fs-1", Label: []byte("second")}))
 	a.want("kept", "read", file)
 	a.want("second", "read", label)
 	a.wantError("permission denied", "write", label, "mine")
-	a.wantError("permission denied", "mkdir", provider.PoolPath+"/fs-2")
+	a.wantError("permission denied", "mkdir", nodepath.Pool+"/fs-2")
 	other.wantError(missing, "read", file)
 
 	kept := provider.KeptName("fs-1")
 	must(t, in.RenameStorage(t.Context(), provider.Storage{Pool: "east", Share: "fs-1"}, "east", kept))
 	a.wantError(missing, "read", file)
-	a.wantError("permission denied", "read", provider.PoolPath+"/.kept/"+kept+"/files/file")
+	a.wantError("permission denied", "read", nodepath.Pool+"/.kept/"+kept+"/files/file")
 	must(t, in.RenameStorage(t.Context(), provider.Storage{Pool: "east", Share: kept}, "east", "fs-1"))
 	a.want("kept", "read", file)
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/lib/diskusage"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
@@ -25,7 +26,7 @@ func (p *Provider) ListStorage(context.Context) (all []provider.Stored, err erro
 		kept, keptErr := foldersIn(filepath.Join(p.dir.Pools(), pool, keptName))
 		err = errors.Join(err, liveErr, keptErr)
 		for _, name := range append(live, kept...) {
-			files := filepath.Join(p.shareFolder(pool, name), provider.ShareFiles)
+			files := filepath.Join(p.shareFolder(pool, name), nodepath.ShareFiles)
 			if _, err := os.Lstat(files); err == nil {
 				all = append(all, provider.Stored{Storage: provider.Storage{Pool: pool, Share: name}, Location: files})
 			}
@@ -58,7 +59,7 @@ func (p *Provider) RenameStorage(_ context.Context, from provider.Storage, pool,
 	source, target := p.shareFolder(from.Pool, from.Share), p.shareFolder(pool, name)
 	invalid := checkShare(from.Pool, from.Share)
 	if from.Volume != "" {
-		source, target = p.dir.Volume(from.Volume), filepath.Join(target, provider.ShareFiles)
+		source, target = p.dir.Volume(from.Volume), filepath.Join(target, nodepath.ShareFiles)
 		invalid = checkID("volume name", from.Volume)
 	}
 	if err := errors.Join(invalid, checkShare(pool, name)); err != nil {

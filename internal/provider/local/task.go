@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
@@ -81,7 +82,7 @@ func (p *Provider) taskRequest(task provider.Task, rootfs Rootfs, host superviso
 		launch.Files = append(launch.Files, supervisor.File{Path: path.Join(provider.TaskDir, name), Mode: 0o644, Data: data})
 	}
 	config := taskSpec(task, id, launch.Cgroup, host)
-	config.Mounts = append(config.Mounts, bindMount("binary", provider.BinaryPath))
+	config.Mounts = append(config.Mounts, bindMount("binary", nodepath.Binary))
 	var err error
 	launch.Config, err = encodeSpec(config)
 	return supervisor.Task{Launch: launch, API: netip.AddrPortFrom(supervisor.Gateway(host.Range), apiPort)}, err

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
 )
@@ -33,12 +34,12 @@ func linger(endpoint, output string) error {
 }
 
 func (in *installation) endlessTask(output string) ([]string, <-chan struct{}) {
-	return []string{provider.BinaryPath, "linger", in.Endpoint(), output}, in.lingering
+	return []string{nodepath.Binary, "linger", in.Endpoint(), output}, in.lingering
 }
 
 func newTask(args ...string) provider.Task {
 	return provider.Task{
-		Image: imageID, Command: append([]string{provider.BinaryPath}, args...), MemoryMiB: 128,
+		Image: imageID, Command: append([]string{nodepath.Binary}, args...), MemoryMiB: 128,
 		Env: []string{"GREETING=hello"}, Files: map[string][]byte{"input.txt": []byte("given")},
 	}
 }

@@ -50,7 +50,7 @@ type Faults struct {
 // Provider is the in-memory provider.Provider.
 type Provider struct {
 	options Options
-	exits   chan struct{}
+	*provider.ChangeFeed
 
 	mu          sync.Mutex
 	faults      Faults
@@ -61,7 +61,7 @@ type Provider struct {
 	lastAddress netip.Addr
 }
 
-var _ provider.Provider = (*Provider)(nil)
+var _ provider.ClusterProvider = (*Provider)(nil)
 
 type network struct {
 	size  int
@@ -84,7 +84,7 @@ func New(options Options) *Provider {
 	options.Endpoint = cmp.Or(options.Endpoint, "http://muster.invalid")
 	return &Provider{
 		options:     options,
-		exits:       make(chan struct{}, 1),
+		ChangeFeed:  provider.NewChangeFeed(),
 		networks:    map[string]*network{},
 		instances:   map[string]*instance{},
 		volumes:     map[string]bool{},
@@ -112,10 +112,7 @@ func (p *Provider) End(id string, exit provider.Exit) bool {
 		return false
 	}
 	inst.Exit = &exit
-	select {
-	case p.exits <- struct{}{}:
-	default:
-	}
+	p.Announce(inst.ClusterID)
 	return true
 }
 
@@ -134,7 +131,7 @@ func (p *Provider) Network(id string) (provider.Network, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if n := p.networks[id]; n != nil {
-		return provider.Network{ID: id, Size: n.size, Hosts: slices.Clone(n.hosts)}, true
+		return provider.Network{ClusterID: id, Size: n.size, Hosts: slices.Clone(n.hosts)}, true
 	}
 	return provider.Network{}, false
 }
@@ -152,25 +149,22 @@ func (p *Provider) Capabilities() provider.Capabilities { return p.options.Capab
 // Endpoint implements provider.Provider.
 func (p *Provider) Endpoint() string { return p.options.Endpoint }
 
-// Exits implements provider.Provider.
-func (p *Provider) Exits() <-chan struct{} { return p.exits }
-
 // EnsureNetwork implements provider.Provider.
 func (p *Provider) EnsureNetwork(_ context.Context, want provider.Network) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	n := cmp.Or(p.networks[want.ID], &network{size: want.Size, holders: map[string]string{}, addresses: map[string]netip.Addr{}})
+	n := cmp.Or(p.networks[want.ClusterID], &network{size: want.Size, holders: map[string]string{}, addresses: map[string]netip.Addr{}})
 	if want.Size != n.size {
-		return fmt.Errorf("network %s has size %d, which cannot change to %d", want.ID, n.size, want.Size)
+		return fmt.Errorf("network %s has size %d, which cannot change to %d", want.ClusterID, n.size, want.Size)
 	}
 	if len(want.Hosts) > n.size {
-		return fmt.Errorf("network %s has %d host names, more than its size of %d", want.ID, len(want.Hosts), n.size)
+		return fmt.Errorf("network %s has %d host names, more than its size of %d", want.ClusterID, len(want.Hosts), n.size)
 	}
 	n.hosts, n.named = slices.Clone(want.Hosts), map[string]bool{}
 	for _, host := range n.hosts {
 		n.named[host] = true
 	}
-	p.networks[want.ID] = n
+	p.networks[want.ClusterID] = n
 	return nil
 }
 
@@ -179,7 +173,7 @@ func (p *Provider) DeleteNetwork(_ context.Context, id string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, inst := range p.instances {
-		if inst.Network == id {
+		if inst.ClusterID == id {
 			return fmt.Errorf("network %s still has instance %s; terminate it first", id, inst.ID)
 		}
 	}
@@ -208,7 +202,7 @@ func (p *Provider) launch(spec provider.Spec) (launched provider.Instance, start
 	if err := cmp.Or(p.admit(spec), p.faults.Launch); err != nil {
 		return launched, false, err
 	}
-	addresses := p.networks[spec.Network].addresses
+	addresses := p.networks[spec.ClusterID].addresses
 	if !addresses[spec.Hostname].IsValid() {
 		p.lastAddress = p.lastAddress.Next()
 		addresses[spec.Hostname] = p.lastAddress
@@ -218,19 +212,19 @@ func (p *Provider) launch(spec provider.Spec) (launched provider.Instance, start
 			p.volumes[mount.Volume] = true
 		}
 	}
-	launched = provider.Instance{ID: spec.ID, Network: spec.Network, Hostname: spec.Hostname, Address: addresses[spec.Hostname]}
-	p.instances[spec.ID], p.networks[spec.Network].holders[spec.Hostname] = &instance{launched, spec}, spec.ID
+	launched = provider.Instance{ID: spec.ID, ClusterID: spec.ClusterID, Hostname: spec.Hostname, Address: addresses[spec.Hostname]}
+	p.instances[spec.ID], p.networks[spec.ClusterID].holders[spec.Hostname] = &instance{launched, spec}, spec.ID
 	return launched, true, p.faults.AfterLaunch
 }
 
 func (p *Provider) admit(spec provider.Spec) error {
-	switch n := p.networks[spec.Network]; {
+	switch n := p.networks[spec.ClusterID]; {
 	case spec.ID == "" || len(spec.Command) == 0:
 		return errors.New("an instance needs an id and a command")
 	case n == nil:
-		return fmt.Errorf("network %q does not exist", spec.Network)
+		return fmt.Errorf("network %q does not exist", spec.ClusterID)
 	case !n.named[spec.Hostname]:
-		return fmt.Errorf("host name %q is not one of network %s's", spec.Hostname, spec.Network)
+		return fmt.Errorf("host name %q is not one of network %s's", spec.Hostname, spec.ClusterID)
 	case n.holders[spec.Hostname] != "":
 		return fmt.Errorf("host name %s is taken by instance %s", spec.Hostname, n.holders[spec.Hostname])
 	}
@@ -249,7 +243,7 @@ func (p *Provider) admit(spec provider.Spec) error {
 }
 
 // List implements provider.Provider. Instances come in order of id.
-func (p *Provider) List(context.Context) ([]provider.Instance, error) {
+func (p *Provider) List(_ context.Context, clusterID string) ([]provider.Instance, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.faults.List != nil {
@@ -257,9 +251,24 @@ func (p *Provider) List(context.Context) ([]provider.Instance, error) {
 	}
 	list := slices.Grow([]provider.Instance(nil), len(p.instances))
 	for _, id := range slices.Sorted(maps.Keys(p.instances)) {
-		list = append(list, p.instances[id].Instance)
+		if inst := p.instances[id]; clusterID == provider.AllClusters || inst.ClusterID == clusterID {
+			list = append(list, inst.Instance)
+		}
 	}
 	return list, nil
+}
+
+// Get implements provider.Provider.
+func (p *Provider) Get(_ context.Context, id string) (provider.Instance, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.faults.List != nil {
+		return provider.Instance{}, p.faults.List
+	}
+	if inst := p.instances[id]; inst != nil {
+		return inst.Instance, nil
+	}
+	return provider.Instance{}, provider.ErrNotFound
 }
 
 // Terminate implements provider.Provider.
@@ -268,11 +277,14 @@ func (p *Provider) Terminate(_ context.Context, id string) error {
 	inst, err := p.instances[id], p.faults.Terminate
 	if err == nil && inst != nil {
 		delete(p.instances, id)
-		delete(p.networks[inst.Network].holders, inst.Hostname)
+		delete(p.networks[inst.ClusterID].holders, inst.Hostname)
 	}
 	p.mu.Unlock()
 	if err == nil && inst != nil && p.options.OnTerminate != nil {
 		p.options.OnTerminate(inst.spec)
+	}
+	if err == nil && inst == nil {
+		return provider.ErrNotFound
 	}
 	return err
 }

@@ -32,7 +32,7 @@ func TestConformance(t *testing.T) {
 			Command:  []string{"agent"},
 			Break:    func(spec *provider.Spec) { spec.Command = nil },
 			End:      func(instance provider.Instance, exit provider.Exit) { p.End(instance.ID, exit) },
-			Reopen:   func() provider.Provider { return p },
+			Reopen:   func() provider.ClusterProvider { return p },
 
 			TaskCommand: func(exit provider.Exit) []string { return []string{strconv.Itoa(exit.Code), exit.Output} },
 			EndlessTask: func(output string) ([]string, <-chan struct{}) { return []string{"endless", output}, written },
@@ -47,15 +47,15 @@ func TestFaultsAndHooks(t *testing.T) {
 		OnLaunch:    func(spec provider.Spec) { events = append(events, "launch "+spec.ID) },
 		OnTerminate: func(spec provider.Spec) { events = append(events, "terminate "+spec.ID) },
 	})
-	if err := p.EnsureNetwork(ctx, provider.Network{ID: "n", Size: 1, Hosts: []string{"a"}}); err != nil {
+	if err := p.EnsureNetwork(ctx, provider.Network{ClusterID: "n", Size: 1, Hosts: []string{"a"}}); err != nil {
 		t.Fatal(err)
 	}
 	launch := func() error {
-		_, err := p.Launch(ctx, provider.Spec{ID: "i", Network: "n", Hostname: "a", Command: []string{"agent"}})
+		_, err := p.Launch(ctx, provider.Spec{ID: "i", ClusterID: "n", Hostname: "a", Command: []string{"agent"}})
 		return err
 	}
 	list := func() error {
-		_, err := p.List(ctx)
+		_, err := p.List(ctx, provider.AllClusters)
 		return err
 	}
 	terminate := func() error { return p.Terminate(ctx, "i") }
@@ -73,7 +73,7 @@ func TestFaultsAndHooks(t *testing.T) {
 		{"failed list", memory.Faults{List: injected}, list, injected, true},
 		{"failed termination", memory.Faults{Terminate: injected}, terminate, injected, true},
 		{"termination", memory.Faults{}, terminate, nil, false},
-		{"repeated termination", memory.Faults{}, terminate, nil, false},
+		{"repeated termination", memory.Faults{}, terminate, provider.ErrNotFound, false},
 	} {
 		p.SetFaults(step.faults)
 		err := step.call()

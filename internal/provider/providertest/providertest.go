@@ -11,13 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
 // Fixture is a provider with nothing in it, and what the suite cannot do
 // through the interface. If the provider reports a Capacity, it must enforce it.
 type Fixture struct {
-	Provider provider.Provider
+	Provider provider.ClusterProvider
 	// Image and Command make an instance that runs until it is ended.
 	Image   string
 	Command []string
@@ -31,7 +32,7 @@ type Fixture struct {
 	// killed. The channel is closed once it has written.
 	EndlessTask func(output string) (command []string, written <-chan struct{})
 	// Reopen returns the provider as a restarted server would have it.
-	Reopen func() provider.Provider
+	Reopen func() provider.ClusterProvider
 }
 
 // Run runs the suite, with a new fixture for each test.
@@ -91,11 +92,11 @@ func (s *suite) refused(what string, err error) {
 }
 
 func (s *suite) setHosts(hosts ...string) error {
-	return s.Provider.EnsureNetwork(s.Context(), provider.Network{ID: networkID, Size: networkSize, Hosts: hosts})
+	return s.Provider.EnsureNetwork(s.Context(), provider.Network{ClusterID: networkID, Size: networkSize, Hosts: hosts})
 }
 
 func (s *suite) spec(id, hostname string) provider.Spec {
-	return provider.Spec{ID: id, Network: networkID, Hostname: hostname, Image: s.Image, Command: s.Command}
+	return provider.Spec{ID: id, ClusterID: networkID, Hostname: hostname, Image: s.Image, Command: s.Command}
 }
 
 func (s *suite) try(spec provider.Spec) error {
@@ -121,13 +122,13 @@ func (s *suite) failure(spec provider.Spec) error {
 		return err
 	}
 	failed := s.await(spec.ID, "failure", func(i provider.Instance) bool { return i.Failure != nil })
-	s.must(s.Provider.Terminate(s.Context(), spec.ID))
+	s.must(provider.TerminateAndWait(s.Context(), s.Provider, spec.ID))
 	return failed.Failure
 }
 
 func (s *suite) list() []provider.Instance {
 	s.Helper()
-	list, err := s.Provider.List(s.Context())
+	list, err := s.Provider.List(s.Context(), provider.AllClusters)
 	s.must(err)
 	slices.SortFunc(list, func(a, b provider.Instance) int { return strings.Compare(a.ID, b.ID) })
 	return list
@@ -141,7 +142,7 @@ func (s *suite) wantRunning(want ...provider.Instance) {
 	}
 }
 
-// await relies on Exits alone to learn when to look again.
+// await relies on Changes alone to learn when to look again.
 func (s *suite) await(id, what string, done func(provider.Instance) bool) provider.Instance {
 	s.Helper()
 	for deadline := time.After(2 * time.Minute); ; {
@@ -151,9 +152,9 @@ func (s *suite) await(id, what string, done func(provider.Instance) bool) provid
 			}
 		}
 		select {
-		case <-s.Provider.Exits():
+		case <-s.Provider.Changes():
 		case <-deadline:
-			s.Fatalf("Exits gave no sign of the %s of %s", what, id)
+			s.Fatalf("Changes gave no sign of the %s of %s", what, id)
 		}
 	}
 }
@@ -162,9 +163,9 @@ func (s *suite) await(id, what string, done func(provider.Instance) bool) provid
 func (s *suite) awaitExit(id string) provider.Exit {
 	s.Helper()
 	select {
-	case <-s.Provider.Exits():
+	case <-s.Provider.Changes():
 	case <-time.After(2 * time.Minute):
-		s.Fatalf("Exits gave no sign of the end of %s", id)
+		s.Fatalf("Changes gave no sign of the end of %s", id)
 	}
 	return *s.await(id, "end", func(i provider.Instance) bool { return i.Exit != nil }).Exit
 }
@@ -181,7 +182,7 @@ func (s *suite) describes() {
 func (s *suite) launchListTerminate() {
 	s.wantRunning()
 	a, b := s.launch(s.spec("i-1", "a")), s.launch(s.spec("i-2", "b"))
-	if want := (provider.Instance{ID: "i-1", Network: networkID, Hostname: "a", Address: a.Address}); a != want {
+	if want := (provider.Instance{ID: "i-1", ClusterID: networkID, Hostname: "a", Address: a.Address}); a != want {
 		s.Errorf("Launch = %+v, want %+v", a, want)
 	}
 	if !a.Address.IsValid() || a.Address == b.Address {
@@ -189,7 +190,7 @@ func (s *suite) launchListTerminate() {
 	}
 	s.wantRunning(a, b)
 	for _, id := range []string{"i-1", "i-1", "i-never"} {
-		s.must(s.Provider.Terminate(s.Context(), id))
+		s.must(provider.TerminateAndWait(s.Context(), s.Provider, id))
 		s.wantRunning(b)
 	}
 	s.wantRunning(s.launch(s.spec("i-1", "a")), b)
@@ -248,7 +249,7 @@ func (s *suite) exit() {
 		s.Error("a repeated launch restarted an exited instance")
 	}
 	s.refused("the host name of an exited instance", s.try(s.spec("i-2", "a")))
-	s.must(s.Provider.Terminate(s.Context(), "i-1"))
+	s.must(provider.TerminateAndWait(s.Context(), s.Provider, "i-1"))
 	s.wantRunning()
 }
 
@@ -287,16 +288,16 @@ func (s *suite) capacity() {
 		}
 	}
 	s.wantRunning(s.launch(all), s.launch(s.spec("i-3", "c")))
-	s.must(s.Provider.Terminate(s.Context(), first.ID))
+	s.must(provider.TerminateAndWait(s.Context(), s.Provider, first.ID))
 	s.launch(more)
 }
 
 func (s *suite) hostNames() {
 	elsewhere := s.spec("i-1", "a")
-	elsewhere.Network = "net-2"
+	elsewhere.ClusterID = "net-2"
 	s.refused("an unknown network", s.try(elsewhere))
 	s.refused("an unknown host name", s.try(s.spec("i-1", "d")))
-	s.must(s.Provider.EnsureNetwork(s.Context(), provider.Network{ID: "net-2", Size: 1, Hosts: []string{"a"}}))
+	s.must(s.Provider.EnsureNetwork(s.Context(), provider.Network{ClusterID: "net-2", Size: 1, Hosts: []string{"a"}}))
 	other, old := s.launch(elsewhere), s.launch(s.spec("i-2", "a"))
 	s.refused("a host name in use", s.try(s.spec("i-3", "a")))
 
@@ -315,7 +316,7 @@ func (s *suite) keptAddress() {
 	spec := s.spec("i-1", "a")
 	spec.Ports = []int{6817}
 	first := s.launch(spec)
-	s.must(s.Provider.Terminate(s.Context(), first.ID))
+	s.must(provider.TerminateAndWait(s.Context(), s.Provider, first.ID))
 	s.Provider, spec.ID = s.Reopen(), "i-2"
 	if successor := s.launch(spec); successor.Address != first.Address {
 		s.Errorf("the successor's address is %s, want %s", successor.Address, first.Address)
@@ -324,7 +325,7 @@ func (s *suite) keptAddress() {
 
 func (s *suite) networkSize() {
 	s.refused("more hosts than Size", s.setHosts("v", "w", "x", "y", "z"))
-	s.refused("a new Size", s.Provider.EnsureNetwork(s.Context(), provider.Network{ID: networkID, Size: networkSize + 1}))
+	s.refused("a new Size", s.Provider.EnsureNetwork(s.Context(), provider.Network{ClusterID: networkID, Size: networkSize + 1}))
 	s.launch(s.spec("i-1", "a"))
 	s.must(s.setHosts("w", "x", "y", "z"))
 	s.launch(s.spec("i-2", "z"))
@@ -334,12 +335,12 @@ func (s *suite) deleteNetwork() {
 	instance := s.launch(s.spec("i-1", "a"))
 	s.refused("deleting a network with an instance", s.Provider.DeleteNetwork(s.Context(), networkID))
 	s.wantRunning(instance, s.launch(s.spec("i-2", "b")))
-	s.must(errors.Join(s.Provider.Terminate(s.Context(), "i-1"), s.Provider.Terminate(s.Context(), "i-2")))
+	s.must(errors.Join(provider.TerminateAndWait(s.Context(), s.Provider, "i-1"), provider.TerminateAndWait(s.Context(), s.Provider, "i-2")))
 	for range 2 {
 		s.must(s.Provider.DeleteNetwork(s.Context(), networkID))
 	}
 	s.refused("a deleted network", s.try(s.spec("i-1", "a")))
-	s.must(s.Provider.EnsureNetwork(s.Context(), provider.Network{ID: networkID, Size: 1, Hosts: []string{"a"}}))
+	s.must(s.Provider.EnsureNetwork(s.Context(), provider.Network{ClusterID: networkID, Size: 1, Hosts: []string{"a"}}))
 	s.launch(s.spec("i-1", "a"))
 }
 
@@ -351,7 +352,7 @@ func (s *suite) deleteVolume() {
 	}
 	for _, id := range []string{"i-1", "i-2"} {
 		s.refused("deleting an attached volume", s.Provider.DeleteVolume(s.Context(), "home"))
-		s.must(s.Provider.Terminate(s.Context(), id))
+		s.must(provider.TerminateAndWait(s.Context(), s.Provider, id))
 	}
 	for range 2 {
 		s.must(s.Provider.DeleteVolume(s.Context(), "home"))
@@ -363,7 +364,7 @@ func (s *suite) shares() {
 	s.must(s.Provider.DeleteShare(s.Context(), share.Pool, share.Name))
 	s.refused("a share with no name", s.Provider.EnsureShare(s.Context(), provider.Share{Pool: share.Pool}))
 	spec := s.spec("i-1", "a")
-	spec.Mounts = []provider.Mount{{Pool: share.Pool, Path: provider.PoolPath}}
+	spec.Mounts = []provider.Mount{{Pool: share.Pool, Path: nodepath.Pool}}
 	instance := s.launch(spec) // before the pool has any share
 	for range 2 {
 		s.must(s.Provider.EnsureShare(s.Context(), share))

@@ -31,7 +31,7 @@ func (s *suite) renameStorage() {
 	spec.Mounts = []provider.Mount{{Volume: "home", Path: "/home"}, {Volume: "other", Path: "/other"}}
 	s.launch(spec)
 	s.wantStorage("home", "other")
-	s.must(s.Provider.Terminate(ctx, spec.ID))
+	s.must(provider.TerminateAndWait(ctx, s.Provider, spec.ID))
 
 	s.must(s.Provider.RenameStorage(ctx, provider.Storage{Volume: "home"}, pool, "fs-1"))
 	s.must(s.Provider.EnsureShare(ctx, provider.Share{Pool: pool, Name: "fs-1"}))

@@ -35,8 +35,8 @@ func (in installation) must(err error) {
 	}
 }
 
-func (in installation) providers() map[string]provider.Provider {
-	return map[string]provider.Provider{"memory": in.cloud}
+func (in installation) providers() map[string]provider.ClusterProvider {
+	return map[string]provider.ClusterProvider{"memory": in.cloud}
 }
 
 // start does what a server does.
@@ -92,8 +92,8 @@ func (in installation) put(path string, content []byte) {
 }
 
 func (in installation) launchStray() {
-	in.must(in.cloud.EnsureNetwork(in.t.Context(), provider.Network{ID: "pcs_gone", Size: 1, Hosts: []string{"compute-1"}}))
-	apitest.Call(in.cloud.Launch(in.t.Context(), provider.Spec{ID: "i-1", Network: "pcs_gone", Hostname: "compute-1", Command: []string{"x"}})).OK(in.t)
+	in.must(in.cloud.EnsureNetwork(in.t.Context(), provider.Network{ClusterID: "pcs_gone", Size: 1, Hosts: []string{"compute-1"}}))
+	apitest.Call(in.cloud.Launch(in.t.Context(), provider.Spec{ID: "i-1", ClusterID: "pcs_gone", Hostname: "compute-1", Command: []string{"x"}})).OK(in.t)
 }
 
 func TestAStoreThatIsBehindStopsTheStart(t *testing.T) {
@@ -171,7 +171,7 @@ func TestUnknownInstancesStopTheStart(t *testing.T) {
 			apitest.Equal(t, "settled with the stray", apitest.Call(guard.Settle(t.Context(), db, in.providers())).OK(t), false)
 			in.crashed().mustStart(guard.Guard{Restored: g.Restored})
 
-			in.must(in.cloud.Terminate(t.Context(), "i-1"))
+			in.must(provider.TerminateAndWait(t.Context(), in.cloud, "i-1"))
 			apitest.Equal(t, "settled without it", apitest.Call(guard.Settle(t.Context(), db, in.providers())).OK(t), true)
 			in.launchStray()
 			in.crashed().wantRefusal("no record of")

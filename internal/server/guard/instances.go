@@ -41,7 +41,7 @@ const listPatience = 5 * time.Second
 // CheckInstances finds an older store by the instances that it does not know, since each is stored
 // before it is launched. That works where the recorded generation is as old as the store, or missing.
 // If it passes, the store's generations are recorded from then on.
-func (g *Guard) CheckInstances(ctx context.Context, db *store.DB, providers map[string]provider.Provider) error {
+func (g *Guard) CheckInstances(ctx context.Context, db *store.DB, providers map[string]provider.ClusterProvider) error {
 	last, err := store.Read(ctx, db, LastAcceptance)
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func (g *Guard) CheckInstances(ctx context.Context, db *store.DB, providers map[
 		unknown, _ := unknownInstances(ctx, db, providers)
 		if len(unknown) > 0 {
 			err = g.refuseUnlessAccepted(fmt.Sprintf("is older than the instances beside it: it has no record of %s, such as %s (%s) of the cluster %s",
-				english.Plural(len(unknown), "running instance", ""), unknown[0].Hostname, unknown[0].ID, unknown[0].Network))
+				english.Plural(len(unknown), "running instance", ""), unknown[0].Hostname, unknown[0].ID, unknown[0].ClusterID))
 		}
 		if err != nil {
 			return err
@@ -67,11 +67,11 @@ func (g *Guard) CheckInstances(ctx context.Context, db *store.DB, providers map[
 }
 
 // unknownInstances returns those that it could find, and an error if there may be more.
-func unknownInstances(ctx context.Context, db *store.DB, providers map[string]provider.Provider) (unknown []provider.Instance, err error) {
+func unknownInstances(ctx context.Context, db *store.DB, providers map[string]provider.ClusterProvider) (unknown []provider.Instance, err error) {
 	clusters := cluster.NewService(cluster.Options{DB: db})
 	for _, p := range providers {
 		listing, cancel := context.WithTimeout(ctx, listPatience)
-		listed, listErr := p.List(listing)
+		listed, listErr := p.List(listing, provider.AllClusters)
 		cancel()
 		err = errors.Join(err, listErr)
 		for _, instance := range listed {
@@ -88,7 +88,7 @@ func unknownInstances(ctx context.Context, db *store.DB, providers map[string]pr
 }
 
 // Settle reports whether the store knows every instance, and if so stores that it does.
-func Settle(ctx context.Context, db *store.DB, providers map[string]provider.Provider) (bool, error) {
+func Settle(ctx context.Context, db *store.DB, providers map[string]provider.ClusterProvider) (bool, error) {
 	last, err := store.Read(ctx, db, LastAcceptance)
 	if err != nil || !last.Unsettled {
 		return err == nil, err

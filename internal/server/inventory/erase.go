@@ -17,7 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
@@ -135,7 +135,7 @@ func (inv *Inventory) nodesThatMount(ctx context.Context, item *Item) ([]string,
 			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 			defer cancel()
 			// The table has each mount's folder, under the name that it has now.
-			search := []string{"grep", "-qF", "/" + item.ID + "/" + provider.ShareFiles, "/proc/self/mountinfo"}
+			search := []string{"grep", "-qF", "/" + item.ID + "/" + nodepath.ShareFiles, "/proc/self/mountinfo"}
 			const notFound = 1
 			code, err := inv.options.Machine(id).Run(ctx, search, io.Discard, io.Discard)
 			if err != nil {

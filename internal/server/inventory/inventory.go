@@ -85,7 +85,7 @@ type Options struct {
 	// Cache holds node images.
 	Cache       string
 	DB          *store.DB
-	Providers   map[string]provider.Provider
+	Providers   map[string]provider.ClusterProvider
 	Clusters    *cluster.Service
 	Fleet       *fleet.Manager
 	FileSystems account.Storage

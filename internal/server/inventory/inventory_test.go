@@ -53,7 +53,7 @@ func newFixture(t *testing.T) fixture {
 	db, dir := apitest.DB(t), statedir.Dir(t.TempDir())
 	f.Options = inventory.Options{
 		Home: dir, Cache: t.TempDir(), DB: db, Log: apitest.Log(t),
-		Providers:   map[string]provider.Provider{"memory": f.cloud},
+		Providers:   map[string]provider.ClusterProvider{"memory": f.cloud},
 		Clusters:    cluster.NewService(cluster.Options{DB: db}),
 		FileSystems: account.Storage{DB: db, Shares: f.cloud},
 		Objects:     apitest.Call(objects.Open(objects.Options{DB: db, Dir: dir.ObjectsDir()})).OK(t),
@@ -85,13 +85,13 @@ func (f fixture) deleteFileSystem() {
 
 func (f fixture) leaveVolumes(names ...string) {
 	ctx := f.t.Context()
-	spec := provider.Spec{ID: "i-1", Network: "n", Hostname: "h", Command: []string{"x"}}
+	spec := provider.Spec{ID: "i-1", ClusterID: "n", Hostname: "h", Command: []string{"x"}}
 	for _, name := range names {
 		spec.Mounts = append(spec.Mounts, provider.Mount{Volume: name})
 	}
-	f.must(f.cloud.EnsureNetwork(ctx, provider.Network{ID: "n", Size: 1, Hosts: []string{"h"}}))
+	f.must(f.cloud.EnsureNetwork(ctx, provider.Network{ClusterID: "n", Size: 1, Hosts: []string{"h"}}))
 	apitest.Call(f.cloud.Launch(ctx, spec)).OK(f.t)
-	f.must(f.cloud.Terminate(ctx, spec.ID))
+	f.must(provider.TerminateAndWait(ctx, f.cloud, spec.ID))
 }
 
 func (f fixture) items() []*inventory.Item {
