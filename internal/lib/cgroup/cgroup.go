@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
-	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 const root = "/sys/fs/cgroup"
@@ -128,7 +128,7 @@ func Find(path string) []string {
 
 // Remove kills what runs in or below path, and removes it from every hierarchy.
 func Remove(ctx context.Context, path string) error {
-	return poll.While(ctx, unix.EBUSY, 30*time.Second, func() error {
+	return retry.While(ctx, unix.EBUSY, 30*time.Second, func() error {
 		var errs []error
 		for _, dir := range Find(path) {
 			errs = append(errs, removeTree(dir))
