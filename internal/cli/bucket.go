@@ -16,7 +16,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 // filling is the count of what one folder came to.
@@ -62,8 +62,8 @@ func (b bucketFolder) send(held muster.Holdings, to io.Writer) (done filling, er
 		case entry.Name() == ".git" && entry.IsDir():
 			return fs.SkipDir
 		case entry.Name() == ".git":
-		case !utf8.ValidString(key) || len(key) > objects.MaxKeyBytes:
-			return fmt.Errorf("%.200q cannot be a key, which is UTF-8 of at most %d bytes; rename it", key, objects.MaxKeyBytes)
+		case !utf8.ValidString(key) || len(key) > s3.MaxKeyBytes:
+			return fmt.Errorf("%.200q cannot be a key, which is UTF-8 of at most %d bytes; rename it", key, s3.MaxKeyBytes)
 		case entry.IsDir():
 		case !entry.Type().IsRegular() && !b.has(name):
 			done.skipped = append(done.skipped, name)
@@ -88,8 +88,8 @@ func (f *filling) add(archive *tar.Writer, root *os.Root, name, key, heldETag st
 	if err != nil {
 		return err
 	}
-	if info.Size() > objects.MaxPutBytes {
-		return fmt.Errorf("%s is larger than the limit of %d GiB; move it out of the folder, and store it with `aws s3 cp`", name, objects.MaxPutBytes>>30)
+	if info.Size() > s3.MaxPutBytes {
+		return fmt.Errorf("%s is larger than the limit of %d GiB; move it out of the folder, and store it with `aws s3 cp`", name, s3.MaxPutBytes>>30)
 	}
 	content := func() io.Reader { return io.NewSectionReader(file, 0, info.Size()) }
 	if heldETag != "" {

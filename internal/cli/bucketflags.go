@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
 )
 
@@ -33,7 +33,7 @@ func parseBuckets(flags []string) (all buckets, err error) {
 		if b.prefix = strings.Trim(b.prefix, "/"); b.prefix != "" {
 			b.prefix += "/"
 		}
-		if err := objects.CheckBucketName(b.bucket); err != nil {
+		if err := s3.CheckBucketName(b.bucket); err != nil {
 			return nil, fmt.Errorf("--bucket %s: %w", flag, err)
 		}
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {

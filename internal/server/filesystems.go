@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/efs"
 	"github.com/muster-hpc/muster/internal/api/fsx"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
@@ -26,12 +26,14 @@ func (s *server) addFileSystems(ctx context.Context) error {
 	}
 	s.addInventory(ctx)
 	storage := s.storage()
-	s.services[string(account.ServiceEFS)] = efs.New(storage, s.Log)
-	s.services[string(account.ServiceFSx)] = fsx.New(storage, s.Log)
+	s.services[string(filesystem.ServiceEFS)] = efs.New(storage, s.Log)
+	s.services[string(filesystem.ServiceFSx)] = fsx.New(storage, s.Log)
 	return storage.Start(ctx, hostDirIDs)
 }
 
-func (s *server) storage() account.Storage { return account.Storage{DB: s.db, Shares: s.backends} }
+func (s *server) storage() filesystem.Storage {
+	return filesystem.Storage{DB: s.db, Shares: s.backends}
+}
 
 // checkHostDir keeps the directory apart from Muster's own files: a node must
 // not reach those, and a purge must not reach the operator's.

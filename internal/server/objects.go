@@ -4,18 +4,18 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/s3"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	s3api "github.com/muster-hpc/muster/internal/api/s3"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 
 // addObjects adds the object store's service.
 func (s *server) addObjects(context.Context) (err error) {
-	s.objects, err = objects.Open(objects.Options{DB: s.db, Dir: s.home.ObjectsDir(), BuiltIn: stockBucket})
+	s.objects, err = s3.Open(s3.Options{DB: s.db, Dir: s.home.ObjectsDir(), BuiltIn: stockBucket})
 	if err != nil {
 		return err
 	}
-	s.services[s3.SigningName], s.background = s3.New(s.objects, s.clusters.ScriptLocations, s.Log), append(s.background, s.tidyObjects)
+	s.services[s3api.SigningName], s.background = s3api.New(s.objects, s.clusters.ScriptLocations, s.Log), append(s.background, s.tidyObjects)
 	return nil
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/pcs"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/console"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
@@ -38,7 +38,7 @@ type parts struct {
 	hub      *link.Hub
 	clusters *cluster.Service
 	fleet    *fleet.Manager
-	objects  *objects.Store
+	objects  *s3.Store
 	console  *console.Console
 	downtimeParts
 	ledgerParts

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 	"github.com/muster-hpc/muster/test/rig"
@@ -37,7 +38,7 @@ var firstGroups = []group{{"spot", 2, 14, 1}, {"demand", 0, 10, 1}, {"spare", 2,
 
 var (
 	instanceTypes = []string{"c7a.xlarge", "m7a.xlarge"}
-	subnets       = []string{rig.Subnet, account.DefaultSubnets(account.DefaultRegion)[1].ID}
+	subnets       = []string{rig.Subnet, ec2.DefaultSubnets(account.DefaultRegion)[1].ID}
 )
 
 // site is the cluster under test, and the folder of evidence that a failed run leaves.

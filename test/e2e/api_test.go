@@ -21,6 +21,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -109,7 +110,7 @@ func mutateAndKeep[In, Out any](t *testing.T, j *pcsJourney, call func(context.C
 func (j *pcsJourney) create(t *testing.T) {
 	in := rig.ClusterInput(j.Name)
 	in.Size, in.Tags = types.SizeMedium, map[string]string{"made": "first"}
-	in.Networking.SecurityGroupIds, in.Networking.NetworkType = []string{account.DefaultSecurityGroupID(account.DefaultRegion)}, types.NetworkTypeIpv6
+	in.Networking.SecurityGroupIds, in.Networking.NetworkType = []string{ec2.DefaultSecurityGroupID(account.DefaultRegion)}, types.NetworkTypeIpv6
 	in.SlurmConfiguration = &types.ClusterSlurmConfigurationRequest{
 		ScaleDownIdleTimeInSeconds: new(int32(77)), SlurmCustomSettings: rig.Settings("KillWait=7"),
 		SlurmdbdCustomSettings: []types.SlurmdbdCustomSetting{{ParameterName: new("CommitDelay"), ParameterValue: new("1")}},
@@ -299,7 +300,7 @@ func TestConcurrentCreatesRegionsAndPaging(t *testing.T) {
 		case 1:
 			in.ClusterName = new("beta")
 		default:
-			in.ClientToken, in.Networking.SubnetIds, region = new("one-token"), []string{account.DefaultSubnets(west)[0].ID}, west
+			in.ClientToken, in.Networking.SubnetIds, region = new("one-token"), []string{ec2.DefaultSubnets(west)[0].ID}, west
 		}
 		calls.Go(func() error {
 			out, err := api.CreateCluster(ctx, in, pcsRegion(region))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -23,7 +24,7 @@ instanceTypes:
 func TestLaunchesFindCapacity(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, capacityPools).CreateCluster("pools")
-	subnetB := account.DefaultSubnets(account.DefaultRegion)[1].ID
+	subnetB := ec2.DefaultSubnets(account.DefaultRegion)[1].ID
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 5, func(in *pcs.CreateComputeNodeGroupInput) {
 		in.InstanceConfigs = []types.InstanceConfig{{InstanceType: new("m7a.large")}, {InstanceType: new("c7a.large")}}
 		in.SubnetIds, in.PurchaseOption = []string{rig.Subnet, subnetB}, types.PurchaseOptionSpot

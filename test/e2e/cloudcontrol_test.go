@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	ec2records "github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -168,7 +169,7 @@ func TestCloudControlRunsAClusterAsAwsccWould(t *testing.T) {
 	group := c.create("AWS::PCS::ComputeNodeGroup", fmt.Sprintf(`{"Name": "compute", "ClusterId": "lab", "LaunchTemplateMode": "MANAGED",
 		"AmiId": %q, "SshKeyName": "mine", "SecurityGroupIds": [%q], "SubnetIds": [%q, %q], "IamInstanceProfileArn": %q,
 		"InstanceConfigs": [{"InstanceType": "c7a.large"}], "ScalingConfiguration": {"MinInstanceCount": 0, "MaxInstanceCount": 1}}`,
-		image.DefaultID, account.DefaultSecurityGroupID(account.DefaultRegion), account.DefaultSubnets(account.DefaultRegion)[1].ID, rig.Subnet, rig.Profile))
+		image.DefaultID, ec2records.DefaultSecurityGroupID(account.DefaultRegion), ec2records.DefaultSubnets(account.DefaultRegion)[1].ID, rig.Subnet, rig.Profile))
 	queue := c.create("AWS::PCS::Queue", fmt.Sprintf(`{"Name": "batch", "ClusterId": %q, "ComputeNodeGroupConfigurations": [{"ComputeNodeGroupId": %q}],
 		"SlurmConfiguration": {"SlurmCustomSettings": [{"ParameterName": "MaxTime", "ParameterValue": "60"}, {"ParameterName": "Default", "ParameterValue": "YES"}]}}`,
 		cluster.state["Id"], group.state["Id"]))

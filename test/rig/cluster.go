@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/muster"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
@@ -21,7 +22,7 @@ const (
 )
 
 // Subnet is a default subnet of the default region.
-var Subnet = account.DefaultSubnets(account.DefaultRegion)[0].ID
+var Subnet = ec2.DefaultSubnets(account.DefaultRegion)[0].ID
 
 // Config is the SDK's configuration for the installation. It makes no retries.
 func (m *Muster) Config() aws.Config {

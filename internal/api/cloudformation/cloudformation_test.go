@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/cloudformation"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack/environment"
@@ -27,7 +28,7 @@ func serve(t *testing.T) (*sdk.Client, *stack.Engine) {
 		DB: db, Registry: catalog.New(catalog.Env{DB: db}), Log: apitest.Log(t),
 		Fetch: func(context.Context, string) ([]byte, error) { return nil, errors.New("there is no network") },
 		World: func(region string) template.Environment {
-			return environment.Region{Name: region, DB: db, Parameters: account.Parameters{DB: db}}
+			return environment.Region{Name: region, DB: db, Parameters: ssm.Parameters{DB: db}}
 		},
 	})
 	ended := make(chan error)

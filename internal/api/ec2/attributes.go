@@ -2,7 +2,7 @@ package ec2
 
 import (
 	"github.com/muster-hpc/muster/internal/api/wire/query"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -30,7 +30,7 @@ type vpcAttributeInput struct {
 
 func describeVPCAttribute(c *call, in vpcAttributeInput) (vpcAttributes, error) {
 	out := vpcAttributes{VPCID: in.VPCID}
-	v, err := account.GetVPC(c.tx, c.region, in.VPCID)
+	v, err := ec2.GetVPC(c.tx, c.region, in.VPCID)
 	if err != nil {
 		return out, err
 	}
@@ -54,7 +54,7 @@ func modifyVPCAttribute(c *call, in struct {
 	if in.vpcAttributes == (vpcAttributes{VPCID: in.VPCID}) {
 		return done{}, query.Errorf(missingParameter, "an attribute to change is required, such as EnableDnsHostnames")
 	}
-	return done{true}, account.ChangeVPC(c.tx, c.region, in.VPCID, func(v *account.VPC) {
+	return done{true}, ec2.ChangeVPC(c.tx, c.region, in.VPCID, func(v *ec2.VPC) {
 		if in.EnableDNSSupport != nil {
 			v.NoDNSSupport = !in.EnableDNSSupport.Value
 		}
@@ -78,7 +78,7 @@ func modifySubnetAttribute(c *call, in struct {
 	if hostnameType == "" && in.MapPublicIPOnLaunch == nil && in.EnableResourceNameDNSARecordOnLaunch == nil {
 		return done{}, query.Errorf(missingParameter, "an attribute to change is required, such as MapPublicIpOnLaunch")
 	}
-	return done{true}, account.ChangeSubnet(c.tx, c.region, in.SubnetID, func(s *account.Subnet) {
+	return done{true}, ec2.ChangeSubnet(c.tx, c.region, in.SubnetID, func(s *ec2.Subnet) {
 		in.MapPublicIPOnLaunch.setOn(&s.PublicIPOnLaunch)
 		in.EnableResourceNameDNSARecordOnLaunch.setOn(&s.DNSRecordOnLaunch)
 		if hostnameType != "" {

@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -153,7 +154,7 @@ type call struct {
 	role  *wire.Role
 	types *instancetype.Catalog
 	// tagged is the stored tags of the region, or of a narrow request's subjects, as they were before the request.
-	tagged map[string]*account.Tagged
+	tagged map[string]*ec2.Tagged
 	// These are set only for an operation that needs them.
 	images    []Image
 	instances []Instance
@@ -217,9 +218,9 @@ func (s *service) within(ctx context.Context, r *wire.Request, needs access, in 
 	return transact(ctx, func(tx *store.Tx) (err error) {
 		c.tx = tx
 		if len(subjects) > 0 {
-			c.tagged, err = account.TagsOf(tx, r.Region, subjects)
+			c.tagged, err = ec2.TagsOf(tx, r.Region, subjects)
 		} else {
-			c.tagged, err = account.ListTags(tx, r.Region)
+			c.tagged, err = ec2.ListTags(tx, r.Region)
 		}
 		if err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/ec2"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/adopt"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -137,7 +138,7 @@ func TestImages(t *testing.T) {
 	foreign := sdk.DescribeImagesInput{ImageIds: []string{"ami-0123abcd"}}
 	apitest.Call(f.DescribeImages(ctx, &foreign)).Fails(t, "InvalidAMIID.NotFound", "muster adopt ami-0123abcd")
 	apitest.Call(store.Write(ctx, f.db, func(tx *store.Tx) (bool, error) {
-		_, created, err := account.Adopt(tx, account.DefaultRegion, "ami-0123abcd")
+		_, created, err := adopt.ID(tx, account.DefaultRegion, "ami-0123abcd")
 		return created, err
 	})).OK(t)
 	apitest.Equal(t, "adopted", ids(foreign), foreign.ImageIds)

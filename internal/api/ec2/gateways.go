@@ -3,6 +3,7 @@ package ec2
 import (
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 )
 
 type internetGateway struct {
@@ -13,7 +14,7 @@ type internetGateway struct {
 
 type gatewayAttachment struct{ VPCID, State string }
 
-func (c *call) toInternetGateway(g *account.InternetGateway) internetGateway {
+func (c *call) toInternetGateway(g *ec2.InternetGateway) internetGateway {
 	out := internetGateway{g.ID, account.ID, []gatewayAttachment{}, c.tags(g.ID)}
 	if g.VPCID != "" {
 		out.Attachments = append(out.Attachments, gatewayAttachment{g.VPCID, available})
@@ -38,7 +39,7 @@ func createInternetGateway(c *call, in tagging) (out internetGatewayOutput, err 
 	if err != nil {
 		return out, err
 	}
-	g, err := account.CreateInternetGateway(c.tx, c.region, tags)
+	g, err := ec2.CreateInternetGateway(c.tx, c.region, tags)
 	if err != nil {
 		return out, err
 	}
@@ -56,7 +57,7 @@ func describeInternetGateways(c *call, in struct {
 	paging
 	IDs []string `query:"InternetGatewayId"`
 }) (out internetGatewayList, err error) {
-	all, err := account.ListInternetGateways(c.tx, c.region)
+	all, err := ec2.ListInternetGateways(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -70,16 +71,16 @@ type gatewayAndVPC struct {
 }
 
 func attachInternetGateway(c *call, in gatewayAndVPC) (done, error) {
-	return done{true}, account.AttachInternetGateway(c.tx, c.region, in.InternetGatewayID, in.VPCID)
+	return done{true}, ec2.AttachInternetGateway(c.tx, c.region, in.InternetGatewayID, in.VPCID)
 }
 
 func detachInternetGateway(c *call, in gatewayAndVPC) (done, error) {
-	return done{true}, account.DetachInternetGateway(c.tx, c.region, in.InternetGatewayID, in.VPCID)
+	return done{true}, ec2.DetachInternetGateway(c.tx, c.region, in.InternetGatewayID, in.VPCID)
 }
 
 func deleteInternetGateway(c *call, in struct {
 	common
 	InternetGatewayID string `query:",required"`
 }) (done, error) {
-	return done{true}, account.DeleteInternetGateway(c.tx, c.region, in.InternetGatewayID)
+	return done{true}, ec2.DeleteInternetGateway(c.tx, c.region, in.InternetGatewayID)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 )
 
 // An image of the account's is Amazon's too, so that one with a sample's name is
@@ -50,7 +51,7 @@ func (i image) attributes() attributes {
 // sampleImages leaves out a sample whose name one of the real images has taken,
 // unless it is asked for by id.
 func (c *call) sampleImages(wanted []string) (all []image) {
-	for _, sample := range account.SampleImages() {
+	for _, sample := range ec2.SampleImages() {
 		replaced := slices.ContainsFunc(c.images, func(i Image) bool { return strings.HasPrefix(i.Name, sample.Family) })
 		if !replaced || slices.Contains(wanted, sample.ID) {
 			shown := c.toImage(Image{ID: sample.ID, Name: sample.Name, Architecture: sample.Architecture, CreatedAt: sample.CreatedAt},
@@ -65,7 +66,7 @@ func (c *call) sampleImages(wanted []string) (all []image) {
 // allImages returns the real images, the adopted ids and the samples.
 func (c *call) allImages(wanted []string) ([]image, error) {
 	all := query.List(c.images, func(i Image) image { return c.toImage(i, "Muster node image with Slurm "+i.SlurmVersion) })
-	aliases, err := account.ListImageAliases(c.tx)
+	aliases, err := ec2.ListImageAliases(c.tx)
 	for _, alias := range aliases {
 		if !slices.ContainsFunc(c.images, func(i Image) bool { return i.ID == alias.ID }) {
 			adopted := Image{ID: alias.ID, Name: "adopted-" + alias.ID, CreatedAt: alias.CreatedAt}

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -40,7 +41,7 @@ type instance struct {
 type profile struct{ ARN string }
 
 // toInstance leaves out what it would take from a subnet or a group that has since been deleted.
-func (c *call) toInstance(i Instance, subnets map[string]*account.Subnet, groupNames map[string]string) instance {
+func (c *call) toInstance(i Instance, subnets map[string]*ec2.Subnet, groupNames map[string]string) instance {
 	t, _ := c.types.Get(i.Type)
 	out := instance{
 		InstanceID: i.ID, InstanceType: i.Type, ImageID: i.ImageID, KeyName: i.KeyName, Architecture: t.Architecture,
@@ -105,15 +106,15 @@ func (in instanceSearch) subjects() []string {
 
 // describeInstances gives each instance a reservation of its own.
 func describeInstances(c *call, in instanceSearch) (out reservationList, err error) {
-	allSubnets, err := account.ListSubnets(c.tx, c.region)
+	allSubnets, err := ec2.ListSubnets(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
-	allGroups, err := account.ListSecurityGroups(c.tx, c.region)
+	allGroups, err := ec2.ListSecurityGroups(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
-	subnets, groupNames := map[string]*account.Subnet{}, map[string]string{}
+	subnets, groupNames := map[string]*ec2.Subnet{}, map[string]string{}
 	for _, s := range allSubnets {
 		subnets[s.ID] = s
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/ec2"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	ec2records "github.com/muster-hpc/muster/internal/aws/ec2"
 )
 
 const groupTag = "aws:pcs:compute-node-group-id"
@@ -17,8 +18,8 @@ const groupTag = "aws:pcs:compute-node-group-id"
 func node(id, group string) ec2.Instance {
 	return ec2.Instance{
 		ID: id, Type: "c7g.large", ImageID: "ami-01", Hostname: "cpu-1", PrivateIP: "10.1.0.5", State: "running", LaunchedAt: launched, Spot: true,
-		ProfileARN: "arn:aws:iam::000000000000:instance-profile/nodes", SubnetID: account.DefaultSubnets(account.DefaultRegion)[1].ID,
-		SecurityGroupIDs: []string{account.DefaultSecurityGroupID(account.DefaultRegion)}, Tags: map[string]string{groupTag: group, "team": "cfd"},
+		ProfileARN: "arn:aws:iam::000000000000:instance-profile/nodes", SubnetID: ec2records.DefaultSubnets(account.DefaultRegion)[1].ID,
+		SecurityGroupIDs: []string{ec2records.DefaultSecurityGroupID(account.DefaultRegion)}, Tags: map[string]string{groupTag: group, "team": "cfd"},
 	}
 }
 
@@ -37,7 +38,7 @@ func TestInstances(t *testing.T) {
 	i := apitest.Call(f.DescribeInstances(ctx, &sdk.DescribeInstancesInput{InstanceIds: []string{"i-01"}})).OK(t).Reservations[0].Instances[0]
 	apitest.Equal(t, "instance",
 		[]any{*i.State.Code, *i.LaunchTime, *i.Placement.AvailabilityZone, *i.VpcId, *i.PrivateIpAddress, *i.SecurityGroups[0].GroupName, i.Architecture, i.InstanceLifecycle},
-		[]any{int32(16), launched, "us-east-1b", account.DefaultVPCID(account.DefaultRegion), "10.1.0.5", "default", types.ArchitectureValuesArm64, types.InstanceLifecycleTypeSpot})
+		[]any{int32(16), launched, "us-east-1b", ec2records.DefaultVPCID(account.DefaultRegion), "10.1.0.5", "default", types.ArchitectureValuesArm64, types.InstanceLifecycleTypeSpot})
 
 	running := where("instance-state-name", "running")
 	apitest.Call(f.TerminateInstances(ctx, &sdk.TerminateInstancesInput{InstanceIds: []string{"i-01", "i-09"}})).Fails(t, "InvalidInstanceID.NotFound", "i-09")
@@ -55,7 +56,7 @@ func TestInstances(t *testing.T) {
 func TestTags(t *testing.T) {
 	f, ctx := serve(t), t.Context()
 	f.fleet.add(node("i-01", "pcs_a"))
-	vpc := account.DefaultVPCID(account.DefaultRegion)
+	vpc := ec2records.DefaultVPCID(account.DefaultRegion)
 	tagsOf := func(id string) []string {
 		tags := apitest.Call(f.DescribeTags(ctx, &sdk.DescribeTagsInput{Filters: where("resource-id", id)})).OK(t).Tags
 		return each(tags, func(d types.TagDescription) string { return string(d.ResourceType) + " " + *d.Key + "=" + *d.Value })

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -31,7 +32,7 @@ func createKeyPair(c *call, in struct {
 	if err != nil {
 		return createdKey{}, err
 	}
-	k, private, err := account.CreateKeyPair(c.tx, c.region, in.KeyName, in.KeyType, tags)
+	k, private, err := ec2.CreateKeyPair(c.tx, c.region, in.KeyName, in.KeyType, tags)
 	if err != nil {
 		return createdKey{}, err
 	}
@@ -47,7 +48,7 @@ func importKeyPair(c *call, in struct {
 	if err != nil {
 		return keyIdentity{}, err
 	}
-	k, err := account.ImportKeyPair(c.tx, c.region, in.KeyName, in.PublicKeyMaterial, tags)
+	k, err := ec2.ImportKeyPair(c.tx, c.region, in.KeyName, in.PublicKeyMaterial, tags)
 	if err != nil {
 		return keyIdentity{}, err
 	}
@@ -77,17 +78,17 @@ func describeKeyPairs(c *call, in struct {
 	IncludePublicKey bool
 }) (out keyList, err error) {
 	for _, name := range in.Names {
-		k, err := account.GetKeyPair(c.tx, c.region, name)
+		k, err := ec2.GetKeyPair(c.tx, c.region, name)
 		if err != nil {
 			return out, err
 		}
 		in.IDs = append(in.IDs, k.ID)
 	}
-	stored, err := account.ListKeyPairs(c.tx, c.region)
+	stored, err := ec2.ListKeyPairs(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
-	all := query.List(stored, func(k *account.KeyPair) keyPair {
+	all := query.List(stored, func(k *ec2.KeyPair) keyPair {
 		pair := keyPair{keyIdentity: keyIdentity{k.ID, k.Name, k.Fingerprint, c.tags(k.ID)}, KeyType: k.Type, CreateTime: k.CreatedAt}
 		if in.IncludePublicKey {
 			pair.PublicKey = k.PublicKey + "\n"
@@ -112,7 +113,7 @@ func deleteKeyPair(c *call, in struct {
 		return deletedKey{}, err
 	}
 	if in.KeyName != "" {
-		k, err := account.GetKeyPair(c.tx, c.region, in.KeyName)
+		k, err := ec2.GetKeyPair(c.tx, c.region, in.KeyName)
 		if fault.Is(err, fault.KindNotFound) {
 			return deletedKey{done: done{true}}, nil
 		} else if err != nil {
@@ -120,5 +121,5 @@ func deleteKeyPair(c *call, in struct {
 		}
 		in.KeyPairID = k.ID
 	}
-	return deletedKey{done{true}, in.KeyPairID}, account.DeleteKeyPair(c.tx, c.region, in.KeyPairID)
+	return deletedKey{done{true}, in.KeyPairID}, ec2.DeleteKeyPair(c.tx, c.region, in.KeyPairID)
 }

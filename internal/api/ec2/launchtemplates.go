@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -16,14 +17,14 @@ const templateNameNotFound = "InvalidLaunchTemplateName.NotFoundException"
 // templateName is how requests and replies name a template.
 type templateName struct{ LaunchTemplateID, LaunchTemplateName string }
 
-func (c *call) template(ref templateName) (*account.LaunchTemplate, error) {
+func (c *call) template(ref templateName) (*ec2.LaunchTemplate, error) {
 	if err := exactlyOne("LaunchTemplateId", ref.LaunchTemplateID, "LaunchTemplateName", ref.LaunchTemplateName); err != nil {
 		return nil, err
 	}
 	if ref.LaunchTemplateID != "" {
-		return account.GetLaunchTemplate(c.tx, c.region, ref.LaunchTemplateID)
+		return ec2.GetLaunchTemplate(c.tx, c.region, ref.LaunchTemplateID)
 	}
-	t, err := account.LaunchTemplateNamed(c.tx, c.region, ref.LaunchTemplateName)
+	t, err := ec2.LaunchTemplateNamed(c.tx, c.region, ref.LaunchTemplateName)
 	return t, recode(err, fault.KindNotFound, templateNameNotFound)
 }
 
@@ -35,7 +36,7 @@ type template struct {
 	Tags                                      []account.Tag `reply:"tagSet"`
 }
 
-func (c *call) toTemplate(t *account.LaunchTemplate) template {
+func (c *call) toTemplate(t *ec2.LaunchTemplate) template {
 	return template{templateName{t.ID, t.Name}, t.CreatedAt, c.owner(), t.DefaultVersion, t.LatestVersion, c.tags(t.ID)}
 }
 
@@ -50,11 +51,11 @@ type templateOutput struct{ LaunchTemplate template }
 // versionInput is the parameters that make a version.
 type versionInput struct {
 	ClientToken, VersionDescription string
-	LaunchTemplateData              account.LaunchTemplateData
+	LaunchTemplateData              ec2.LaunchTemplateData
 }
 
-func (in versionInput) spec() account.VersionSpec {
-	return account.VersionSpec{Description: in.VersionDescription, Data: in.LaunchTemplateData, ClientToken: in.ClientToken}
+func (in versionInput) spec() ec2.VersionSpec {
+	return ec2.VersionSpec{Description: in.VersionDescription, Data: in.LaunchTemplateData, ClientToken: in.ClientToken}
 }
 
 func createLaunchTemplate(c *call, in struct {
@@ -66,7 +67,7 @@ func createLaunchTemplate(c *call, in struct {
 	if err != nil {
 		return out, err
 	}
-	t, err := account.CreateLaunchTemplate(c.tx, c.region, in.LaunchTemplateName, in.spec(), tags)
+	t, err := ec2.CreateLaunchTemplate(c.tx, c.region, in.LaunchTemplateName, in.spec(), tags)
 	if err != nil {
 		return out, err
 	}
@@ -87,7 +88,7 @@ func modifyLaunchTemplate(c *call, in struct {
 		return templateOutput{}, err
 	}
 	if in.SetDefaultVersion != "" {
-		err = account.SetDefaultVersion(c.tx, t, in.SetDefaultVersion)
+		err = ec2.SetDefaultVersion(c.tx, t, in.SetDefaultVersion)
 	}
 	return templateOutput{c.toTemplate(t)}, err
 }
@@ -102,7 +103,7 @@ func describeLaunchTemplates(c *call, in struct {
 	IDs   []string `query:"LaunchTemplateId"`
 	Names []string `query:"LaunchTemplateName"`
 }) (out templateList, err error) {
-	all, err := account.ListLaunchTemplates(c.tx, c.region)
+	all, err := ec2.ListLaunchTemplates(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -121,7 +122,7 @@ func deleteLaunchTemplate(c *call, in struct {
 	if err != nil {
 		return templateOutput{}, err
 	}
-	return templateOutput{c.toTemplate(t)}, account.DeleteLaunchTemplate(c.tx, t)
+	return templateOutput{c.toTemplate(t)}, ec2.DeleteLaunchTemplate(c.tx, t)
 }
 
 type version struct {
@@ -130,10 +131,10 @@ type version struct {
 	VersionDescription, CreatedBy string
 	CreateTime                    time.Time
 	DefaultVersion                bool
-	LaunchTemplateData            account.LaunchTemplateData
+	LaunchTemplateData            ec2.LaunchTemplateData
 }
 
-func (c *call) toVersion(t *account.LaunchTemplate, v *account.LaunchTemplateVersion) version {
+func (c *call) toVersion(t *ec2.LaunchTemplate, v *ec2.LaunchTemplateVersion) version {
 	return version{
 		templateName: templateName{t.ID, t.Name}, VersionNumber: v.Number, VersionDescription: v.Description,
 		CreatedBy: c.owner(), CreateTime: v.CreatedAt, DefaultVersion: v.Number == t.DefaultVersion, LaunchTemplateData: v.Data,
@@ -164,7 +165,7 @@ func createLaunchTemplateVersion(c *call, in struct {
 	if err != nil {
 		return versionOutput{}, err
 	}
-	v, err := account.CreateLaunchTemplateVersion(c.tx, c.region, t.ID, in.SourceVersion, in.spec())
+	v, err := ec2.CreateLaunchTemplateVersion(c.tx, c.region, t.ID, in.SourceVersion, in.spec())
 	if err != nil {
 		return versionOutput{}, err
 	}
@@ -204,27 +205,27 @@ func describeLaunchTemplateVersions(c *call, in describeVersionsInput) (out vers
 }
 
 // templatesToDescribe reads a request for only $Latest or $Default, of no template, as one for every template's.
-func (c *call) templatesToDescribe(in describeVersionsInput) ([]*account.LaunchTemplate, error) {
-	numbered := slices.ContainsFunc(in.Versions, func(v string) bool { return v != account.LatestVersion && v != account.DefaultVersion })
+func (c *call) templatesToDescribe(in describeVersionsInput) ([]*ec2.LaunchTemplate, error) {
+	numbered := slices.ContainsFunc(in.Versions, func(v string) bool { return v != ec2.LatestVersion && v != ec2.DefaultVersion })
 	if in.templateName == (templateName{}) && len(in.Versions) > 0 && !numbered {
-		return account.ListLaunchTemplates(c.tx, c.region)
+		return ec2.ListLaunchTemplates(c.tx, c.region)
 	}
 	t, err := c.template(in.templateName)
-	return []*account.LaunchTemplate{t}, err
+	return []*ec2.LaunchTemplate{t}, err
 }
 
 // versionsOf returns the wanted versions, each once, or all if none is wanted.
-func (c *call) versionsOf(t *account.LaunchTemplate, wanted []string) ([]*account.LaunchTemplateVersion, error) {
+func (c *call) versionsOf(t *ec2.LaunchTemplate, wanted []string) ([]*ec2.LaunchTemplateVersion, error) {
 	if len(wanted) == 0 {
-		return account.ListLaunchTemplateVersions(c.tx, t)
+		return ec2.ListLaunchTemplateVersions(c.tx, t)
 	}
-	var versions []*account.LaunchTemplateVersion
+	var versions []*ec2.LaunchTemplateVersion
 	for _, name := range wanted {
-		v, err := account.ResolveLaunchTemplate(c.tx, c.region, t.ID, name)
+		v, err := ec2.ResolveLaunchTemplate(c.tx, c.region, t.ID, name)
 		if err != nil {
 			return nil, err
 		}
-		if !slices.ContainsFunc(versions, func(other *account.LaunchTemplateVersion) bool { return other.Number == v.Number }) {
+		if !slices.ContainsFunc(versions, func(other *ec2.LaunchTemplateVersion) bool { return other.Number == v.Number }) {
 			versions = append(versions, v)
 		}
 	}
@@ -256,7 +257,7 @@ func deleteLaunchTemplateVersions(c *call, in struct {
 	}
 	for _, n := range in.Versions {
 		result := deletedVersion{templateName: templateName{t.ID, t.Name}, VersionNumber: n}
-		switch err := account.DeleteLaunchTemplateVersion(c.tx, t, n); {
+		switch err := ec2.DeleteLaunchTemplateVersion(c.tx, t, n); {
 		case err == nil:
 			out.Deleted = append(out.Deleted, result)
 			continue

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -16,7 +17,7 @@ type address struct {
 	Tags                                               []account.Tag `reply:"tagSet"`
 }
 
-func (c *call) toAddress(a *account.Address) address {
+func (c *call) toAddress(a *ec2.Address) address {
 	return address{a.ID, a.IP, vpcDomain, c.region, c.tags(a.ID)}
 }
 
@@ -47,7 +48,7 @@ func allocateAddress(c *call, in struct {
 	if err := cmp.Or(err, in.check(c.region)); err != nil {
 		return address{}, err
 	}
-	a, err := account.AllocateAddress(c.tx, c.region, tags)
+	a, err := ec2.AllocateAddress(c.tx, c.region, tags)
 	if err != nil {
 		return address{}, err
 	}
@@ -64,7 +65,7 @@ type addressQuery struct {
 }
 
 func describeAddresses(c *call, in addressQuery) (out addressList, err error) {
-	all, err := account.ListAddresses(c.tx, c.region)
+	all, err := ec2.ListAddresses(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -96,7 +97,7 @@ func releaseAddress(c *call, in struct {
 	if err := (addressScope{NetworkBorderGroup: in.NetworkBorderGroup}).check(c.region); err != nil {
 		return done{}, err
 	}
-	return done{true}, account.ReleaseAddress(c.tx, c.region, in.AllocationID)
+	return done{true}, ec2.ReleaseAddress(c.tx, c.region, in.AllocationID)
 }
 
 // The values of a NAT gateway's ConnectivityType and AvailabilityMode.
@@ -114,7 +115,7 @@ type natAddress struct {
 	IsPrimary              bool
 }
 
-func (c *call) toNATGateway(g *account.NATGateway) natGateway {
+func (c *call) toNATGateway(g *ec2.NATGateway) natGateway {
 	addresses := []natAddress{{g.AddressID, g.IP, true}}
 	return natGateway{g.ID, g.SubnetID, g.VPCID, available, connectivity(g.AddressID), zonal, g.CreatedAt, addresses, c.tags(g.ID)}
 }
@@ -152,7 +153,7 @@ func createNATGateway(c *call, in struct {
 	if err != nil {
 		return out, err
 	}
-	g, err := account.CreateNATGateway(c.tx, c.region, account.NATGatewaySpec{SubnetID: in.SubnetID, AddressID: in.AllocationID, ClientToken: in.ClientToken, Tags: tags})
+	g, err := ec2.CreateNATGateway(c.tx, c.region, ec2.NATGatewaySpec{SubnetID: in.SubnetID, AddressID: in.AllocationID, ClientToken: in.ClientToken, Tags: tags})
 	if err != nil {
 		return out, err
 	}
@@ -170,7 +171,7 @@ func describeNATGateways(c *call, in struct {
 	paging
 	IDs []string `query:"NatGatewayId"`
 }) (out natGatewayList, err error) {
-	all, err := account.ListNATGateways(c.tx, c.region)
+	all, err := ec2.ListNATGateways(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -186,5 +187,5 @@ func deleteNATGateway(c *call, in struct {
 	common
 	natGatewayRef
 }) (natGatewayRef, error) {
-	return in.natGatewayRef, account.DeleteNATGateway(c.tx, c.region, in.NatGatewayID)
+	return in.natGatewayRef, ec2.DeleteNATGateway(c.tx, c.region, in.NatGatewayID)
 }

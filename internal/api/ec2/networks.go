@@ -8,6 +8,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -25,9 +27,9 @@ type association struct {
 	CIDRBlockState           associationState
 }
 
-func (c *call) toVPC(v *account.VPC) vpc {
+func (c *call) toVPC(v *ec2.VPC) vpc {
 	blocks := query.List(v.CIDRs(), func(cidr string) association {
-		return association{account.RangeAssociationID(v.ID, cidr), cidr, associated}
+		return association{ec2.RangeAssociationID(v.ID, cidr), cidr, associated}
 	})
 	return vpc{
 		VPCID: v.ID, State: available, CIDRBlock: v.CIDR, InstanceTenancy: v.Tenancy, OwnerID: account.ID,
@@ -61,7 +63,7 @@ func createVPC(c *call, in struct {
 	if err != nil {
 		return out, err
 	}
-	v, err := account.CreateVPC(c.tx, c.region, in.CIDRBlock, in.InstanceTenancy, tags)
+	v, err := ec2.CreateVPC(c.tx, c.region, in.CIDRBlock, in.InstanceTenancy, tags)
 	if err != nil {
 		return out, recodeRange(err, in.CIDRBlock, "InvalidVpc.Range")
 	}
@@ -79,7 +81,7 @@ func describeVPCs(c *call, in struct {
 	paging
 	IDs []string `query:"VpcId"`
 }) (out vpcList, err error) {
-	all, err := account.ListVPCs(c.tx, c.region)
+	all, err := ec2.ListVPCs(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -91,7 +93,7 @@ func deleteVPC(c *call, in struct {
 	common
 	VPCID string `query:",required"`
 }) (done, error) {
-	return done{true}, account.DeleteVPC(c.tx, c.region, in.VPCID)
+	return done{true}, ec2.DeleteVPC(c.tx, c.region, in.VPCID)
 }
 
 type subnet struct {
@@ -108,7 +110,7 @@ type hostnameOptions struct {
 	EnableResourceNameDNSARecord bool
 }
 
-func (c *call) toSubnet(s *account.Subnet) subnet {
+func (c *call) toSubnet(s *ec2.Subnet) subnet {
 	const reservedByAWS = 5
 	out := subnet{
 		SubnetID: s.ID, SubnetARN: c.arn(account.TypeSubnet, s.ID), VPCID: s.VPCID, State: available, CIDRBlock: s.CIDR, OwnerID: account.ID,
@@ -144,7 +146,7 @@ func createSubnet(c *call, in struct {
 	if err != nil {
 		return out, err
 	}
-	s, err := account.CreateSubnet(c.tx, c.region, account.SubnetSpec{
+	s, err := ec2.CreateSubnet(c.tx, c.region, ec2.SubnetSpec{
 		VPCID: in.VPCID, CIDR: in.CIDRBlock, Zone: in.AvailabilityZone, ZoneID: in.AvailabilityZoneID, Tags: tags,
 	})
 	if err != nil {
@@ -173,7 +175,7 @@ func describeSubnets(c *call, in struct {
 	paging
 	IDs []string `query:"SubnetId"`
 }) (out subnetList, err error) {
-	all, err := account.ListSubnets(c.tx, c.region)
+	all, err := ec2.ListSubnets(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -185,7 +187,7 @@ func deleteSubnet(c *call, in struct {
 	common
 	SubnetID string `query:",required"`
 }) (done, error) {
-	if err := account.DeleteSubnet(c.tx, c.region, in.SubnetID); err != nil {
+	if err := ec2.DeleteSubnet(c.tx, c.region, in.SubnetID, filesystem.RefuseIfUsed); err != nil {
 		return done{}, err
 	}
 	return done{true}, c.checkUnused(in.SubnetID)

@@ -3,6 +3,7 @@ package ec2
 import (
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 )
 
 type placementGroup struct {
@@ -11,7 +12,7 @@ type placementGroup struct {
 	Tags                                                       []account.Tag `reply:"tagSet"`
 }
 
-func (c *call) toPlacementGroup(g *account.PlacementGroup) placementGroup {
+func (c *call) toPlacementGroup(g *ec2.PlacementGroup) placementGroup {
 	out := placementGroup{
 		GroupID: g.ID, GroupName: g.Name, GroupARN: c.arn(account.TypePlacementGroup, g.Name), State: available,
 		Strategy: g.Strategy, SpreadLevel: g.SpreadLevel, Tags: c.tags(g.ID),
@@ -42,7 +43,7 @@ func createPlacementGroup(c *call, in struct {
 	if err != nil {
 		return out, err
 	}
-	g, err := account.CreatePlacementGroup(c.tx, c.region, account.PlacementGroupSpec{
+	g, err := ec2.CreatePlacementGroup(c.tx, c.region, ec2.PlacementGroupSpec{
 		Name: in.GroupName, Strategy: in.Strategy, SpreadLevel: in.SpreadLevel, PartitionCount: in.PartitionCount, Tags: tags,
 	})
 	if err != nil {
@@ -62,7 +63,7 @@ func describePlacementGroups(c *call, in struct {
 	IDs   []string `query:"GroupId"`
 	Names []string `query:"GroupName"`
 }) (out placementGroupList, err error) {
-	all, err := account.ListPlacementGroups(c.tx, c.region)
+	all, err := ec2.ListPlacementGroups(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -77,5 +78,5 @@ func deletePlacementGroup(c *call, in struct {
 	common
 	GroupName string `query:",required"`
 }) (done, error) {
-	return done{true}, account.DeletePlacementGroup(c.tx, c.region, in.GroupName)
+	return done{true}, ec2.DeletePlacementGroup(c.tx, c.region, in.GroupName)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/ec2"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	ec2records "github.com/muster-hpc/muster/internal/aws/ec2"
 )
 
 func TestRole(t *testing.T) {
@@ -28,7 +29,7 @@ func TestRole(t *testing.T) {
 	}
 	const denied = "UnauthorizedOperation"
 	create("Name", own.ID, peer.ID).Fails(t, denied, peer.ID)
-	create("Name", account.DefaultVPCID(account.DefaultRegion)).Fails(t, denied)
+	create("Name", ec2records.DefaultVPCID(account.DefaultRegion)).Fails(t, denied)
 	create("aws:pcs:cluster-id", own.ID).Fails(t, "InvalidParameterValue", "reserved")
 	apitest.Equal(t, "named after refusals", operator.instanceIDs(t, where("tag:Name", "x")), nil)
 	create("Name", own.ID).OK(t)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 )
 
 // destination is the ways to say what a route matches. One is set.
@@ -58,9 +59,9 @@ type route struct {
 	State, Origin string
 }
 
-func toRoute(r account.Route) route {
+func toRoute(r ec2.Route) route {
 	out := route{toDestination(r.Destination), toTarget(r.Target), "active", "CreateRoute"}
-	if r.Target == account.LocalTarget {
+	if r.Target == ec2.LocalTarget {
 		out.Origin = "CreateRouteTable"
 	}
 	return out
@@ -83,8 +84,8 @@ type routeTable struct {
 	Tags                         []account.Tag      `reply:"tagSet"`
 }
 
-func (c *call) toRouteTable(t *account.RouteTable) routeTable {
-	associations := query.List(t.Associations, func(a account.RouteTableAssociation) tableAssociation {
+func (c *call) toRouteTable(t *ec2.RouteTable) routeTable {
+	associations := query.List(t.Associations, func(a ec2.RouteTableAssociation) tableAssociation {
 		return tableAssociation{a.ID, t.ID, a.SubnetID, false, associated}
 	})
 	if t.Main {
@@ -121,7 +122,7 @@ func createRouteTable(c *call, in struct {
 	if err != nil {
 		return out, err
 	}
-	t, err := account.CreateRouteTableOnce(c.tx, c.region, in.VPCID, in.ClientToken, tags)
+	t, err := ec2.CreateRouteTableOnce(c.tx, c.region, in.VPCID, in.ClientToken, tags)
 	if err != nil {
 		return out, err
 	}
@@ -139,7 +140,7 @@ func describeRouteTables(c *call, in struct {
 	paging
 	IDs []string `query:"RouteTableId"`
 }) (out routeTableList, err error) {
-	all, err := account.ListRouteTables(c.tx, c.region)
+	all, err := ec2.ListRouteTables(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -153,7 +154,7 @@ type tableRef struct {
 }
 
 func deleteRouteTable(c *call, in tableRef) (done, error) {
-	return done{true}, account.DeleteRouteTable(c.tx, c.region, in.RouteTableID)
+	return done{true}, ec2.DeleteRouteTable(c.tx, c.region, in.RouteTableID)
 }
 
 type routeInput struct {
@@ -162,7 +163,7 @@ type routeInput struct {
 	target
 }
 
-func (in routeInput) route() (r account.Route, err error) {
+func (in routeInput) route() (r ec2.Route, err error) {
 	if r.Destination, err = in.destination.stored(); err == nil {
 		r.Target, err = in.target.stored()
 	}
@@ -174,7 +175,7 @@ func createRoute(c *call, in routeInput) (done, error) {
 	if err != nil {
 		return done{}, err
 	}
-	return done{true}, account.CreateRoute(c.tx, c.region, in.RouteTableID, r)
+	return done{true}, ec2.CreateRoute(c.tx, c.region, in.RouteTableID, r)
 }
 
 func replaceRoute(c *call, in routeInput) (done, error) {
@@ -182,7 +183,7 @@ func replaceRoute(c *call, in routeInput) (done, error) {
 	if err != nil {
 		return done{}, err
 	}
-	return done{true}, account.ReplaceRoute(c.tx, c.region, in.RouteTableID, r)
+	return done{true}, ec2.ReplaceRoute(c.tx, c.region, in.RouteTableID, r)
 }
 
 func deleteRoute(c *call, in struct {
@@ -193,7 +194,7 @@ func deleteRoute(c *call, in struct {
 	if err != nil {
 		return done{}, err
 	}
-	return done{true}, account.DeleteRoute(c.tx, c.region, in.RouteTableID, stored)
+	return done{true}, ec2.DeleteRoute(c.tx, c.region, in.RouteTableID, stored)
 }
 
 type associationOutput struct {
@@ -205,7 +206,7 @@ func associateRouteTable(c *call, in struct {
 	tableRef
 	SubnetID string `query:",required"`
 }) (associationOutput, error) {
-	id, err := account.AssociateRouteTable(c.tx, c.region, in.RouteTableID, in.SubnetID)
+	id, err := ec2.AssociateRouteTable(c.tx, c.region, in.RouteTableID, in.SubnetID)
 	return associationOutput{AssociationID: id, AssociationState: associated}, err
 }
 
@@ -213,14 +214,14 @@ func replaceRouteTableAssociation(c *call, in struct {
 	tableRef
 	AssociationID string `query:",required"`
 }) (out associationOutput, err error) {
-	_, old, err := account.GetRouteTableAssociation(c.tx, c.region, in.AssociationID)
+	_, old, err := ec2.GetRouteTableAssociation(c.tx, c.region, in.AssociationID)
 	if err != nil {
 		return out, err
 	}
-	if err := account.DisassociateRouteTable(c.tx, c.region, old.ID); err != nil {
+	if err := ec2.DisassociateRouteTable(c.tx, c.region, old.ID); err != nil {
 		return out, err
 	}
-	id, err := account.AssociateRouteTable(c.tx, c.region, in.RouteTableID, old.SubnetID)
+	id, err := ec2.AssociateRouteTable(c.tx, c.region, in.RouteTableID, old.SubnetID)
 	return associationOutput{NewAssociationID: id, AssociationState: associated}, err
 }
 
@@ -228,5 +229,5 @@ func disassociateRouteTable(c *call, in struct {
 	common
 	AssociationID string `query:",required"`
 }) (done, error) {
-	return done{true}, account.DisassociateRouteTable(c.tx, c.region, in.AssociationID)
+	return done{true}, ec2.DisassociateRouteTable(c.tx, c.region, in.AssociationID)
 }

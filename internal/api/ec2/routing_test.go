@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 )
 
 func (f fixture) vpcWithSubnet(t *testing.T) (vpcID, subnetID *string) {
@@ -24,7 +25,7 @@ func TestRouting(t *testing.T) {
 	}
 	main := tablesWith("vpc-id", *vpc)[0]
 	apitest.Equal(t, "the main table", []any{*main.Associations[0].Main, *main.Routes[0].GatewayId}, []any{true, "local"})
-	apitest.Equal(t, "tables with a way out", *tablesWith("route.gateway-id", "igw-*")[0].VpcId, account.DefaultVPCID(account.DefaultRegion))
+	apitest.Equal(t, "tables with a way out", *tablesWith("route.gateway-id", "igw-*")[0].VpcId, ec2.DefaultVPCID(account.DefaultRegion))
 
 	gateway := apitest.Call(f.CreateInternetGateway(ctx, nil)).OK(t).InternetGateway.InternetGatewayId
 	attach := &sdk.AttachInternetGatewayInput{InternetGatewayId: gateway, VpcId: vpc}

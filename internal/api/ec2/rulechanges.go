@@ -5,14 +5,15 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
-func (c *call) ruleOf(g *account.SecurityGroup, id string) (account.Rule, error) {
-	if i := slices.IndexFunc(g.Rules, func(r account.Rule) bool { return r.ID == id }); i >= 0 {
+func (c *call) ruleOf(g *ec2.SecurityGroup, id string) (ec2.Rule, error) {
+	if i := slices.IndexFunc(g.Rules, func(r ec2.Rule) bool { return r.ID == id }); i >= 0 {
 		return g.Rules[i], nil
 	}
-	return account.Rule{}, account.Missing(account.TypeSecurityGroupRule, c.region, id)
+	return ec2.Rule{}, account.Missing(account.TypeSecurityGroupRule, c.region, id)
 }
 
 type ruleUpdate struct {
@@ -28,7 +29,7 @@ func modifyRules(c *call, in struct {
 	GroupID string       `query:",required"`
 	Updates []ruleUpdate `query:"SecurityGroupRule,required"`
 }) (done, error) {
-	g, err := account.GetSecurityGroup(c.tx, c.region, in.GroupID)
+	g, err := ec2.GetSecurityGroup(c.tx, c.region, in.GroupID)
 	if err != nil {
 		return done{}, err
 	}
@@ -41,11 +42,11 @@ func modifyRules(c *call, in struct {
 		if _, err := theOne("CidrIpv4, CidrIpv6, PrefixListId and ReferencedGroupId", to.CIDRIPv4, to.CIDRIPv6, to.PrefixListID, to.ReferencedGroupID); err != nil {
 			return done{}, err
 		}
-		r.Description, r.Traffic = to.Description, account.Traffic{
+		r.Description, r.Traffic = to.Description, ec2.Traffic{
 			Egress: r.Egress, Protocol: to.IPProtocol, FromPort: portOrNone(to.FromPort), ToPort: portOrNone(to.ToPort),
 			CIDRv4: to.CIDRIPv4, CIDRv6: to.CIDRIPv6, PrefixListID: to.PrefixListID, GroupID: to.ReferencedGroupID,
 		}
-		if err := account.ModifyRule(c.tx, c.region, g.ID, r); err != nil {
+		if err := ec2.ModifyRule(c.tx, c.region, g.ID, r); err != nil {
 			return done{}, err
 		}
 	}
@@ -83,7 +84,7 @@ func (d direction) updateDescriptions(c *call, in struct {
 		return done{}, query.Errorf(missingParameter, "IpPermissions or SecurityGroupRuleDescription is required")
 	}
 	for _, r := range rules {
-		if err := account.ModifyRule(c.tx, c.region, g.ID, r); err != nil {
+		if err := ec2.ModifyRule(c.tx, c.region, g.ID, r); err != nil {
 			return done{}, recode(err, fault.KindNotFound, "InvalidPermission.NotFound")
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -44,18 +45,18 @@ type (
 )
 
 // permissions gathers the rules that face one way.
-func (d direction) permissions(rules []account.Rule) []permission {
+func (d direction) permissions(rules []ec2.Rule) []permission {
 	list := []permission{}
-	position := map[account.Traffic]int{}
+	position := map[ec2.Traffic]int{}
 	for _, r := range rules {
 		if direction(r.Egress) != d {
 			continue
 		}
-		shared := account.Traffic{Protocol: r.Protocol, FromPort: r.FromPort, ToPort: r.ToPort}
+		shared := ec2.Traffic{Protocol: r.Protocol, FromPort: r.FromPort, ToPort: r.ToPort}
 		if _, seen := position[shared]; !seen {
 			position[shared] = len(list)
 			p := permission{ports{IPProtocol: r.Protocol}, []groupPeer{}, []v4Peer{}, []v6Peer{}, []prefixListPeer{}}
-			if r.Protocol != account.AllProtocols {
+			if r.Protocol != ec2.AllProtocols {
 				p.FromPort, p.ToPort = &r.FromPort, &r.ToPort
 			}
 			list = append(list, p)
@@ -102,38 +103,38 @@ type rulesInput struct {
 }
 
 // rules returns one rule for each peer of each permission.
-func (d direction) rules(c *call, g *account.SecurityGroup, in rulesInput) ([]account.Rule, error) {
+func (d direction) rules(c *call, g *ec2.SecurityGroup, in rulesInput) ([]ec2.Rule, error) {
 	if in.ports != (ports{}) || in.CIDRIP != "" {
 		if in.IPPermissions != nil {
 			return nil, query.Errorf(invalidCombination, "IpPermissions is given with IpProtocol, ports or CidrIp; put the whole rule in IpPermissions")
 		}
 		in.IPPermissions = []permission{{ports: in.ports, IPRanges: []v4Peer{{CIDRIP: in.CIDRIP}}}}
 	}
-	var rules []account.Rule
+	var rules []ec2.Rule
 	for _, p := range in.IPPermissions {
 		before := len(rules)
-		add := func(peer account.Traffic, description string) {
+		add := func(peer ec2.Traffic, description string) {
 			peer.Egress, peer.Protocol, peer.FromPort, peer.ToPort = bool(d), p.IPProtocol, portOrNone(p.FromPort), portOrNone(p.ToPort)
-			rules = append(rules, account.Rule{Traffic: peer, Description: description})
+			rules = append(rules, ec2.Rule{Traffic: peer, Description: description})
 		}
 		for _, peer := range p.IPRanges {
-			add(account.Traffic{CIDRv4: peer.CIDRIP}, peer.Description)
+			add(ec2.Traffic{CIDRv4: peer.CIDRIP}, peer.Description)
 		}
 		for _, peer := range p.IPv6Ranges {
-			add(account.Traffic{CIDRv6: peer.CIDRIPv6}, peer.Description)
+			add(ec2.Traffic{CIDRv6: peer.CIDRIPv6}, peer.Description)
 		}
 		for _, peer := range p.PrefixListIDs {
-			add(account.Traffic{PrefixListID: peer.PrefixListID}, peer.Description)
+			add(ec2.Traffic{PrefixListID: peer.PrefixListID}, peer.Description)
 		}
 		for _, peer := range p.Groups {
 			id, err := c.peerGroupID(g.VPCID, peer)
 			if err != nil {
 				return nil, err
 			}
-			add(account.Traffic{GroupID: id}, peer.Description)
+			add(ec2.Traffic{GroupID: id}, peer.Description)
 		}
 		if len(rules) == before {
-			add(account.Traffic{}, "") // to be refused for having no peer
+			add(ec2.Traffic{}, "") // to be refused for having no peer
 		}
 	}
 	return rules, nil
@@ -141,7 +142,7 @@ func (d direction) rules(c *call, g *account.SecurityGroup, in rulesInput) ([]ac
 
 func portOrNone(port *int) int {
 	if port == nil {
-		return account.NoPort
+		return ec2.NoPort
 	}
 	return *port
 }
@@ -173,7 +174,7 @@ type rule struct {
 	Tags                                                             []account.Tag `reply:"tagSet"`
 }
 
-func (c *call) toRule(groupID string, r account.Rule, tags []account.Tag) rule {
+func (c *call) toRule(groupID string, r ec2.Rule, tags []account.Tag) rule {
 	out := rule{
 		SecurityGroupRuleID: r.ID, SecurityGroupRuleARN: c.arn(account.TypeSecurityGroupRule, r.ID), GroupID: groupID, GroupOwnerID: account.ID,
 		IsEgress: r.Egress, IPProtocol: r.Protocol, FromPort: r.FromPort, ToPort: r.ToPort,
@@ -215,8 +216,8 @@ func (d direction) authorize(c *call, in struct {
 	if len(rules) == 0 {
 		return out, query.Errorf(missingParameter, "IpPermissions is required")
 	}
-	rules, err = account.AuthorizeRules(c.tx, c.region, g.ID, rules, tags)
-	return authorized{done{true}, query.List(rules, func(r account.Rule) rule { return c.toRule(g.ID, r, tags) })}, err
+	rules, err = ec2.AuthorizeRules(c.tx, c.region, g.ID, rules, tags)
+	return authorized{done{true}, query.List(rules, func(r ec2.Rule) rule { return c.toRule(g.ID, r, tags) })}, err
 }
 
 func (d direction) revoke(c *call, in struct {
@@ -232,11 +233,11 @@ func (d direction) revoke(c *call, in struct {
 	if err != nil {
 		return done{}, err
 	}
-	byID := query.List(in.RuleIDs, func(id string) account.Rule { return account.Rule{ID: id, Traffic: account.Traffic{Egress: bool(d)}} })
+	byID := query.List(in.RuleIDs, func(id string) ec2.Rule { return ec2.Rule{ID: id, Traffic: ec2.Traffic{Egress: bool(d)}} })
 	if len(rules)+len(byID) == 0 {
 		return done{}, query.Errorf(missingParameter, "IpPermissions or SecurityGroupRuleId is required")
 	}
-	err = account.RevokeRules(c.tx, c.region, g.ID, slices.Concat(rules, byID))
+	err = ec2.RevokeRules(c.tx, c.region, g.ID, slices.Concat(rules, byID))
 	if len(byID) == 0 {
 		err = recode(err, fault.KindNotFound, "InvalidPermission.NotFound")
 	}
@@ -252,7 +253,7 @@ func describeRules(c *call, in struct {
 	paging
 	IDs []string `query:"SecurityGroupRuleId"`
 }) (out ruleList, err error) {
-	groups, err := account.ListSecurityGroups(c.tx, c.region)
+	groups, err := ec2.ListSecurityGroups(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}

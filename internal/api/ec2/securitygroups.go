@@ -3,6 +3,8 @@ package ec2
 import (
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -10,18 +12,18 @@ import (
 type groupName struct{ GroupID, GroupName string }
 
 // group looks for a name in the default VPC, as EC2 does.
-func (c *call) group(ref groupName) (*account.SecurityGroup, error) {
+func (c *call) group(ref groupName) (*ec2.SecurityGroup, error) {
 	if err := exactlyOne("GroupId", ref.GroupID, "GroupName", ref.GroupName); err != nil {
 		return nil, err
 	}
 	if ref.GroupID != "" {
-		return account.GetSecurityGroup(c.tx, c.region, ref.GroupID)
+		return ec2.GetSecurityGroup(c.tx, c.region, ref.GroupID)
 	}
-	return c.groupNamed(account.DefaultVPCID(c.region), ref.GroupName)
+	return c.groupNamed(ec2.DefaultVPCID(c.region), ref.GroupName)
 }
 
-func (c *call) groupNamed(vpcID, name string) (*account.SecurityGroup, error) {
-	g, err := account.SecurityGroupNamed(c.tx, c.region, vpcID, name)
+func (c *call) groupNamed(vpcID, name string) (*ec2.SecurityGroup, error) {
+	g, err := ec2.SecurityGroupNamed(c.tx, c.region, vpcID, name)
 	return g, recode(err, fault.KindNotFound, groupNotFound)
 }
 
@@ -32,7 +34,7 @@ type securityGroup struct {
 	Tags                                               []account.Tag `reply:"tagSet"`
 }
 
-func (c *call) toGroup(g *account.SecurityGroup) securityGroup {
+func (c *call) toGroup(g *ec2.SecurityGroup) securityGroup {
 	return securityGroup{
 		groupName: groupName{g.ID, g.Name}, GroupDescription: g.Description, VPCID: g.VPCID, OwnerID: account.ID,
 		SecurityGroupARN: c.arn(account.TypeSecurityGroup, g.ID), Tags: c.tags(g.ID),
@@ -66,7 +68,7 @@ func createSecurityGroup(c *call, in struct {
 	if err != nil {
 		return createdGroup{}, err
 	}
-	g, err := account.CreateSecurityGroup(c.tx, c.region, account.SecurityGroupSpec{
+	g, err := ec2.CreateSecurityGroup(c.tx, c.region, ec2.SecurityGroupSpec{
 		VPCID: in.VPCID, Name: in.GroupName, Description: in.GroupDescription, Tags: tags,
 	})
 	if err != nil {
@@ -92,7 +94,7 @@ func describeSecurityGroups(c *call, in struct {
 		}
 		in.IDs = append(in.IDs, g.ID)
 	}
-	all, err := account.ListSecurityGroups(c.tx, c.region)
+	all, err := ec2.ListSecurityGroups(c.tx, c.region)
 	if err != nil {
 		return out, err
 	}
@@ -113,7 +115,7 @@ func deleteSecurityGroup(c *call, in struct {
 	if err != nil {
 		return deletedGroup{}, err
 	}
-	if err := account.DeleteSecurityGroup(c.tx, c.region, g.ID); err != nil {
+	if err := ec2.DeleteSecurityGroup(c.tx, c.region, g.ID, filesystem.RefuseIfUsed); err != nil {
 		return deletedGroup{}, recode(err, fault.KindDenied, "CannotDelete")
 	}
 	return deletedGroup{done{true}, g.ID}, c.checkUnused(g.ID)

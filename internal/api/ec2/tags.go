@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // tagging is the parameter that tags a new resource.
 type tagging struct {
 	common
-	TagSpecifications []account.TagSpecification `query:"TagSpecification"`
+	TagSpecifications []ec2.TagSpecification `query:"TagSpecification"`
 }
 
 // tagsFor returns the tags, which must all be meant for the type that is being made.
@@ -35,19 +36,19 @@ func (c *call) tags(id string) []account.Tag {
 }
 
 // instanceTags returns the tags given at launch, until someone changes them.
-func (c *call) instanceTags(i Instance) *account.Tagged {
+func (c *call) instanceTags(i Instance) *ec2.Tagged {
 	if stored := c.tagged[i.ID]; stored != nil {
 		return stored
 	}
-	return &account.Tagged{Region: c.region, ID: i.ID, Type: account.TypeInstance, Tags: i.Tags}
+	return &ec2.Tagged{Region: c.region, ID: i.ID, Type: account.TypeInstance, Tags: i.Tags}
 }
 
 // taggable returns the resource with an id, and its tags.
-func (c *call) taggable(id string) (*account.Tagged, error) {
+func (c *call) taggable(id string) (*ec2.Tagged, error) {
 	if err := c.mayTag(id); err != nil {
 		return nil, err
 	}
-	resource := &account.Tagged{Region: c.region, ID: id}
+	resource := &ec2.Tagged{Region: c.region, ID: id}
 	if stored := c.tagged[id]; stored != nil {
 		resource.Tags = stored.Tags
 	}
@@ -62,7 +63,7 @@ func (c *call) taggable(id string) (*account.Tagged, error) {
 	case strings.HasPrefix(id, "ami-"):
 		resource.Type, err = account.TypeImage, c.checkImage(id)
 	default:
-		resource.Type, err = account.TypeOfID(c.tx, c.region, id)
+		resource.Type, err = ec2.TypeOfID(c.tx, c.region, id)
 	}
 	return resource, err
 }
@@ -86,7 +87,7 @@ func createTags(c *call, in createTagsInput) (done, error) {
 		if err != nil {
 			return done{}, err
 		}
-		if err := account.ChangeTags(c.tx, *resource, in.Tags, nil); err != nil {
+		if err := ec2.ChangeTags(c.tx, *resource, in.Tags, nil); err != nil {
 			return done{}, err
 		}
 	}
@@ -110,7 +111,7 @@ func deleteTags(c *call, in deleteTagsInput) (done, error) {
 		if err != nil {
 			return done{}, err
 		}
-		if err := account.ChangeTags(c.tx, *resource, nil, keysToDelete(resource.Tags, in.Tags)); err != nil {
+		if err := ec2.ChangeTags(c.tx, *resource, nil, keysToDelete(resource.Tags, in.Tags)); err != nil {
 			return done{}, err
 		}
 	}
@@ -154,7 +155,7 @@ type tagSearch struct{ paging }
 func (in tagSearch) subjects() []string { return in.plainValues("resource-id") }
 
 func describeTags(c *call, in tagSearch) (out tagList, err error) {
-	add := func(resource *account.Tagged) {
+	add := func(resource *ec2.Tagged) {
 		for _, tag := range account.SortedTags(resource.Tags) {
 			out.Tags = append(out.Tags, resourceTag{resource.ID, resource.Type, tag})
 		}

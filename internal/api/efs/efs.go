@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/restjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -19,14 +20,14 @@ import (
 const available = "available"
 
 type service struct {
-	account.Storage
+	filesystem.Storage
 	log *slog.Logger
 }
 
 type empty struct{}
 
 // New returns the service for the signing name "elasticfilesystem".
-func New(storage account.Storage, log *slog.Logger) wire.Service {
+func New(storage filesystem.Storage, log *slog.Logger) wire.Service {
 	s := service{storage, log}
 	const systems, targets, tags = " /2015-02-01/file-systems", " /2015-02-01/mount-targets", " /2015-02-01/resource-tags/*"
 	return &restjson.Service{Name: "EFS", Fault: wireError, Log: log, Operations: []restjson.Operation{
@@ -80,9 +81,9 @@ func idOf(name string) string {
 	return name
 }
 
-func (s service) find(ctx context.Context, region, name string) (*account.FileSystem, error) {
-	return store.Read(ctx, s.DB, func(tx *store.Tx) (*account.FileSystem, error) {
-		return account.GetFileSystem(tx, region, account.ServiceEFS, idOf(name))
+func (s service) find(ctx context.Context, region, name string) (*filesystem.FileSystem, error) {
+	return store.Read(ctx, s.DB, func(tx *store.Tx) (*filesystem.FileSystem, error) {
+		return filesystem.GetFileSystem(tx, region, filesystem.ServiceEFS, idOf(name))
 	})
 }
 
@@ -104,10 +105,10 @@ type fileSystem struct {
 	Tags                            []tag
 }
 
-func toWire(f *account.FileSystem) fileSystem {
+func toWire(f *filesystem.FileSystem) fileSystem {
 	zone := f.EFS.Zone(f.Region)
 	return fileSystem{
-		OwnerID: account.ID, ID: f.ID, ARN: f.ARN(account.ServiceEFS), CreationToken: cmp.Or(f.Token, f.ID), LifeCycleState: available,
+		OwnerID: account.ID, ID: f.ID, ARN: f.ARN(filesystem.ServiceEFS), CreationToken: cmp.Or(f.Token, f.ID), LifeCycleState: available,
 		CreationTime: f.CreatedAt.Unix(), Name: f.Tags["Name"], NumberOfMountTargets: len(f.MountTargets),
 		PerformanceMode: cmp.Or(f.EFS.PerformanceMode, "generalPurpose"), ThroughputMode: cmp.Or(f.EFS.ThroughputMode, "bursting"),
 		Encrypted: f.EFS.Encrypted, KMSKeyID: f.EFS.KMSKeyID, ProvisionedThroughputInMibps: f.EFS.ProvisionedThroughputInMibps,
@@ -116,15 +117,15 @@ func toWire(f *account.FileSystem) fileSystem {
 }
 
 type createInput struct {
-	account.EFSSpec
+	filesystem.EFSSpec
 	CreationToken string `wire:"required"`
 	Tags          []account.Tag
 }
 
 func (s service) create(ctx context.Context, r *wire.Request, in createInput) (fileSystem, error) {
-	var f *account.FileSystem
+	var f *filesystem.FileSystem
 	err := s.Change(ctx, r.Region, func(tx *store.Tx) (err error) {
-		f, err = account.CreateEFS(tx, r.Region, in.CreationToken, in.EFSSpec, in.Tags)
+		f, err = filesystem.CreateEFS(tx, r.Region, in.CreationToken, in.EFSSpec, in.Tags)
 		return err
 	})
 	if err != nil {
@@ -156,12 +157,12 @@ type describeOutput struct {
 }
 
 func (s service) describe(ctx context.Context, r *wire.Request, in describeInput) (out describeOutput, err error) {
-	all, err := store.Read(ctx, s.DB, func(tx *store.Tx) ([]*account.FileSystem, error) {
+	all, err := store.Read(ctx, s.DB, func(tx *store.Tx) ([]*filesystem.FileSystem, error) {
 		if in.ID == "" {
-			return account.ListFileSystems(tx, r.Region, account.ServiceEFS)
+			return filesystem.ListFileSystems(tx, r.Region, filesystem.ServiceEFS)
 		}
-		f, err := account.GetFileSystem(tx, r.Region, account.ServiceEFS, idOf(in.ID))
-		return []*account.FileSystem{f}, err
+		f, err := filesystem.GetFileSystem(tx, r.Region, filesystem.ServiceEFS, idOf(in.ID))
+		return []*filesystem.FileSystem{f}, err
 	})
 	if err != nil {
 		return out, err
@@ -183,6 +184,6 @@ type named struct {
 
 func (s service) delete(ctx context.Context, r *wire.Request, in named) (empty, error) {
 	return empty{}, s.Change(ctx, r.Region, func(tx *store.Tx) error {
-		return account.DeleteFileSystem(tx, r.Region, account.ServiceEFS, idOf(in.ID))
+		return filesystem.DeleteFileSystem(tx, r.Region, filesystem.ServiceEFS, idOf(in.ID))
 	})
 }

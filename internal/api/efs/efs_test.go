@@ -10,12 +10,14 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/efs"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 )
 
 func TestFileSystems(t *testing.T) {
 	ctx, shares := t.Context(), memory.New(memory.Options{})
-	config := apitest.Serve(t, "elasticfilesystem", efs.New(account.Storage{DB: apitest.DB(t), Shares: shares}, apitest.Log(t)))
+	config := apitest.Serve(t, "elasticfilesystem", efs.New(filesystem.Storage{DB: apitest.DB(t), Shares: shares}, apitest.Log(t)))
 	client := sdk.NewFromConfig(config)
 	create := &sdk.CreateFileSystemInput{CreationToken: new("a b/c"), Encrypted: new(true), Tags: []types.Tag{{Key: new("Name"), Value: new("home")}}}
 	made := apitest.Call(client.CreateFileSystem(ctx, create)).OK(t)
@@ -61,7 +63,7 @@ func TestFileSystems(t *testing.T) {
 	})
 
 	t.Run("mount targets and deletion", func(t *testing.T) {
-		in := &sdk.CreateMountTargetInput{FileSystemId: id, SubnetId: &account.DefaultSubnets(account.DefaultRegion)[1].ID}
+		in := &sdk.CreateMountTargetInput{FileSystemId: id, SubnetId: &ec2.DefaultSubnets(account.DefaultRegion)[1].ID}
 		target := apitest.Call(client.CreateMountTarget(ctx, in)).OK(t)
 		apitest.Call(client.CreateMountTarget(ctx, in)).Fails(t, "MountTargetConflict", *target.MountTargetId)
 		apitest.Call(client.CreateMountTarget(ctx, &sdk.CreateMountTargetInput{FileSystemId: id, SubnetId: new("subnet-0123abcd")})).Fails(t, "SubnetNotFound")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -21,7 +22,7 @@ type mountTarget struct {
 	LifeCycleState string
 }
 
-func targetToWire(t *account.MountTarget) mountTarget {
+func targetToWire(t *filesystem.MountTarget) mountTarget {
 	return mountTarget{
 		OwnerID: account.ID, ID: t.ID, FileSystemID: t.FileSystemID, SubnetID: t.SubnetID, VPCID: t.VPCID,
 		Address: t.Address, ZoneName: t.Zone, ZoneID: t.ZoneID, LifeCycleState: available,
@@ -41,7 +42,7 @@ func (s service) createTarget(ctx context.Context, r *wire.Request, in createTar
 		return out, fault.Invalid("IpAddressType", "must be IPV4_ONLY, as Muster's subnets have no IPv6, not %q", in.AddressType)
 	}
 	err = s.Change(ctx, r.Region, func(tx *store.Tx) error {
-		target, err := account.CreateMountTarget(tx, r.Region, idOf(in.FileSystemID), in.SubnetID, in.Address, in.SecurityGroups)
+		target, err := filesystem.CreateMountTarget(tx, r.Region, idOf(in.FileSystemID), in.SubnetID, in.Address, in.SecurityGroups)
 		if err == nil {
 			out = targetToWire(target)
 		}
@@ -50,8 +51,8 @@ func (s service) createTarget(ctx context.Context, r *wire.Request, in createTar
 	return out, err
 }
 
-func (s service) findTarget(ctx context.Context, region, id string) (*account.MountTarget, error) {
-	return store.Read(ctx, s.DB, func(tx *store.Tx) (*account.MountTarget, error) { return account.GetMountTarget(tx, region, id) })
+func (s service) findTarget(ctx context.Context, region, id string) (*filesystem.MountTarget, error) {
+	return store.Read(ctx, s.DB, func(tx *store.Tx) (*filesystem.MountTarget, error) { return filesystem.GetMountTarget(tx, region, id) })
 }
 
 type describeTargetsInput struct {
@@ -106,9 +107,11 @@ type modifyGroupsInput struct {
 }
 
 func (s service) modifyTargetGroups(ctx context.Context, r *wire.Request, in modifyGroupsInput) (empty, error) {
-	return empty{}, s.DB.Update(ctx, func(tx *store.Tx) error { return account.SetMountTargetGroups(tx, r.Region, in.ID, in.SecurityGroups) })
+	return empty{}, s.DB.Update(ctx, func(tx *store.Tx) error {
+		return filesystem.SetMountTargetGroups(tx, r.Region, in.ID, in.SecurityGroups)
+	})
 }
 
 func (s service) deleteTarget(ctx context.Context, r *wire.Request, in named) (empty, error) {
-	return empty{}, s.Change(ctx, r.Region, func(tx *store.Tx) error { return account.DeleteMountTarget(tx, r.Region, in.ID) })
+	return empty{}, s.Change(ctx, r.Region, func(tx *store.Tx) error { return filesystem.DeleteMountTarget(tx, r.Region, in.ID) })
 }

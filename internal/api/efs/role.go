@@ -6,12 +6,13 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 func (s service) onFileSystem(ctx context.Context, r *wire.Request, in named) ([]policy.Request, error) {
-	need := policy.Request{Resource: account.ARN(string(account.ServiceEFS), r.Region, "file-system/"+idOf(in.ID))}
+	need := policy.Request{Resource: account.ARN(string(filesystem.ServiceEFS), r.Region, "file-system/"+idOf(in.ID))}
 	f, err := s.find(ctx, r.Region, in.ID)
 	if err == nil {
 		need.Tags = f.Tags

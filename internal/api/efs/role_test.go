@@ -7,14 +7,14 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/efs"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 )
 
 func TestARoleDescribesTheFileSystemsThatItsPolicyNames(t *testing.T) {
 	const denied = "AccessDeniedException"
 	role, ctx := new(apitest.Role), t.Context()
-	config := apitest.ServeTo(t, "elasticfilesystem", efs.New(account.Storage{DB: apitest.DB(t), Shares: memory.New(memory.Options{})}, apitest.Log(t)), role)
+	config := apitest.ServeTo(t, "elasticfilesystem", efs.New(filesystem.Storage{DB: apitest.DB(t), Shares: memory.New(memory.Options{})}, apitest.Log(t)), role)
 	operator, job := sdk.NewFromConfig(config), sdk.NewFromConfig(apitest.WithKey(config, apitest.RoleKey, apitest.Secret))
 	own := apitest.Call(operator.CreateFileSystem(ctx, &sdk.CreateFileSystemInput{})).OK(t)
 	other := apitest.Call(operator.CreateFileSystem(ctx, &sdk.CreateFileSystemInput{})).OK(t)

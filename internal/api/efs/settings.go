@@ -4,14 +4,14 @@ import (
 	"context"
 
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
-func (s service) changeSpec(ctx context.Context, region, name string, change func(*account.EFSSpec)) (*account.FileSystem, error) {
-	f, err := store.Write(ctx, s.DB, func(tx *store.Tx) (*account.FileSystem, error) {
-		return account.UpdateEFS(tx, region, idOf(name), change)
+func (s service) changeSpec(ctx context.Context, region, name string, change func(*filesystem.EFSSpec)) (*filesystem.FileSystem, error) {
+	f, err := store.Write(ctx, s.DB, func(tx *store.Tx) (*filesystem.FileSystem, error) {
+		return filesystem.UpdateEFS(tx, region, idOf(name), change)
 	})
 	if err == nil {
 		s.log.Info("changed a file system", "id", f.ID, "notices", f.Notices())
@@ -26,7 +26,7 @@ type updateInput struct {
 }
 
 func (s service) update(ctx context.Context, r *wire.Request, in updateInput) (fileSystem, error) {
-	f, err := s.changeSpec(ctx, r.Region, in.ID, func(spec *account.EFSSpec) {
+	f, err := s.changeSpec(ctx, r.Region, in.ID, func(spec *filesystem.EFSSpec) {
 		if in.ThroughputMode != "" && in.ThroughputMode != spec.ThroughputMode {
 			spec.ThroughputMode, spec.ProvisionedThroughputInMibps = in.ThroughputMode, 0
 		}
@@ -41,14 +41,14 @@ func (s service) update(ctx context.Context, r *wire.Request, in updateInput) (f
 }
 
 type lifecycle struct {
-	LifecyclePolicies []account.LifecyclePolicy `wire:"required"`
+	LifecyclePolicies []filesystem.LifecyclePolicy `wire:"required"`
 }
 
-func lifecycleReply(f *account.FileSystem, err error) (lifecycle, error) {
+func lifecycleReply(f *filesystem.FileSystem, err error) (lifecycle, error) {
 	if err != nil {
 		return lifecycle{}, err
 	}
-	return lifecycle{append([]account.LifecyclePolicy{}, f.EFS.LifecyclePolicies...)}, nil
+	return lifecycle{append([]filesystem.LifecyclePolicy{}, f.EFS.LifecyclePolicies...)}, nil
 }
 
 func (s service) describeLifecycle(ctx context.Context, r *wire.Request, in named) (lifecycle, error) {
@@ -61,7 +61,7 @@ type putLifecycleInput struct {
 }
 
 func (s service) putLifecycle(ctx context.Context, r *wire.Request, in putLifecycleInput) (lifecycle, error) {
-	return lifecycleReply(s.changeSpec(ctx, r.Region, in.ID, func(spec *account.EFSSpec) { spec.LifecyclePolicies = in.LifecyclePolicies }))
+	return lifecycleReply(s.changeSpec(ctx, r.Region, in.ID, func(spec *filesystem.EFSSpec) { spec.LifecyclePolicies = in.LifecyclePolicies }))
 }
 
 const enabled, disabled = "ENABLED", "DISABLED"
@@ -72,7 +72,7 @@ type backup struct {
 	} `wire:"required"`
 }
 
-func backupReply(f *account.FileSystem, err error) (out backup, _ error) {
+func backupReply(f *filesystem.FileSystem, err error) (out backup, _ error) {
 	out.BackupPolicy.Status = disabled
 	if err == nil && f.EFS.Backup {
 		out.BackupPolicy.Status = enabled
@@ -94,5 +94,5 @@ func (s service) putBackup(ctx context.Context, r *wire.Request, in putBackupInp
 	if status != enabled && status != disabled {
 		return backup{}, fault.Invalid("BackupPolicy.Status", "must be %s or %s, not %.40q", enabled, disabled, status)
 	}
-	return backupReply(s.changeSpec(ctx, r.Region, in.ID, func(spec *account.EFSSpec) { spec.Backup = status == enabled }))
+	return backupReply(s.changeSpec(ctx, r.Region, in.ID, func(spec *filesystem.EFSSpec) { spec.Backup = status == enabled }))
 }

@@ -5,13 +5,14 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // tag differs from account.Tag in that an empty value is sent.
 type tag struct{ Key, Value string }
 
-func tagsOf(f *account.FileSystem) []tag {
+func tagsOf(f *filesystem.FileSystem) []tag {
 	tags := []tag{}
 	for _, t := range account.SortedTags(f.Tags) {
 		tags = append(tags, tag(t))
@@ -21,7 +22,7 @@ func tagsOf(f *account.FileSystem) []tag {
 
 func (s service) changeTags(ctx context.Context, region, name string, add []account.Tag, remove []string) (empty, error) {
 	return empty{}, s.DB.Update(ctx, func(tx *store.Tx) error {
-		return account.TagFileSystem(tx, region, account.ServiceEFS, idOf(name), add, remove)
+		return filesystem.TagFileSystem(tx, region, filesystem.ServiceEFS, idOf(name), add, remove)
 	})
 }
 

@@ -10,19 +10,21 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 type service struct {
-	account.Storage
+	filesystem.Storage
 	log *slog.Logger
 }
 
 type empty struct{}
 
 // New returns the service for the signing name "fsx".
-func New(storage account.Storage, log *slog.Logger) wire.Service {
+func New(storage filesystem.Storage, log *slog.Logger) wire.Service {
 	s := service{storage, log}
 	return &awsjson.Service{
 		Target: "AWSSimbaAPIService_v20180301", Version: "1.1", Fault: wireError, Log: log,
@@ -55,7 +57,7 @@ func wireError(f *fault.Error) awsjson.Error {
 }
 
 type fileSystem struct {
-	account.FSxSpec
+	filesystem.FSxSpec
 	OwnerID                                         string `json:"OwnerId"`
 	ID                                              string `json:"FileSystemId"`
 	VPCID                                           string `json:"VpcId"`
@@ -68,36 +70,36 @@ type fileSystem struct {
 }
 
 type lustre struct {
-	account.LustreSpec
+	filesystem.LustreSpec
 	MountName string
 }
 
 type openZFS struct {
-	account.OpenZFSSpec
+	filesystem.OpenZFSSpec
 	RootVolumeID string `json:"RootVolumeId"`
 }
 
 // toWire shows a file system of no type as Lustre, which is what scripts look up.
-func toWire(f *account.FileSystem) fileSystem {
+func toWire(f *filesystem.FileSystem) fileSystem {
 	out := fileSystem{
-		FSxSpec: f.FSx, OwnerID: account.ID, ID: f.ID, VPCID: cmp.Or(f.VPCID, account.DefaultVPCID(f.Region)),
-		FileSystemType: cmp.Or(f.Type, account.Lustre), Lifecycle: "AVAILABLE", DNSName: f.FSxDNSName(), ResourceARN: f.ARN(account.ServiceFSx),
+		FSxSpec: f.FSx, OwnerID: account.ID, ID: f.ID, VPCID: cmp.Or(f.VPCID, ec2.DefaultVPCID(f.Region)),
+		FileSystemType: cmp.Or(f.Type, filesystem.Lustre), Lifecycle: "AVAILABLE", DNSName: f.FSxDNSName(), ResourceARN: f.ARN(filesystem.ServiceFSx),
 		CreationTime: f.CreatedAt.Unix(), Tags: tagsOf(f),
 	}
 	out.StorageType = cmp.Or(out.StorageType, "SSD")
 	out.SecurityGroupIDs = nil // FSx does not return them
-	if f.Type == account.OpenZFS {
+	if f.Type == filesystem.OpenZFS {
 		out.OpenZFS = &openZFS{*f.FSx.OpenZFSConfiguration, f.RootVolumeID}
 		out.OpenZFS.RootVolumeConfiguration = nil // nor this
 		return out
 	}
-	out.Lustre = &lustre{*cmp.Or(f.FSx.LustreConfiguration, new(account.LustreSpec)), f.LustreMountName()}
-	out.Lustre.DeploymentType = cmp.Or(out.Lustre.DeploymentType, account.FirstLustre)
+	out.Lustre = &lustre{*cmp.Or(f.FSx.LustreConfiguration, new(filesystem.LustreSpec)), f.LustreMountName()}
+	out.Lustre.DeploymentType = cmp.Or(out.Lustre.DeploymentType, filesystem.FirstLustre)
 	return out
 }
 
 type createInput struct {
-	account.FSxSpec
+	filesystem.FSxSpec
 	ClientRequestToken string
 	FileSystemType     string `wire:"required"`
 	Tags               []account.Tag
@@ -106,9 +108,9 @@ type createInput struct {
 type createOutput struct{ FileSystem fileSystem }
 
 func (s service) create(ctx context.Context, r *wire.Request, in createInput) (createOutput, error) {
-	var f *account.FileSystem
+	var f *filesystem.FileSystem
 	err := s.Change(ctx, r.Region, func(tx *store.Tx) (err error) {
-		f, err = account.CreateFSx(tx, r.Region, in.ClientRequestToken, in.FileSystemType, in.FSxSpec, in.Tags)
+		f, err = filesystem.CreateFSx(tx, r.Region, in.ClientRequestToken, in.FileSystemType, in.FSxSpec, in.Tags)
 		return err
 	})
 	if err != nil {
@@ -138,12 +140,12 @@ func (s service) describe(ctx context.Context, r *wire.Request, in describeInput
 	if len(in.IDs) > maxIDs {
 		return out, fault.Invalid("FileSystemIds", "has %d ids; give at most %d", len(in.IDs), maxIDs)
 	}
-	all, err := store.Read(ctx, s.DB, func(tx *store.Tx) (named []*account.FileSystem, _ error) {
+	all, err := store.Read(ctx, s.DB, func(tx *store.Tx) (named []*filesystem.FileSystem, _ error) {
 		if len(in.IDs) == 0 {
-			return account.ListFileSystems(tx, r.Region, account.ServiceFSx)
+			return filesystem.ListFileSystems(tx, r.Region, filesystem.ServiceFSx)
 		}
 		for _, id := range in.IDs {
-			f, err := account.GetFileSystem(tx, r.Region, account.ServiceFSx, id)
+			f, err := filesystem.GetFileSystem(tx, r.Region, filesystem.ServiceFSx, id)
 			if err != nil {
 				return nil, err
 			}
@@ -195,6 +197,6 @@ func (s service) delete(ctx context.Context, r *wire.Request, in deleteInput) (d
 		return deleteOutput{}, fault.Invalid("SkipFinalBackup", "Muster takes no backups, so it has deleted nothing; copy what you need, and set this to true")
 	}
 	return deleteOutput{in.ID, "DELETING"}, s.Change(ctx, r.Region, func(tx *store.Tx) error {
-		return account.DeleteFileSystem(tx, r.Region, account.ServiceFSx, in.ID)
+		return filesystem.DeleteFileSystem(tx, r.Region, filesystem.ServiceFSx, in.ID)
 	})
 }

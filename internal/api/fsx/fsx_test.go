@@ -10,6 +10,9 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/fsx"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/adopt"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 )
@@ -17,13 +20,13 @@ import (
 func request(typ types.FileSystemType, lustre *types.CreateFileSystemLustreConfiguration) *sdk.CreateFileSystemInput {
 	return &sdk.CreateFileSystemInput{
 		FileSystemType: typ, StorageCapacity: new(int32(1200)), LustreConfiguration: lustre,
-		SubnetIds: []string{account.DefaultSubnets(account.DefaultRegion)[0].ID},
+		SubnetIds: []string{ec2.DefaultSubnets(account.DefaultRegion)[0].ID},
 	}
 }
 
 func TestFileSystems(t *testing.T) {
 	ctx, db, shares := t.Context(), apitest.DB(t), memory.New(memory.Options{})
-	config := apitest.Serve(t, "fsx", fsx.New(account.Storage{DB: db, Shares: shares}, apitest.Log(t)))
+	config := apitest.Serve(t, "fsx", fsx.New(filesystem.Storage{DB: db, Shares: shares}, apitest.Log(t)))
 	client := sdk.NewFromConfig(config)
 	describe := func(id string) apitest.Outcome[*sdk.DescribeFileSystemsOutput] {
 		return apitest.Call(client.DescribeFileSystems(ctx, &sdk.DescribeFileSystemsInput{FileSystemIds: []string{id}}))
@@ -56,7 +59,7 @@ func TestFileSystems(t *testing.T) {
 	t.Run("an adopted id", func(t *testing.T) {
 		describe("fs-0123abcd").Fails(t, "FileSystemNotFound", "muster adopt fs-0123abcd")
 		apitest.Equal(t, "adoption", db.Update(ctx, func(tx *store.Tx) error {
-			_, _, err := account.Adopt(tx, account.DefaultRegion, "fs-0123abcd")
+			_, _, err := adopt.ID(tx, account.DefaultRegion, "fs-0123abcd")
 			return err
 		}), nil)
 		apitest.Equal(t, "its mount name", *describe("fs-0123abcd").OK(t).FileSystems[0].LustreConfiguration.MountName, "fsx")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -16,7 +17,7 @@ const typeTagged = "tagged-resource"
 // tag differs from account.Tag in that an empty value is sent.
 type tag struct{ Key, Value string }
 
-func tagsOf(f *account.FileSystem) (tags []tag) {
+func tagsOf(f *filesystem.FileSystem) (tags []tag) {
 	for _, t := range account.SortedTags(f.Tags) {
 		tags = append(tags, tag(t))
 	}
@@ -27,9 +28,9 @@ type tagged struct {
 	ResourceARN string `wire:"required"`
 }
 
-func (t tagged) find(tx *store.Tx, region string) (*account.FileSystem, error) {
-	f, err := account.GetFileSystem(tx, region, account.ServiceFSx, path.Base(t.ResourceARN))
-	if fault.Is(err, fault.KindNotFound) || err == nil && f.ARN(account.ServiceFSx) != t.ResourceARN {
+func (t tagged) find(tx *store.Tx, region string) (*filesystem.FileSystem, error) {
+	f, err := filesystem.GetFileSystem(tx, region, filesystem.ServiceFSx, path.Base(t.ResourceARN))
+	if fault.Is(err, fault.KindNotFound) || err == nil && f.ARN(filesystem.ServiceFSx) != t.ResourceARN {
 		return nil, fault.NotFound(fault.Resource{Type: typeTagged, ID: t.ResourceARN},
 			"%.200q is not the ARN of an FSx file system in %s; DescribeFileSystems gives each one's ResourceARN", t.ResourceARN, region)
 	}
@@ -42,7 +43,7 @@ func (s service) changeTags(ctx context.Context, region string, resource tagged,
 		if err != nil {
 			return err
 		}
-		return account.TagFileSystem(tx, region, account.ServiceFSx, f.ID, add, remove)
+		return filesystem.TagFileSystem(tx, region, filesystem.ServiceFSx, f.ID, add, remove)
 	})
 }
 
@@ -75,7 +76,7 @@ type listTagsOutput struct {
 }
 
 func (s service) listTags(ctx context.Context, r *wire.Request, in listTagsInput) (out listTagsOutput, err error) {
-	f, err := store.Read(ctx, s.DB, func(tx *store.Tx) (*account.FileSystem, error) { return in.find(tx, r.Region) })
+	f, err := store.Read(ctx, s.DB, func(tx *store.Tx) (*filesystem.FileSystem, error) { return in.find(tx, r.Region) })
 	if err == nil {
 		out.Tags, out.NextToken, err = account.Page(tagsOf(f), func(t tag) string { return t.Key }, "NextToken", in.NextToken, in.MaxResults)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -18,7 +19,7 @@ type policy struct {
 	Tags                                                           []tag
 }
 
-func toPolicy(p *account.Policy, roles []*account.Role) policy {
+func toPolicy(p *iam.Policy, roles []*iam.Role) policy {
 	out := policy{
 		PolicyName: p.Name, PolicyID: p.ID, ARN: p.ARN, Path: p.Path, DefaultVersionID: p.DefaultVersion, Description: p.Description,
 		IsAttachable: true, CreateDate: p.CreatedAt, UpdateDate: p.Versions[len(p.Versions)-1].CreatedAt, Tags: toTags(p.Tags),
@@ -40,11 +41,11 @@ type policyRef struct {
 
 type policyOutput struct{ Policy policy }
 
-func (c call) policyReply(p *account.Policy, err error) (policyOutput, error) {
+func (c call) policyReply(p *iam.Policy, err error) (policyOutput, error) {
 	if err != nil {
 		return policyOutput{}, err
 	}
-	roles, err := account.ListRoles(c.tx)
+	roles, err := iam.ListRoles(c.tx)
 	return policyOutput{toPolicy(p, roles)}, err
 }
 
@@ -53,13 +54,13 @@ func createPolicy(c call, in struct {
 	Path, Description          string
 	Tags                       []tag
 }) (policyOutput, error) {
-	return c.policyReply(account.CreatePolicy(c.tx, c.region, account.PolicySpec{
+	return c.policyReply(iam.CreatePolicy(c.tx, c.region, iam.PolicySpec{
 		Name: in.PolicyName, Path: in.Path, Description: in.Description, Document: in.PolicyDocument, Tags: fromTags(in.Tags),
 	}))
 }
 
 func getPolicy(c call, in policyRef) (policyOutput, error) {
-	return c.policyReply(account.GetPolicy(c.tx, in.PolicyARN))
+	return c.policyReply(iam.GetPolicy(c.tx, in.PolicyARN))
 }
 
 type policyList struct {
@@ -72,24 +73,24 @@ func listPolicies(c call, in struct {
 	Scope        string
 	OnlyAttached bool
 }) (out policyList, err error) {
-	all, err := account.ListPolicies(c.tx)
+	all, err := iam.ListPolicies(c.tx)
 	if err != nil {
 		return out, err
 	}
 	switch in.Scope {
 	case "", "All":
-		all = append(all, account.ListAWSPolicies(c.region)...)
+		all = append(all, iam.ListAWSPolicies(c.region)...)
 	case "AWS":
-		all = account.ListAWSPolicies(c.region)
+		all = iam.ListAWSPolicies(c.region)
 	case "Local":
 	default:
 		return out, fault.Invalid("Scope", "must be All, AWS or Local, not %.40q", in.Scope)
 	}
-	roles, err := account.ListRoles(c.tx)
+	roles, err := iam.ListRoles(c.tx)
 	if err != nil {
 		return out, err
 	}
-	listed := slices.DeleteFunc(query.List(all, func(p *account.Policy) policy { return toPolicy(p, roles) }), func(p policy) bool {
+	listed := slices.DeleteFunc(query.List(all, func(p *iam.Policy) policy { return toPolicy(p, roles) }), func(p policy) bool {
 		return !strings.HasPrefix(p.Path, in.PathPrefix) || in.OnlyAttached && p.AttachmentCount == 0
 	})
 	out.Policies, out.paged, err = page(in.paging, listed, func(p policy) string { return p.ARN })
@@ -98,25 +99,25 @@ func listPolicies(c call, in struct {
 
 // deletePolicy refuses a policy with several versions, as IAM does.
 func deletePolicy(c call, in policyRef) (none, error) {
-	if p, err := account.GetPolicy(c.tx, in.PolicyARN); err == nil && len(p.Versions) > 1 {
+	if p, err := iam.GetPolicy(c.tx, in.PolicyARN); err == nil && len(p.Versions) > 1 {
 		return none{}, fault.Conflict(fault.Resource{Type: account.TypePolicy, ID: p.ARN},
 			"the policy %s has %d versions; delete all but the default one first", p.ARN, len(p.Versions))
 	}
-	return none{}, account.DeletePolicy(c.tx, in.PolicyARN)
+	return none{}, iam.DeletePolicy(c.tx, in.PolicyARN)
 }
 
 func tagPolicy(c call, in struct {
 	policyRef
 	Tags []tag
 }) (none, error) {
-	return none{}, account.TagPolicy(c.tx, in.PolicyARN, fromTags(in.Tags), nil)
+	return none{}, iam.TagPolicy(c.tx, in.PolicyARN, fromTags(in.Tags), nil)
 }
 
 func untagPolicy(c call, in struct {
 	policyRef
 	TagKeys []string
 }) (none, error) {
-	return none{}, account.TagPolicy(c.tx, in.PolicyARN, nil, in.TagKeys)
+	return none{}, iam.TagPolicy(c.tx, in.PolicyARN, nil, in.TagKeys)
 }
 
 type listByPolicy struct {
@@ -125,7 +126,7 @@ type listByPolicy struct {
 }
 
 func listPolicyTags(c call, in listByPolicy) (tagList, error) {
-	p, err := account.GetPolicy(c.tx, in.PolicyARN)
+	p, err := iam.GetPolicy(c.tx, in.PolicyARN)
 	if err != nil {
 		return tagList{}, err
 	}
@@ -143,14 +144,14 @@ type entityList struct {
 
 func listEntitiesForPolicy(c call, in listByPolicy) (entityList, error) {
 	out := entityList{PolicyUsers: []none{}, PolicyGroups: []none{}}
-	if _, err := account.GetPolicy(c.tx, in.PolicyARN); err != nil {
+	if _, err := iam.GetPolicy(c.tx, in.PolicyARN); err != nil {
 		return out, err
 	}
-	roles, err := account.RolesWithPolicy(c.tx, in.PolicyARN)
+	roles, err := iam.RolesWithPolicy(c.tx, in.PolicyARN)
 	if err != nil {
 		return out, err
 	}
-	holders := query.List(roles, func(r *account.Role) policyRole { return policyRole{r.Name, r.ID} })
+	holders := query.List(roles, func(r *iam.Role) policyRole { return policyRole{r.Name, r.ID} })
 	out.PolicyRoles, out.paged, err = page(in.paging, holders, func(r policyRole) string { return r.RoleName })
 	return out, err
 }
@@ -173,12 +174,12 @@ func createPolicyVersion(c call, in struct {
 	PolicyDocument string `query:",required"`
 	SetAsDefault   bool
 }) (versionOutput, error) {
-	v, err := account.CreatePolicyVersion(c.tx, in.PolicyARN, in.PolicyDocument, in.SetAsDefault)
+	v, err := iam.CreatePolicyVersion(c.tx, in.PolicyARN, in.PolicyDocument, in.SetAsDefault)
 	return versionOutput{version{VersionID: v.ID, IsDefaultVersion: in.SetAsDefault, CreateDate: v.CreatedAt}}, err
 }
 
 func getPolicyVersion(c call, in versionRef) (versionOutput, error) {
-	p, err := account.GetPolicy(c.tx, in.PolicyARN)
+	p, err := iam.GetPolicy(c.tx, in.PolicyARN)
 	if err != nil {
 		return versionOutput{}, err
 	}
@@ -192,11 +193,11 @@ type versionList struct {
 }
 
 func listPolicyVersions(c call, in listByPolicy) (out versionList, err error) {
-	p, err := account.GetPolicy(c.tx, in.PolicyARN)
+	p, err := iam.GetPolicy(c.tx, in.PolicyARN)
 	if err != nil {
 		return out, err
 	}
-	all := query.List(p.Versions, func(v account.PolicyVersion) version {
+	all := query.List(p.Versions, func(v iam.PolicyVersion) version {
 		return version{VersionID: v.ID, IsDefaultVersion: v.ID == p.DefaultVersion, CreateDate: v.CreatedAt}
 	})
 	out.Versions, out.paged, err = page(in.paging, all, func(v version) string { return v.VersionID })
@@ -204,9 +205,9 @@ func listPolicyVersions(c call, in listByPolicy) (out versionList, err error) {
 }
 
 func setDefaultPolicyVersion(c call, in versionRef) (none, error) {
-	return none{}, account.SetDefaultPolicyVersion(c.tx, in.PolicyARN, in.VersionID)
+	return none{}, iam.SetDefaultPolicyVersion(c.tx, in.PolicyARN, in.VersionID)
 }
 
 func deletePolicyVersion(c call, in versionRef) (none, error) {
-	return none{}, account.DeletePolicyVersion(c.tx, in.PolicyARN, in.VersionID)
+	return none{}, iam.DeletePolicyVersion(c.tx, in.PolicyARN, in.VersionID)
 }

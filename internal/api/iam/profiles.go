@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 )
 
 type profile struct {
@@ -15,13 +15,13 @@ type profile struct {
 	Tags                                              []tag
 }
 
-func (c call) toProfile(p *account.InstanceProfile) (profile, error) {
+func (c call) toProfile(p *iam.InstanceProfile) (profile, error) {
 	out := profile{
 		Path: p.Path, InstanceProfileName: p.Name, InstanceProfileID: p.ID, ARN: p.ARN,
 		CreateDate: p.CreatedAt, Roles: []role{}, Tags: toTags(p.Tags),
 	}
 	if p.RoleName != "" {
-		r, err := account.GetRole(c.tx, p.RoleName)
+		r, err := iam.GetRole(c.tx, p.RoleName)
 		if err != nil {
 			return out, err
 		}
@@ -36,7 +36,7 @@ type profileRef struct {
 
 type profileOutput struct{ InstanceProfile profile }
 
-func (c call) profileReply(p *account.InstanceProfile, err error) (out profileOutput, _ error) {
+func (c call) profileReply(p *iam.InstanceProfile, err error) (out profileOutput, _ error) {
 	if err == nil {
 		out.InstanceProfile, err = c.toProfile(p)
 	}
@@ -48,11 +48,11 @@ func createProfile(c call, in struct {
 	Path string
 	Tags []tag
 }) (profileOutput, error) {
-	return c.profileReply(account.CreateInstanceProfile(c.tx, c.region, in.InstanceProfileName, in.Path, fromTags(in.Tags)))
+	return c.profileReply(iam.CreateInstanceProfile(c.tx, c.region, in.InstanceProfileName, in.Path, fromTags(in.Tags)))
 }
 
 func getProfile(c call, in profileRef) (profileOutput, error) {
-	return c.profileReply(account.InstanceProfileNamed(c.tx, in.InstanceProfileName))
+	return c.profileReply(iam.InstanceProfileNamed(c.tx, in.InstanceProfileName))
 }
 
 type profileList struct {
@@ -60,8 +60,8 @@ type profileList struct {
 	paged
 }
 
-func (c call) pageProfiles(in paging, all []*account.InstanceProfile) (out profileList, err error) {
-	if all, out.paged, err = page(in, all, func(p *account.InstanceProfile) string { return p.Name + " " + p.ARN }); err != nil {
+func (c call) pageProfiles(in paging, all []*iam.InstanceProfile) (out profileList, err error) {
+	if all, out.paged, err = page(in, all, func(p *iam.InstanceProfile) string { return p.Name + " " + p.ARN }); err != nil {
 		return out, err
 	}
 	out.InstanceProfiles = make([]profile, len(all))
@@ -74,15 +74,15 @@ func (c call) pageProfiles(in paging, all []*account.InstanceProfile) (out profi
 }
 
 func listProfiles(c call, in listByPath) (profileList, error) {
-	all, err := account.ListInstanceProfiles(c.tx)
+	all, err := iam.ListInstanceProfiles(c.tx)
 	if err != nil {
 		return profileList{}, err
 	}
-	return c.pageProfiles(in.paging, slices.DeleteFunc(all, func(p *account.InstanceProfile) bool { return !strings.HasPrefix(p.Path, in.PathPrefix) }))
+	return c.pageProfiles(in.paging, slices.DeleteFunc(all, func(p *iam.InstanceProfile) bool { return !strings.HasPrefix(p.Path, in.PathPrefix) }))
 }
 
 func listProfilesForRole(c call, in listByRole) (profileList, error) {
-	all, err := account.ListInstanceProfilesForRole(c.tx, in.RoleName)
+	all, err := iam.ListInstanceProfilesForRole(c.tx, in.RoleName)
 	if err != nil {
 		return profileList{}, err
 	}
@@ -95,36 +95,36 @@ type membership struct {
 }
 
 func addRoleToProfile(c call, in membership) (none, error) {
-	return none{}, account.AddRoleToInstanceProfile(c.tx, in.InstanceProfileName, in.RoleName)
+	return none{}, iam.AddRoleToInstanceProfile(c.tx, in.InstanceProfileName, in.RoleName)
 }
 
 func removeRoleFromProfile(c call, in membership) (none, error) {
-	return none{}, account.RemoveRoleFromInstanceProfile(c.tx, in.InstanceProfileName, in.RoleName)
+	return none{}, iam.RemoveRoleFromInstanceProfile(c.tx, in.InstanceProfileName, in.RoleName)
 }
 
 func deleteProfile(c call, in profileRef) (none, error) {
-	return none{}, account.DeleteInstanceProfile(c.tx, in.InstanceProfileName)
+	return none{}, iam.DeleteInstanceProfile(c.tx, in.InstanceProfileName)
 }
 
 func tagProfile(c call, in struct {
 	profileRef
 	Tags []tag
 }) (none, error) {
-	return none{}, account.TagInstanceProfile(c.tx, in.InstanceProfileName, fromTags(in.Tags), nil)
+	return none{}, iam.TagInstanceProfile(c.tx, in.InstanceProfileName, fromTags(in.Tags), nil)
 }
 
 func untagProfile(c call, in struct {
 	profileRef
 	TagKeys []string
 }) (none, error) {
-	return none{}, account.TagInstanceProfile(c.tx, in.InstanceProfileName, nil, in.TagKeys)
+	return none{}, iam.TagInstanceProfile(c.tx, in.InstanceProfileName, nil, in.TagKeys)
 }
 
 func listProfileTags(c call, in struct {
 	profileRef
 	paging
 }) (tagList, error) {
-	p, err := account.InstanceProfileNamed(c.tx, in.InstanceProfileName)
+	p, err := iam.InstanceProfileNamed(c.tx, in.InstanceProfileName)
 	if err != nil {
 		return tagList{}, err
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/wire/query"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 )
 
 type role struct {
@@ -23,7 +23,7 @@ type role struct {
 
 type boundary struct{ PermissionsBoundaryType, PermissionsBoundaryARN string }
 
-func toRole(r *account.Role) role {
+func toRole(r *iam.Role) role {
 	out := role{
 		Path: r.Path, RoleName: r.Name, RoleID: r.ID, ARN: r.ARN, CreateDate: r.CreatedAt,
 		AssumeRolePolicyDocument: escapeDocument(r.TrustPolicy), Description: r.Description,
@@ -46,7 +46,7 @@ type roleRef struct {
 
 type roleOutput struct{ Role role }
 
-func roleReply(r *account.Role, err error) (roleOutput, error) {
+func roleReply(r *iam.Role, err error) (roleOutput, error) {
 	if err != nil {
 		return roleOutput{}, err
 	}
@@ -60,7 +60,7 @@ func createRole(c call, in struct {
 	MaxSessionDuration                     *int
 	Tags                                   []tag
 }) (roleOutput, error) {
-	return roleReply(account.CreateRole(c.tx, c.region, account.RoleSpec{
+	return roleReply(iam.CreateRole(c.tx, c.region, iam.RoleSpec{
 		Name: in.RoleName, Path: in.Path, TrustPolicy: in.AssumeRolePolicyDocument, Description: in.Description,
 		PermissionsBoundary: in.PermissionsBoundary, MaxSessionSeconds: in.MaxSessionDuration, Tags: fromTags(in.Tags),
 	}))
@@ -70,11 +70,11 @@ func createServiceLinkedRole(c call, in struct {
 	AWSServiceName            string `query:",required"`
 	CustomSuffix, Description string
 }) (roleOutput, error) {
-	return roleReply(account.CreateServiceLinkedRole(c.tx, c.region, in.AWSServiceName, in.CustomSuffix, in.Description))
+	return roleReply(iam.CreateServiceLinkedRole(c.tx, c.region, in.AWSServiceName, in.CustomSuffix, in.Description))
 }
 
 func getRole(c call, in roleRef) (roleOutput, error) {
-	return roleReply(account.GetRole(c.tx, in.RoleName))
+	return roleReply(iam.GetRole(c.tx, in.RoleName))
 }
 
 type listByPath struct {
@@ -88,11 +88,11 @@ type roleList struct {
 }
 
 func listRoles(c call, in listByPath) (out roleList, err error) {
-	all, err := account.ListRoles(c.tx)
+	all, err := iam.ListRoles(c.tx)
 	if err != nil {
 		return out, err
 	}
-	all = slices.DeleteFunc(all, func(r *account.Role) bool { return !strings.HasPrefix(r.Path, in.PathPrefix) })
+	all = slices.DeleteFunc(all, func(r *iam.Role) bool { return !strings.HasPrefix(r.Path, in.PathPrefix) })
 	out.Roles, out.paged, err = page(in.paging, query.List(all, toRole), func(r role) string { return r.RoleName })
 	return out, err
 }
@@ -102,14 +102,14 @@ func updateRole(c call, in struct {
 	Description        *string
 	MaxSessionDuration *int
 }) (none, error) {
-	return none{}, account.UpdateRole(c.tx, in.RoleName, account.RoleChange{Description: in.Description, MaxSessionSeconds: in.MaxSessionDuration})
+	return none{}, iam.UpdateRole(c.tx, in.RoleName, iam.RoleChange{Description: in.Description, MaxSessionSeconds: in.MaxSessionDuration})
 }
 
 func updateRoleDescription(c call, in struct {
 	roleRef
 	Description string
 }) (roleOutput, error) {
-	if err := account.UpdateRole(c.tx, in.RoleName, account.RoleChange{Description: &in.Description}); err != nil {
+	if err := iam.UpdateRole(c.tx, in.RoleName, iam.RoleChange{Description: &in.Description}); err != nil {
 		return roleOutput{}, err
 	}
 	return getRole(c, in.roleRef)
@@ -119,36 +119,36 @@ func updateTrustPolicy(c call, in struct {
 	roleRef
 	PolicyDocument string `query:",required"`
 }) (none, error) {
-	return none{}, account.UpdateRole(c.tx, in.RoleName, account.RoleChange{TrustPolicy: &in.PolicyDocument})
+	return none{}, iam.UpdateRole(c.tx, in.RoleName, iam.RoleChange{TrustPolicy: &in.PolicyDocument})
 }
 
 func putBoundary(c call, in struct {
 	roleRef
 	PermissionsBoundary string `query:",required"`
 }) (none, error) {
-	return none{}, account.UpdateRole(c.tx, in.RoleName, account.RoleChange{PermissionsBoundary: &in.PermissionsBoundary})
+	return none{}, iam.UpdateRole(c.tx, in.RoleName, iam.RoleChange{PermissionsBoundary: &in.PermissionsBoundary})
 }
 
 func deleteBoundary(c call, in roleRef) (none, error) {
-	return none{}, account.UpdateRole(c.tx, in.RoleName, account.RoleChange{PermissionsBoundary: new("")})
+	return none{}, iam.UpdateRole(c.tx, in.RoleName, iam.RoleChange{PermissionsBoundary: new("")})
 }
 
 func deleteRole(c call, in roleRef) (none, error) {
-	return none{}, account.DeleteRole(c.tx, in.RoleName)
+	return none{}, iam.DeleteRole(c.tx, in.RoleName)
 }
 
 func tagRole(c call, in struct {
 	roleRef
 	Tags []tag
 }) (none, error) {
-	return none{}, account.TagRole(c.tx, in.RoleName, fromTags(in.Tags), nil)
+	return none{}, iam.TagRole(c.tx, in.RoleName, fromTags(in.Tags), nil)
 }
 
 func untagRole(c call, in struct {
 	roleRef
 	TagKeys []string
 }) (none, error) {
-	return none{}, account.TagRole(c.tx, in.RoleName, nil, in.TagKeys)
+	return none{}, iam.TagRole(c.tx, in.RoleName, nil, in.TagKeys)
 }
 
 type listByRole struct {
@@ -157,7 +157,7 @@ type listByRole struct {
 }
 
 func listRoleTags(c call, in listByRole) (tagList, error) {
-	r, err := account.GetRole(c.tx, in.RoleName)
+	r, err := iam.GetRole(c.tx, in.RoleName)
 	if err != nil {
 		return tagList{}, err
 	}
@@ -175,11 +175,11 @@ type inlinePolicy struct {
 }
 
 func putRolePolicy(c call, in inlinePolicy) (none, error) {
-	return none{}, account.PutRolePolicy(c.tx, in.RoleName, in.PolicyName, in.PolicyDocument)
+	return none{}, iam.PutRolePolicy(c.tx, in.RoleName, in.PolicyName, in.PolicyDocument)
 }
 
 func getRolePolicy(c call, in inlineRef) (inlinePolicy, error) {
-	r, err := account.GetRole(c.tx, in.RoleName)
+	r, err := iam.GetRole(c.tx, in.RoleName)
 	if err != nil {
 		return inlinePolicy{}, err
 	}
@@ -193,7 +193,7 @@ type inlineList struct {
 }
 
 func listRolePolicies(c call, in listByRole) (out inlineList, err error) {
-	r, err := account.GetRole(c.tx, in.RoleName)
+	r, err := iam.GetRole(c.tx, in.RoleName)
 	if err != nil {
 		return out, err
 	}
@@ -202,7 +202,7 @@ func listRolePolicies(c call, in listByRole) (out inlineList, err error) {
 }
 
 func deleteRolePolicy(c call, in inlineRef) (none, error) {
-	return none{}, account.DeleteRolePolicy(c.tx, in.RoleName, in.PolicyName)
+	return none{}, iam.DeleteRolePolicy(c.tx, in.RoleName, in.PolicyName)
 }
 
 type attachment struct {
@@ -211,11 +211,11 @@ type attachment struct {
 }
 
 func attachRolePolicy(c call, in attachment) (none, error) {
-	return none{}, account.AttachRolePolicy(c.tx, in.RoleName, in.PolicyARN)
+	return none{}, iam.AttachRolePolicy(c.tx, in.RoleName, in.PolicyARN)
 }
 
 func detachRolePolicy(c call, in attachment) (none, error) {
-	return none{}, account.DetachRolePolicy(c.tx, in.RoleName, in.PolicyARN)
+	return none{}, iam.DetachRolePolicy(c.tx, in.RoleName, in.PolicyARN)
 }
 
 type attachedPolicy struct{ PolicyName, PolicyARN string }
@@ -229,7 +229,7 @@ func listAttachedRolePolicies(c call, in struct {
 	roleRef
 	listByPath
 }) (out attachedList, err error) {
-	r, err := account.GetRole(c.tx, in.RoleName)
+	r, err := iam.GetRole(c.tx, in.RoleName)
 	if err != nil {
 		return out, err
 	}

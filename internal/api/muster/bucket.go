@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -48,12 +48,12 @@ func (a api) fillBucket(ctx context.Context, region string, in FillRequest, ask 
 
 func (a api) holdings(ctx context.Context, in FillRequest) (Holdings, error) {
 	held := Holdings{}
-	for query := (objects.Query{Prefix: in.Prefix, Limit: objects.MaxPage}); ; {
+	for query := (s3.Query{Prefix: in.Prefix, Limit: s3.MaxPage}); ; {
 		page, err := a.Objects.List(ctx, in.Bucket, query)
 		for _, object := range page.Items {
 			held[object.Key] = object.ETag
 		}
-		if query.After = page.Next; err != nil || page.Next == (objects.Marker{}) {
+		if query.After = page.Next; err != nil || page.Next == (s3.Marker{}) {
 			return held, err
 		}
 	}
@@ -76,7 +76,7 @@ const (
 	filesAtOnce    = 32
 )
 
-func receiveFiles(ctx context.Context, archive *tar.Reader, batch *objects.Batch) (err error) {
+func receiveFiles(ctx context.Context, archive *tar.Reader, batch *s3.Batch) (err error) {
 	writing, ctx := errgroup.WithContext(ctx)
 	writing.SetLimit(filesAtOnce)
 	defer func() {
@@ -92,7 +92,7 @@ func receiveFiles(ctx context.Context, archive *tar.Reader, batch *objects.Batch
 			return err
 		}
 		if header.Size > smallFileBytes {
-			if err := batch.Add(header.Name, objects.Content{Body: archive, Size: header.Size}); err != nil {
+			if err := batch.Add(header.Name, s3.Content{Body: archive, Size: header.Size}); err != nil {
 				return err
 			}
 			continue
@@ -101,7 +101,7 @@ func receiveFiles(ctx context.Context, archive *tar.Reader, batch *objects.Batch
 		if _, err := io.ReadFull(archive, content); err != nil {
 			return err
 		}
-		writing.Go(func() error { return batch.Add(header.Name, objects.Bytes(content)) })
+		writing.Go(func() error { return batch.Add(header.Name, s3.Bytes(content)) })
 	}
 	return ctx.Err()
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -73,7 +73,7 @@ func (a api) refine(ctx context.Context, g *cluster.Group, change, ofTemplate Ch
 		if p.Name == "CustomLaunchTemplate" && newVersion { // its number is not known, but it will differ
 			p.Unknown = false
 		} else if p.Name == "AmiId" && json.Unmarshal(p.After, &ami) == nil {
-			isAlias, err := store.Read(ctx, a.DB, func(tx *store.Tx) (bool, error) { return account.ImageAlias(tx, ami) })
+			isAlias, err := store.Read(ctx, a.DB, func(tx *store.Tx) (bool, error) { return ec2.ImageAlias(tx, ami) })
 			if err != nil {
 				return change, err
 			}

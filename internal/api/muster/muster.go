@@ -13,8 +13,8 @@ import (
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
-	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/adopt"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
@@ -47,7 +47,7 @@ type Options struct {
 	Evidence bootlog.Store
 	Ledger   *history.Ledger
 	Stacks   *stack.Engine
-	Objects  *objects.Store
+	Objects  *s3.Store
 	Storage  *inventory.Inventory
 	Problems *problem.Board
 	// Invite makes a link that signs a browser in to the console with a key.
@@ -126,7 +126,7 @@ func (a api) adopt(ctx context.Context, r *wire.Request, in AdoptRequest) (Adopt
 	reply, err := store.Write(ctx, a.DB, func(tx *store.Tx) (reply AdoptReply, err error) {
 		for _, id := range in.IDs {
 			adopted := Adopted{ID: id}
-			if adopted.Description, adopted.Created, err = account.Adopt(tx, r.Region, id); err != nil {
+			if adopted.Description, adopted.Created, err = adopt.ID(tx, r.Region, id); err != nil {
 				return reply, err
 			}
 			reply.Adopted = append(reply.Adopted, adopted)

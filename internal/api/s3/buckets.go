@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -20,7 +20,7 @@ var theOwner = &owner{account.ID}
 type bucketEntry struct{ Name, CreationDate, BucketRegion string }
 
 func (c *call) listBuckets() error {
-	limit, err := c.count("max-buckets", objects.MaxBuckets)
+	limit, err := c.count("max-buckets", s3.MaxBuckets)
 	if err != nil {
 		return err
 	}
@@ -117,8 +117,8 @@ func (c *call) noContent(err error) error {
 
 type versioning struct {
 	strict
-	Status    objects.Versioning `xml:",omitempty"`
-	MfaDelete string             `xml:",omitempty"`
+	Status    s3.Versioning `xml:",omitempty"`
+	MfaDelete string        `xml:",omitempty"`
 }
 
 func (c *call) getVersioning() error {

@@ -3,7 +3,7 @@ package s3
 import (
 	"cmp"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 func (c *call) deleteObject() error {
@@ -11,7 +11,7 @@ func (c *call) deleteObject() error {
 	if err != nil {
 		return err
 	}
-	outcomes, err := c.store.Delete(c.ctx(), c.bucket, objects.Deletion{Key: c.key, VersionID: ref.VersionID, ETag: c.header("If-Match")})
+	outcomes, err := c.store.Delete(c.ctx(), c.bucket, s3.Deletion{Key: c.key, VersionID: ref.VersionID, ETag: c.header("If-Match")})
 	if err != nil {
 		return err
 	}
@@ -47,10 +47,10 @@ func (c *call) deleteObjects() error {
 	if err := c.document(&in); err != nil {
 		return err
 	}
-	if len(in.Object) < 1 || len(in.Object) > objects.MaxPage {
-		return malformed("the request must name 1 to %d objects, not %d", objects.MaxPage, len(in.Object))
+	if len(in.Object) < 1 || len(in.Object) > s3.MaxPage {
+		return malformed("the request must name 1 to %d objects, not %d", s3.MaxPage, len(in.Object))
 	}
-	var deletions []objects.Deletion
+	var deletions []s3.Deletion
 	var out struct{ Deleted, Error []deleteEntry }
 	for _, o := range in.Object {
 		if err := o.check(); err != nil {
@@ -61,7 +61,7 @@ func (c *call) deleteObjects() error {
 			out.Error = append(out.Error, deleteEntry{Key: o.Key, VersionID: o.VersionID, Code: reply.Code, Message: reply.Message})
 			continue
 		}
-		deletions = append(deletions, objects.Deletion{Key: o.Key, VersionID: o.VersionID, ETag: o.ETag})
+		deletions = append(deletions, s3.Deletion{Key: o.Key, VersionID: o.VersionID, ETag: o.ETag})
 	}
 	outcomes, err := c.store.Delete(c.ctx(), c.bucket, deletions...)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -42,7 +42,7 @@ func (*service) Refuse(w http.ResponseWriter, requestID string, refusal wire.Ref
 }
 
 func (c *call) fail(err error) {
-	if f, ok := errors.AsType[*fault.Error](err); ok && f.Resource.Type == objects.TypeDeleteMarker {
+	if f, ok := errors.AsType[*fault.Error](err); ok && f.Resource.Type == s3.TypeDeleteMarker {
 		c.w.Header().Set(deleteMarkerHeader, "true")
 	}
 	reply := c.toReply(err)
@@ -69,14 +69,14 @@ func (c *call) toReply(err error) *errorReply {
 }
 
 var invalidCodes = map[string]string{
-	objects.FieldBucket: "InvalidBucketName", objects.FieldKey: "KeyTooLongError", objects.FieldMetadata: "MetadataTooLarge",
-	objects.FieldTags: "InvalidTag", objects.FieldSize: "EntityTooLarge", objects.FieldBody: "IncompleteBody", objects.FieldChecksum: "BadDigest",
-	objects.FieldPart: "InvalidPart", objects.FieldPartOrder: "InvalidPartOrder", objects.FieldPartSize: "EntityTooSmall",
+	s3.FieldBucket: "InvalidBucketName", s3.FieldKey: "KeyTooLongError", s3.FieldMetadata: "MetadataTooLarge",
+	s3.FieldTags: "InvalidTag", s3.FieldSize: "EntityTooLarge", s3.FieldBody: "IncompleteBody", s3.FieldChecksum: "BadDigest",
+	s3.FieldPart: "InvalidPart", s3.FieldPartOrder: "InvalidPartOrder", s3.FieldPartSize: "EntityTooSmall",
 }
 
 var notFoundCodes = map[string]string{
-	objects.TypeBucket: "NoSuchBucket", objects.TypeObject: "NoSuchKey", objects.TypeDeleteMarker: "NoSuchKey",
-	objects.TypeVersion: "NoSuchVersion", objects.TypeUpload: "NoSuchUpload",
+	s3.TypeBucket: "NoSuchBucket", s3.TypeObject: "NoSuchKey", s3.TypeDeleteMarker: "NoSuchKey",
+	s3.TypeVersion: "NoSuchVersion", s3.TypeUpload: "NoSuchUpload",
 }
 
 func faultCode(f *fault.Error) (status int, code string) {
@@ -91,13 +91,13 @@ func faultCode(f *fault.Error) (status int, code string) {
 		return http.StatusBadRequest, invalidCodes[f.Fields[0].Name]
 	case f.Kind == fault.KindInvalid:
 		return http.StatusBadRequest, "InvalidArgument"
-	case typ == objects.TypeDisk: // S3 has no such error
+	case typ == s3.TypeDisk: // S3 has no such error
 		return http.StatusInsufficientStorage, "InsufficientStorage"
 	case f.Kind == fault.KindQuota:
 		return http.StatusBadRequest, "TooManyBuckets"
-	case typ == objects.TypeCondition:
+	case typ == s3.TypeCondition:
 		return http.StatusPreconditionFailed, "PreconditionFailed"
-	case typ == objects.TypeDeleteMarker:
+	case typ == s3.TypeDeleteMarker:
 		return http.StatusMethodNotAllowed, "MethodNotAllowed"
 	default:
 		return http.StatusConflict, "BucketNotEmpty"

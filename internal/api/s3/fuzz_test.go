@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/s3"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	s3records "github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -25,7 +25,7 @@ func FuzzDocuments(f *testing.F) {
 	}
 	f.Cleanup(func() { _ = db.Close() })
 	noBuiltIn := func(string) (map[string][]byte, bool) { return nil, false }
-	buckets, err := objects.Open(objects.Options{DB: db, Dir: f.TempDir(), BuiltIn: noBuiltIn})
+	buckets, err := s3records.Open(s3records.Options{DB: db, Dir: f.TempDir(), BuiltIn: noBuiltIn})
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 // getObject also serves HeadObject.
@@ -57,7 +57,7 @@ func (c *call) getObject() error {
 	return nil
 }
 
-func (c *call) describe(object *objects.Object) {
+func (c *call) describe(object *s3.Object) {
 	header, metadata := c.w.Header(), object.Metadata
 	header.Set("Accept-Ranges", "bytes")
 	metadata.ContentType = cmp.Or(metadata.ContentType, "binary/octet-stream")
@@ -88,7 +88,7 @@ func (c *call) stream(content io.Reader, length int64) {
 }
 
 // checkRead weighs the conditional headers with a prefix, in the order of RFC 9110.
-func (c *call) checkRead(prefix string, object *objects.Object) (unchanged bool, err error) {
+func (c *call) checkRead(prefix string, object *s3.Object) (unchanged bool, err error) {
 	// same reports whether the client has the object, by the first of two headers that it sent.
 	same := func(byETag, byTime string) (sent, same bool) {
 		if list := c.header(prefix + byETag); list != "" {
@@ -108,9 +108,9 @@ func (c *call) checkRead(prefix string, object *objects.Object) (unchanged bool,
 	return sent && unchanged, nil
 }
 
-func preconditionFailed(object *objects.Object) error {
+func preconditionFailed(object *s3.Object) error {
 	return errorf(http.StatusPreconditionFailed, "PreconditionFailed", "%s has the ETag %s and was last modified at %s, so the request's condition does not hold",
-		objects.Ref{Bucket: object.Bucket, Key: object.Key}, object.ETag, timestamp(object.ModifiedAt))
+		s3.Ref{Bucket: object.Bucket, Key: object.Key}, object.ETag, timestamp(object.ModifiedAt))
 }
 
 // span is a part of an object. One that lies outside it has no positive length.
@@ -122,7 +122,7 @@ func (s span) of(size int64) string {
 
 // requestedRange gives the whole object for a Range that is not one range of
 // bytes, as HTTP allows and S3 does.
-func (c *call) requestedRange(object *objects.Object) (part span, partial bool) {
+func (c *call) requestedRange(object *s3.Object) (part span, partial bool) {
 	ifRange := c.header("If-Range")
 	fresh := ifRange == "" || object.HasETag(ifRange) || ifRange == object.ModifiedAt.Format(http.TimeFormat)
 	if part, ok := parseRange(c.header("Range"), object.Size); ok && fresh {

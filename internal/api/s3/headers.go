@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 const (
@@ -25,8 +25,8 @@ const (
 )
 
 // body returns the request's body with its size and Content-MD5.
-func (c *call) body() (objects.Content, error) {
-	content := objects.Content{Body: c.Payload, Size: c.Payload.Size, MD5: c.header("Content-Md5")}
+func (c *call) body() (s3.Content, error) {
+	content := s3.Content{Body: c.Payload, Size: c.Payload.Size, MD5: c.header("Content-Md5")}
 	if content.Size < 0 {
 		return content, errorf(http.StatusLengthRequired, "MissingContentLength", "the request must give its body's size in Content-Length")
 	}
@@ -37,7 +37,7 @@ func (c *call) body() (objects.Content, error) {
 }
 
 // content is body with the checksum that is in a header, or that a trailer will bring.
-func (c *call) content() (objects.Content, error) {
+func (c *call) content() (s3.Content, error) {
 	content, err := c.body()
 	if err != nil {
 		return content, err
@@ -59,10 +59,10 @@ func (c *call) content() (objects.Content, error) {
 	return content, content.Algorithm.Check()
 }
 
-func algorithm(name string) objects.Algorithm { return objects.Algorithm(strings.ToUpper(name)) }
+func algorithm(name string) s3.Algorithm { return s3.Algorithm(strings.ToUpper(name)) }
 
 // checksumHeader returns the zero Checksum if the request has none.
-func (c *call) checksumHeader() (found objects.Checksum, err error) {
+func (c *call) checksumHeader() (found s3.Checksum, err error) {
 	for header, values := range c.HTTP.Header {
 		name, isChecksum := strings.CutPrefix(strings.ToLower(header), checksumPrefix)
 		if !isChecksum || name == "type" || name == "algorithm" {
@@ -71,7 +71,7 @@ func (c *call) checksumHeader() (found objects.Checksum, err error) {
 		if found.Algorithm != "" || len(values) > 1 {
 			return found, invalidArgument("the request has more than one %s header; send one", checksumPrefix)
 		}
-		found = objects.Checksum{Algorithm: algorithm(name), Value: values[0]}
+		found = s3.Checksum{Algorithm: algorithm(name), Value: values[0]}
 	}
 	return found, found.Algorithm.Check()
 }
@@ -83,22 +83,22 @@ func checksumType(isComposite bool) string {
 	return fullObject
 }
 
-func (c *call) setChecksum(sum objects.Checksum) {
+func (c *call) setChecksum(sum s3.Checksum) {
 	c.w.Header().Set(checksumPrefix+string(sum.Algorithm), sum.Value)
 }
 
-func (c *call) setObjectChecksum(sum objects.Checksum) {
+func (c *call) setObjectChecksum(sum s3.Checksum) {
 	c.setChecksum(sum)
 	c.w.Header().Set("X-Amz-Checksum-Type", checksumType(sum.Composite()))
 }
 
-func checksumElement(sum objects.Checksum) element {
+func checksumElement(sum s3.Checksum) element {
 	return element{xml.Name{Local: "Checksum" + string(sum.Algorithm)}, sum.Value}
 }
 
 // setVersion says nothing of a version that has no id of its own.
 func (c *call) setVersion(header, id string) {
-	if id != objects.NullVersion && id != "" {
+	if id != s3.NullVersion && id != "" {
 		c.w.Header().Set(header, id)
 	}
 }
@@ -106,14 +106,14 @@ func (c *call) setVersion(header, id string) {
 func quoted(etag string) string { return `"` + etag + `"` }
 
 // standardHeaders returns the fields that are served as headers, by header.
-func standardHeaders(m *objects.Metadata) map[string]*string {
+func standardHeaders(m *s3.Metadata) map[string]*string {
 	return map[string]*string{
 		"content-type": &m.ContentType, "content-encoding": &m.ContentEncoding, "content-language": &m.ContentLanguage,
 		"content-disposition": &m.ContentDisposition, "cache-control": &m.CacheControl, "expires": &m.Expires,
 	}
 }
 
-func (c *call) attributes() (a objects.Attributes, err error) {
+func (c *call) attributes() (a s3.Attributes, err error) {
 	for name, field := range standardHeaders(&a.Metadata) {
 		*field = strings.Join(c.HTTP.Header.Values(name), ",")
 	}
@@ -142,12 +142,12 @@ func (c *call) attributes() (a objects.Attributes, err error) {
 }
 
 // writeCondition reads the headers of a conditional write.
-func (c *call) writeCondition() (objects.Condition, error) {
+func (c *call) writeCondition() (s3.Condition, error) {
 	noneMatch := c.header("If-None-Match")
 	if noneMatch != "" && noneMatch != "*" {
-		return objects.Condition{}, unsupported("If-None-Match: %.60s in a write, and nor does S3; use *", noneMatch)
+		return s3.Condition{}, unsupported("If-None-Match: %.60s in a write, and nor does S3; use *", noneMatch)
 	}
-	return objects.Condition{Absent: noneMatch == "*", ETag: c.header("If-Match")}, nil
+	return s3.Condition{Absent: noneMatch == "*", ETag: c.header("If-Match")}, nil
 }
 
 // count reads a parameter that is a whole number.
@@ -163,8 +163,8 @@ func (c *call) count(name string, absent int) (int, error) {
 }
 
 // ref returns the object that the request names.
-func (c *call) ref() (objects.Ref, error) {
-	ref := objects.Ref{Bucket: c.bucket, Key: c.key, VersionID: c.query.Get("versionId")}
+func (c *call) ref() (s3.Ref, error) {
+	ref := s3.Ref{Bucket: c.bucket, Key: c.key, VersionID: c.query.Get("versionId")}
 	if c.query.Has("versionId") && ref.VersionID == "" {
 		return ref, invalidArgument("versionId is empty; give one, or leave the parameter out")
 	}

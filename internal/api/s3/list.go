@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 // listing is what the replies of all listings share.
@@ -28,15 +28,15 @@ func (c *call) encode(key string) string {
 }
 
 // listQuery reads a listing's parameters, of which the named one is its limit.
-func (c *call) listQuery(limitName string, after objects.Marker) (objects.Query, error) {
+func (c *call) listQuery(limitName string, after s3.Marker) (s3.Query, error) {
 	if encoding := c.query.Get("encoding-type"); c.query.Has("encoding-type") && encoding != "url" {
-		return objects.Query{}, invalidArgument("encoding-type must be url, not %.40q", encoding)
+		return s3.Query{}, invalidArgument("encoding-type must be url, not %.40q", encoding)
 	}
-	limit, err := c.count(limitName, objects.MaxPage)
-	return objects.Query{Prefix: c.query.Get("prefix"), Delimiter: c.query.Get("delimiter"), After: after, Limit: min(limit, objects.MaxPage)}, err
+	limit, err := c.count(limitName, s3.MaxPage)
+	return s3.Query{Prefix: c.query.Get("prefix"), Delimiter: c.query.Get("delimiter"), After: after, Limit: min(limit, s3.MaxPage)}, err
 }
 
-func (c *call) listing(q objects.Query, folders []string, next objects.Marker) listing {
+func (c *call) listing(q s3.Query, folders []string, next s3.Marker) listing {
 	l := listing{Prefix: c.encode(q.Prefix), Delimiter: c.encode(q.Delimiter), EncodingType: c.query.Get("encoding-type"), IsTruncated: next.Key != ""}
 	for _, name := range folders {
 		l.CommonPrefixes = append(l.CommonPrefixes, folder{c.encode(name)})
@@ -56,11 +56,11 @@ type objectEntry struct {
 
 type contentFacts struct {
 	ETag, ChecksumType, StorageClass string
-	ChecksumAlgorithm                objects.Algorithm
+	ChecksumAlgorithm                s3.Algorithm
 	Size                             int64
 }
 
-func (c *call) entry(name string, o *objects.Object, owner *owner) objectEntry {
+func (c *call) entry(name string, o *s3.Object, owner *owner) objectEntry {
 	entry := objectEntry{XMLName: xml.Name{Local: "DeleteMarker"}, Key: c.encode(o.Key), LastModified: timestamp(o.ModifiedAt), Owner: owner}
 	if !o.DeleteMarker {
 		entry.XMLName.Local = name
@@ -78,7 +78,7 @@ type objectListing struct {
 
 // currentObjects does what the two versions of ListObjects share.
 func (c *call) currentObjects(after string, owner *owner) (out objectListing, next string, err error) {
-	q, err := c.listQuery("max-keys", objects.Marker{Key: after})
+	q, err := c.listQuery("max-keys", s3.Marker{Key: after})
 	if err != nil {
 		return out, "", err
 	}
@@ -131,7 +131,7 @@ func (c *call) listObjectsV2() error {
 }
 
 func (c *call) listVersions() error {
-	q, err := c.listQuery("max-keys", objects.Marker{Key: c.query.Get("key-marker"), ID: c.query.Get("version-id-marker")})
+	q, err := c.listQuery("max-keys", s3.Marker{Key: c.query.Get("key-marker"), ID: c.query.Get("version-id-marker")})
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,7 @@ type uploadEntry struct {
 }
 
 func (c *call) listUploads() error {
-	q, err := c.listQuery("max-uploads", objects.Marker{Key: c.query.Get("key-marker"), ID: c.query.Get("upload-id-marker")})
+	q, err := c.listQuery("max-uploads", s3.Marker{Key: c.query.Get("key-marker"), ID: c.query.Get("upload-id-marker")})
 	if err != nil {
 		return err
 	}

@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
-func (c *call) upload() objects.UploadRef {
-	return objects.UploadRef{Bucket: c.bucket, Key: c.key, ID: c.query.Get("uploadId")}
+func (c *call) upload() s3.UploadRef {
+	return s3.UploadRef{Bucket: c.bucket, Key: c.key, ID: c.query.Get("uploadId")}
 }
 
 type uploadName struct {
@@ -24,10 +24,10 @@ func (c *call) createUpload() error {
 	if err != nil {
 		return err
 	}
-	options := objects.UploadOptions{Attributes: attributes, Algorithm: algorithm(c.header("X-Amz-Checksum-Algorithm"))}
+	options := s3.UploadOptions{Attributes: attributes, Algorithm: algorithm(c.header("X-Amz-Checksum-Algorithm"))}
 	switch typ := c.header("X-Amz-Checksum-Type"); typ {
 	case "":
-		options.Composite = options.Algorithm != "" && options.Algorithm != objects.CRC64NVME
+		options.Composite = options.Algorithm != "" && options.Algorithm != s3.CRC64NVME
 	case composite, fullObject:
 		options.Composite = typ == composite
 	default:
@@ -79,9 +79,9 @@ func (c *call) copyPart() error {
 	if _, err := body.Seek(piece.start, io.SeekStart); err != nil {
 		return err
 	}
-	var part *objects.Part
+	var part *s3.Part
 	err = c.keepAlive(func() (err error) {
-		part, err = c.store.PutPart(c.ctx(), c.upload(), number, objects.Content{Body: io.LimitReader(body, piece.length), Size: piece.length})
+		part, err = c.store.PutPart(c.ctx(), c.upload(), number, s3.Content{Body: io.LimitReader(body, piece.length), Size: piece.length})
 		return err
 	})
 	if err != nil {
@@ -99,7 +99,7 @@ type completeRequest struct {
 	}
 }
 
-func (c *call) completion() (completion objects.Completion, err error) {
+func (c *call) completion() (completion s3.Completion, err error) {
 	body, err := c.body() // the checksum in the headers is the object's
 	if err != nil {
 		return completion, err
@@ -109,13 +109,13 @@ func (c *call) completion() (completion objects.Completion, err error) {
 		return completion, err
 	}
 	for _, p := range in.Part {
-		part := objects.ChosenPart{Number: p.PartNumber, ETag: p.ETag}
+		part := s3.ChosenPart{Number: p.PartNumber, ETag: p.ETag}
 		for _, e := range p.Checksums {
 			name, isChecksum := strings.CutPrefix(e.XMLName.Local, "Checksum")
 			if !isChecksum || len(p.Checksums) > 1 {
 				return completion, malformed("part %d may have a PartNumber, an ETag and one checksum, and not also %.60s", p.PartNumber, e.XMLName.Local)
 			}
-			part.Checksum = objects.Checksum{Algorithm: algorithm(name), Value: e.Value}
+			part.Checksum = s3.Checksum{Algorithm: algorithm(name), Value: e.Value}
 		}
 		completion.Parts = append(completion.Parts, part)
 	}
@@ -143,7 +143,7 @@ func (c *call) completeUpload() error {
 	if err != nil {
 		return err
 	}
-	var object *objects.Object
+	var object *s3.Object
 	err = c.keepAlive(func() (err error) {
 		object, err = c.store.CompleteUpload(c.ctx(), c.upload(), completion)
 		return err
@@ -175,7 +175,7 @@ type uploadFacts struct {
 	ChecksumAlgorithm, ChecksumType string `xml:",omitempty"`
 }
 
-func factsOf(upload *objects.Upload) uploadFacts {
+func factsOf(upload *s3.Upload) uploadFacts {
 	facts := uploadFacts{Initiator: theOwner, Owner: theOwner, StorageClass: storageClass}
 	if upload.Algorithm != "" {
 		facts.ChecksumAlgorithm, facts.ChecksumType = string(upload.Algorithm), checksumType(upload.Composite)
@@ -184,12 +184,12 @@ func factsOf(upload *objects.Upload) uploadFacts {
 }
 
 func (c *call) listParts() error {
-	limit, limitErr := c.count("max-parts", objects.MaxPage)
+	limit, limitErr := c.count("max-parts", s3.MaxPage)
 	after, afterErr := c.count("part-number-marker", 0)
 	if err := cmp.Or(limitErr, afterErr); err != nil {
 		return err
 	}
-	limit = min(limit, objects.MaxPage)
+	limit = min(limit, s3.MaxPage)
 	upload, parts, err := c.store.Parts(c.ctx(), c.upload(), after, limit+1)
 	if err != nil {
 		return err

@@ -12,10 +12,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
-var firstPart = strings.Repeat("a", objects.MinPartBytes)
+var firstPart = strings.Repeat("a", s3.MinPartBytes)
 
 type upload struct {
 	fixture
@@ -48,7 +48,7 @@ func TestMultipartUpload(t *testing.T) {
 	for pages := sdk.NewListPartsPaginator(f, &sdk.ListPartsInput{Bucket: bucket, Key: key, UploadId: u.id, MaxParts: new(int32(1))}); pages.HasMorePages(); {
 		sizes = append(sizes, *apitest.Call(pages.NextPage(ctx)).OK(t).Parts[0].Size)
 	}
-	apitest.Equal(t, "parts", sizes, []int64{objects.MinPartBytes, 1, 1})
+	apitest.Equal(t, "parts", sizes, []int64{s3.MinPartBytes, 1, 1})
 
 	var plain sdk.CompleteMultipartUploadInput
 	u.complete(plain, two, one).Fails(t, "InvalidPartOrder")

@@ -7,10 +7,10 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
-func (c *call) putOptions() (options objects.PutOptions, err error) {
+func (c *call) putOptions() (options s3.PutOptions, err error) {
 	if options.Attributes, err = c.attributes(); err == nil {
 		options.If, err = c.writeCondition()
 	}
@@ -37,12 +37,12 @@ func (c *call) putObject() error {
 }
 
 // source returns the object that a copy reads.
-func (c *call) source() (objects.Ref, error) {
+func (c *call) source() (s3.Ref, error) {
 	escaped, versionID, _ := strings.Cut(c.header(copySource), "?versionId=")
 	path, pathErr := url.PathUnescape(escaped)
 	versionID, versionErr := url.QueryUnescape(versionID)
 	bucket, key, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	ref := objects.Ref{Bucket: bucket, Key: key, VersionID: versionID}
+	ref := s3.Ref{Bucket: bucket, Key: key, VersionID: versionID}
 	if pathErr != nil || versionErr != nil || bucket == "" || key == "" {
 		return ref, invalidArgument("%s must be BUCKET/KEY, escaped as in a URL, and not %.200q", copySource, c.header(copySource))
 	}
@@ -50,7 +50,7 @@ func (c *call) source() (objects.Ref, error) {
 }
 
 // openSource returns the source, and its content to close.
-func (c *call) openSource() (objects.Ref, *objects.Object, io.ReadSeekCloser, error) {
+func (c *call) openSource() (s3.Ref, *s3.Object, io.ReadSeekCloser, error) {
 	ref, err := c.source()
 	if err != nil {
 		return ref, nil, nil, err
@@ -94,7 +94,7 @@ func (c *call) copyObject() error {
 	}
 	defer body.Close()
 	newAlgorithm := algorithm(c.header("X-Amz-Checksum-Algorithm"))
-	if from == (objects.Ref{Bucket: c.bucket, Key: c.key}) && !newMetadata && !newTags && newAlgorithm == "" {
+	if from == (s3.Ref{Bucket: c.bucket, Key: c.key}) && !newMetadata && !newTags && newAlgorithm == "" {
 		return errorf(http.StatusBadRequest, "InvalidRequest", "the request copies %s onto itself and changes nothing; to change its metadata, use the directive REPLACE", from)
 	}
 	if !newMetadata {
@@ -103,9 +103,9 @@ func (c *call) copyObject() error {
 	if !newTags {
 		options.Tags = source.Tags
 	}
-	var object *objects.Object
+	var object *s3.Object
 	err = c.keepAlive(func() (err error) {
-		content := objects.Content{Body: body, Size: source.Size, Algorithm: cmp.Or(newAlgorithm, source.Checksum.Algorithm)}
+		content := s3.Content{Body: body, Size: source.Size, Algorithm: cmp.Or(newAlgorithm, source.Checksum.Algorithm)}
 		object, err = c.store.Put(c.ctx(), c.bucket, c.key, content, options)
 		return err
 	})

@@ -9,7 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
 	"github.com/muster-hpc/muster/internal/pcs/rights"
@@ -39,7 +39,7 @@ func (c *call) authorize(op operation) error {
 	if op.target == onService {
 		return c.Authorize(policy.Request{Action: "s3:" + action, Resource: "arn:" + account.Partition(c.Region) + ":s3:::*"})
 	}
-	target := objects.Ref{Bucket: c.bucket, Key: c.key, VersionID: c.query.Get("versionId")}
+	target := s3.Ref{Bucket: c.bucket, Key: c.key, VersionID: c.query.Get("versionId")}
 	if op.name == "GetObject" {
 		isOwn, err := c.Caller.Role.Policies.RunsScript(c.ctx(), s3url.Object(target))
 		if isOwn || err != nil {
@@ -69,7 +69,7 @@ func (c *call) impliedActions(action string) (more []string) {
 }
 
 // authorizeSource is for a copy, which reads its source and may carry its tags over.
-func (c *call) authorizeSource(op operation, target objects.Ref) error {
+func (c *call) authorizeSource(op operation, target s3.Ref) error {
 	source, err := c.source()
 	if err != nil {
 		return err
@@ -95,19 +95,19 @@ func (c *call) authorizeDeletion(key, versionID string) error {
 	if c.Caller.Role == nil {
 		return nil
 	}
-	return c.authorizeOn(objects.Ref{Bucket: c.bucket, Key: key, VersionID: versionID}, "DeleteObject")
+	return c.authorizeOn(s3.Ref{Bucket: c.bucket, Key: key, VersionID: versionID}, "DeleteObject")
 }
 
 // authorizeOn asks for an action, and any others, on a bucket or, if the reference has a key, on an object.
-func (c *call) authorizeOn(ref objects.Ref, action string, others ...string) error {
+func (c *call) authorizeOn(ref s3.Ref, action string, others ...string) error {
 	bucket, err := c.store.Bucket(c.ctx(), ref.Bucket)
 	if fault.Is(err, fault.KindNotFound) && c.Operation == "CreateBucket" {
-		bucket, err = &objects.Bucket{Name: ref.Bucket}, nil
+		bucket, err = &s3.Bucket{Name: ref.Bucket}, nil
 	}
 	if err != nil {
 		return err
 	}
-	var existing *objects.Object
+	var existing *s3.Object
 	if ref.Key != "" {
 		existing, err = c.store.Head(c.ctx(), ref)
 		if _, isFault := errors.AsType[*fault.Error](err); err != nil && !isFault { // a fault is the operation's to report
@@ -130,7 +130,7 @@ func (c *call) authorizeOn(ref objects.Ref, action string, others ...string) err
 }
 
 // need returns an action's request with its condition keys. Existing is nil unless the object is there.
-func (c *call) need(bucket *objects.Bucket, ref objects.Ref, existing *objects.Object, action string) policy.Request {
+func (c *call) need(bucket *s3.Bucket, ref s3.Ref, existing *s3.Object, action string) policy.Request {
 	if ref.VersionID != "" {
 		action = strings.Replace(action, "Object", "ObjectVersion", 1)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/s3"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	s3records "github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 const data, accessDenied = "arn:aws:s3:::data", "AccessDenied"
@@ -18,7 +18,7 @@ const data, accessDenied = "arn:aws:s3:::data", "AccessDenied"
 // serveRole returns clients of a service whose bucket "data" keeps versions.
 func serveRole(t *testing.T) (operator, job *sdk.Client, role *apitest.Role) {
 	none := func(string) (map[string][]byte, bool) { return nil, false }
-	store, role := apitest.Call(objects.Open(objects.Options{DB: apitest.DB(t), Dir: t.TempDir(), BuiltIn: none})).OK(t), new(apitest.Role)
+	store, role := apitest.Call(s3records.Open(s3records.Options{DB: apitest.DB(t), Dir: t.TempDir(), BuiltIn: none})).OK(t), new(apitest.Role)
 	config := apitest.ServeTo(t, s3.SigningName, s3.New(store, scriptLocations, apitest.Log(t)), role)
 	operator = sdk.NewFromConfig(config)
 	apitest.Call(operator.CreateBucket(t.Context(), &sdk.CreateBucketInput{Bucket: new("data")})).OK(t)

@@ -12,20 +12,20 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 // SigningName is the name by which clients address the service.
 const SigningName = "s3"
 
 type service struct {
-	store   *objects.Store
+	store   *s3.Store
 	scripts ScriptLocations
 	log     *slog.Logger
 }
 
 // New returns the service.
-func New(store *objects.Store, scripts ScriptLocations, log *slog.Logger) wire.Streamer {
+func New(store *s3.Store, scripts ScriptLocations, log *slog.Logger) wire.Streamer {
 	return &service{store, scripts, log}
 }
 

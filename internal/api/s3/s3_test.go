@@ -20,7 +20,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/s3"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	s3records "github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 var bucket, key = new("scripts"), new("dir/a b+c%41?&é.sh")
@@ -36,7 +36,7 @@ func serve(t *testing.T) fixture {
 	builtIn := func(name string) (map[string][]byte, bool) {
 		return map[string][]byte{"lib/one.sh": []byte("one"), "lib/two.sh": []byte("two")}, name == "stock"
 	}
-	store := apitest.Call(objects.Open(objects.Options{DB: apitest.DB(t), Dir: t.TempDir(), BuiltIn: builtIn})).OK(t)
+	store := apitest.Call(s3records.Open(s3records.Options{DB: apitest.DB(t), Dir: t.TempDir(), BuiltIn: builtIn})).OK(t)
 	config := apitest.Serve(t, s3.SigningName, s3.New(store, scriptLocations, apitest.Log(t)))
 	config.RequestChecksumCalculation, config.ResponseChecksumValidation = aws.RequestChecksumCalculationWhenSupported, aws.ResponseChecksumValidationWhenSupported
 	f := fixture{sdk.NewFromConfig(config), t, config}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 const (
@@ -96,7 +96,7 @@ func (s strict) check() error {
 
 // readDocument decodes the body, unless it is empty. The checksum headers are
 // about the body, except where the operation gives them another meaning.
-func (c *call) readDocument(into interface{ check() error }, content objects.Content) error {
+func (c *call) readDocument(into interface{ check() error }, content s3.Content) error {
 	if content.Size > maxDocumentBytes {
 		return errorf(http.StatusBadRequest, "MaxMessageLengthExceeded", "the request's XML has %d bytes, and the limit is %d; send less", content.Size, maxDocumentBytes)
 	}

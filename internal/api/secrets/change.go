@@ -8,14 +8,15 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 type versionInput struct{ ClientRequestToken, SecretString, SecretBinary string }
 
-func (in versionInput) domain() account.SecretVersion {
-	return account.SecretVersion{ID: in.ClientRequestToken, String: in.SecretString, Binary: in.SecretBinary}
+func (in versionInput) domain() secrets.SecretVersion {
+	return secrets.SecretVersion{ID: in.ClientRequestToken, String: in.SecretString, Binary: in.SecretBinary}
 }
 
 type createInput struct {
@@ -34,9 +35,9 @@ type changed struct {
 
 func (s service) createSecret(ctx context.Context, r *wire.Request, in createInput) (changed, error) {
 	return store.Write(ctx, s.db, func(tx *store.Tx) (changed, error) {
-		secret, err := account.CreateSecret(tx, r.Region, in.Name, in.Description, in.domain())
+		secret, err := secrets.CreateSecret(tx, r.Region, in.Name, in.Description, in.domain())
 		if err == nil {
-			err = account.TagSecret(tx, r.Region, secret.ARN, in.Tags, nil)
+			err = secrets.TagSecret(tx, r.Region, secret.ARN, in.Tags, nil)
 		}
 		if err != nil {
 			return changed{}, err
@@ -58,7 +59,7 @@ func (s service) putSecretValue(ctx context.Context, r *wire.Request, in putInpu
 		}
 	}
 	return store.Write(ctx, s.db, func(tx *store.Tx) (changed, error) {
-		secret, err := account.PutSecretValue(tx, r.Region, in.SecretID, in.domain())
+		secret, err := secrets.PutSecretValue(tx, r.Region, in.SecretID, in.domain())
 		if err != nil {
 			return changed{}, err
 		}
@@ -74,7 +75,7 @@ type deleteInput struct {
 
 func (s service) deleteSecret(ctx context.Context, r *wire.Request, in deleteInput) (changed, error) {
 	return store.Write(ctx, s.db, func(tx *store.Tx) (changed, error) {
-		secret, err := account.DeleteSecret(tx, r.Region, in.SecretID)
+		secret, err := secrets.DeleteSecret(tx, r.Region, in.SecretID)
 		if err != nil {
 			return changed{}, err
 		}
@@ -94,9 +95,9 @@ type updateInput struct {
 
 func (s service) updateSecret(ctx context.Context, r *wire.Request, in updateInput) (changed, error) {
 	return store.Write(ctx, s.db, func(tx *store.Tx) (changed, error) {
-		secret, err := account.GetSecret(tx, r.Region, in.SecretID)
+		secret, err := secrets.GetSecret(tx, r.Region, in.SecretID)
 		if err == nil {
-			secret, err = account.SetSecretDescription(tx, r.Region, secret.ARN, *cmp.Or(in.Description, &secret.Description))
+			secret, err = secrets.SetSecretDescription(tx, r.Region, secret.ARN, *cmp.Or(in.Description, &secret.Description))
 		}
 		if err != nil {
 			return changed{}, err
@@ -104,7 +105,7 @@ func (s service) updateSecret(ctx context.Context, r *wire.Request, in updateInp
 		if in.SecretString+in.SecretBinary == "" {
 			return changed{ARN: secret.ARN, Name: secret.Name}, nil
 		}
-		if secret, err = account.PutSecretValue(tx, r.Region, secret.ARN, in.domain()); err != nil {
+		if secret, err = secrets.PutSecretValue(tx, r.Region, secret.ARN, in.domain()); err != nil {
 			return changed{}, err
 		}
 		return changed{ARN: secret.ARN, Name: secret.Name, VersionID: secret.VersionID}, nil
@@ -117,7 +118,7 @@ type tagInput struct {
 }
 
 func (s service) tagResource(ctx context.Context, r *wire.Request, in tagInput) (struct{}, error) {
-	return struct{}{}, s.db.Update(ctx, func(tx *store.Tx) error { return account.TagSecret(tx, r.Region, in.SecretID, in.Tags, nil) })
+	return struct{}{}, s.db.Update(ctx, func(tx *store.Tx) error { return secrets.TagSecret(tx, r.Region, in.SecretID, in.Tags, nil) })
 }
 
 type untagInput struct {
@@ -126,7 +127,7 @@ type untagInput struct {
 }
 
 func (s service) untagResource(ctx context.Context, r *wire.Request, in untagInput) (struct{}, error) {
-	return struct{}{}, s.db.Update(ctx, func(tx *store.Tx) error { return account.TagSecret(tx, r.Region, in.SecretID, nil, in.TagKeys) })
+	return struct{}{}, s.db.Update(ctx, func(tx *store.Tx) error { return secrets.TagSecret(tx, r.Region, in.SecretID, nil, in.TagKeys) })
 }
 
 // stageInput has every member of its operation, so that the reply gives the real reason and not an unknown member.

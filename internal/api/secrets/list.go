@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/query"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -40,13 +40,13 @@ func (s service) listSecrets(ctx context.Context, r *wire.Request, in listInput)
 	if err := in.check(); err != nil {
 		return nil, err
 	}
-	all, err := store.Read(ctx, s.db, func(tx *store.Tx) ([]*account.Secret, error) { return account.ListSecrets(tx, r.Region) })
+	all, err := store.Read(ctx, s.db, func(tx *store.Tx) ([]*secrets.Secret, error) { return secrets.ListSecrets(tx, r.Region) })
 	if err != nil {
 		return nil, err
 	}
-	all = slices.DeleteFunc(all, func(s *account.Secret) bool { return hidden(s, r.Caller) })
+	all = slices.DeleteFunc(all, func(s *secrets.Secret) bool { return hidden(s, r.Caller) })
 	for _, f := range in.Filters {
-		all = slices.DeleteFunc(all, func(s *account.Secret) bool { return !f.matches(s) })
+		all = slices.DeleteFunc(all, func(s *secrets.Secret) bool { return !f.matches(s) })
 	}
 	size := maxPage
 	if in.MaxResults != nil {
@@ -56,7 +56,7 @@ func (s service) listSecrets(ctx context.Context, r *wire.Request, in listInput)
 	if !ok {
 		return nil, fault.Invalid("NextToken", "is not a token from this listing; pass the last reply's token, or none")
 	}
-	return &listOutput{query.List(page, func(s *account.Secret) listEntry { return listEntry{summarize(s), stages(s)} }), next}, nil
+	return &listOutput{query.List(page, func(s *secrets.Secret) listEntry { return listEntry{summarize(s), stages(s)} }), next}, nil
 }
 
 func (in listInput) check() error {
@@ -67,7 +67,7 @@ func (in listInput) check() error {
 	if in.SortOrder != "" && in.SortOrder != "asc" && in.SortOrder != "desc" {
 		bad.Add("SortOrder", "must be asc or desc, not %q", in.SortOrder)
 	}
-	keys := slices.Sorted(maps.Keys(searchable(&account.Secret{})))
+	keys := slices.Sorted(maps.Keys(searchable(&secrets.Secret{})))
 	for i, f := range in.Filters {
 		if !slices.Contains(keys, f.Key) {
 			bad.Add(fmt.Sprintf("Filters[%d].Key", i), "%q is not a filter that Muster supports; use %s", f.Key, strings.Join(keys, ", "))
@@ -76,7 +76,7 @@ func (in listInput) check() error {
 	return bad.Err()
 }
 
-func (in listInput) sortKey(s *account.Secret) string {
+func (in listInput) sortKey(s *secrets.Secret) string {
 	at := s.CreatedAt.UnixMilli()
 	if in.SortOrder == "desc" {
 		at = math.MaxInt64 - at
@@ -90,7 +90,7 @@ type filter struct {
 }
 
 // searchable returns, for each filter key, the texts that it searches.
-func searchable(s *account.Secret) map[string][]string {
+func searchable(s *secrets.Secret) map[string][]string {
 	return map[string][]string{
 		"name": {s.Name}, "description": {s.Description}, "owning-service": {s.Owner},
 		"all": append(strings.Fields(s.Description), s.Name, s.Description, s.Owner),
@@ -98,7 +98,7 @@ func searchable(s *account.Secret) map[string][]string {
 }
 
 // matches reports whether a value is a prefix of the text, and no value marked with ! is.
-func (f filter) matches(s *account.Secret) bool {
+func (f filter) matches(s *secrets.Secret) bool {
 	fold := func(text string) string { return text }
 	if f.Key == "description" || f.Key == "all" {
 		fold = strings.ToLower

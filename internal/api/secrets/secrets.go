@@ -9,6 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -64,12 +65,12 @@ type secretRef struct {
 }
 
 // hidden keeps clusters' keys from jobs: with one, a user could act as any other.
-func hidden(secret *account.Secret, caller wire.Caller) bool {
+func hidden(secret *secrets.Secret, caller wire.Caller) bool {
 	return caller.Role != nil && secret.Owner != ""
 }
 
-func (s service) find(ctx context.Context, r *wire.Request, ref secretRef) (*account.Secret, error) {
-	secret, err := store.Read(ctx, s.db, func(tx *store.Tx) (*account.Secret, error) { return account.GetSecret(tx, r.Region, ref.SecretID) })
+func (s service) find(ctx context.Context, r *wire.Request, ref secretRef) (*secrets.Secret, error) {
+	secret, err := store.Read(ctx, s.db, func(tx *store.Tx) (*secrets.Secret, error) { return secrets.GetSecret(tx, r.Region, ref.SecretID) })
 	if err == nil && hidden(secret, r.Caller) {
 		return nil, fault.Denied("the role of an instance or a function may read users' secrets, but not a cluster's Slurm key; read it on the host, with the key from `muster env`")
 	}
@@ -127,7 +128,7 @@ type summary struct {
 	Tags                         []account.Tag `json:",omitempty"`
 }
 
-func summarize(s *account.Secret) summary {
+func summarize(s *secrets.Secret) summary {
 	var rotated float64
 	if !s.RotatedAt.IsZero() {
 		rotated = awsjson.Epoch(s.RotatedAt)
@@ -138,7 +139,7 @@ func summarize(s *account.Secret) summary {
 	}
 }
 
-func stages(s *account.Secret) map[string][]string {
+func stages(s *secrets.Secret) map[string][]string {
 	if s.VersionID == "" {
 		return nil
 	}

@@ -12,16 +12,17 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/secrets"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	secretsrecords "github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // serve starts the service with secrets of the given names, and returns the first.
-func serve(t *testing.T, names ...string) (aws.Config, *account.Secret) {
+func serve(t *testing.T, names ...string) (aws.Config, *secretsrecords.Secret) {
 	db := apitest.DB(t)
-	var made []*account.Secret
+	var made []*secretsrecords.Secret
 	for _, name := range names {
-		made = append(made, apitest.Call(store.Write(t.Context(), db, func(tx *store.Tx) (*account.Secret, error) {
-			return account.PutManagedSecret(tx, account.DefaultRegion, name, "Slurm key", "a2V5")
+		made = append(made, apitest.Call(store.Write(t.Context(), db, func(tx *store.Tx) (*secretsrecords.Secret, error) {
+			return secretsrecords.PutManagedSecret(tx, account.DefaultRegion, name, "Slurm key", "a2V5")
 		})).OK(t))
 	}
 	return apitest.Serve(t, "secretsmanager", secrets.New(db, nil, apitest.Log(t))), made[0]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -39,7 +40,7 @@ func (s service) putParameter(ctx context.Context, r *wire.Request, in putInput)
 		return putOutput{}, err
 	}
 	return store.Write(ctx, s.DB, func(tx *store.Tx) (putOutput, error) {
-		p, err := account.PutParameter(tx, r.Region, account.ParameterSpec{
+		p, err := ssm.PutParameter(tx, r.Region, ssm.ParameterSpec{
 			Name: in.Name, Type: in.Type, Value: in.Value, Tier: in.Tier, DataType: in.DataType,
 			Description: in.Description, AllowedPattern: in.AllowedPattern, Tags: in.Tags, Overwrite: in.Overwrite,
 		})
@@ -55,7 +56,7 @@ type deleteInput struct {
 }
 
 func (s service) deleteParameter(ctx context.Context, r *wire.Request, in deleteInput) (struct{}, error) {
-	return struct{}{}, s.DB.Update(ctx, func(tx *store.Tx) error { return account.DeleteParameter(tx, r.Region, in.Name) })
+	return struct{}{}, s.DB.Update(ctx, func(tx *store.Tx) error { return ssm.DeleteParameter(tx, r.Region, in.Name) })
 }
 
 type deleteManyOutput struct{ DeletedParameters, InvalidParameters []string }
@@ -64,7 +65,7 @@ func (s service) deleteParameters(ctx context.Context, r *wire.Request, in names
 	out.DeletedParameters = []string{}
 	out.InvalidParameters, err = store.Write(ctx, s.DB, func(tx *store.Tx) ([]string, error) {
 		return in.each(func(name string) error {
-			err := account.DeleteParameter(tx, r.Region, name)
+			err := ssm.DeleteParameter(tx, r.Region, name)
 			if err == nil {
 				out.DeletedParameters = append(out.DeletedParameters, name)
 			}
@@ -79,12 +80,12 @@ type tagTarget struct {
 	ResourceID   string `json:"ResourceId" wire:"required"`
 }
 
-func (t tagTarget) find(tx *store.Tx, region string) (*account.Parameter, error) {
+func (t tagTarget) find(tx *store.Tx, region string) (*ssm.Parameter, error) {
 	if t.ResourceType != "Parameter" {
 		return nil, fault.Invalid("ResourceType", "must be Parameter, which is all that Muster has of Systems Manager, not %.100q", t.ResourceType)
 	}
-	name, _ := account.SplitParameterReference(region, t.ResourceID)
-	p, err := account.GetParameter(tx, region, name)
+	name, _ := ssm.SplitParameterReference(region, t.ResourceID)
+	p, err := ssm.GetParameter(tx, region, name)
 	if fault.Is(err, fault.KindNotFound) {
 		return nil, fault.NotFound(fault.Resource{Type: typeTagTarget, ID: name}, "%v", err)
 	}
@@ -92,7 +93,7 @@ func (t tagTarget) find(tx *store.Tx, region string) (*account.Parameter, error)
 }
 
 func (s service) listTags(ctx context.Context, r *wire.Request, in tagTarget) (out struct{ TagList []tag }, err error) {
-	p, err := store.Read(ctx, s.DB, func(tx *store.Tx) (*account.Parameter, error) { return in.find(tx, r.Region) })
+	p, err := store.Read(ctx, s.DB, func(tx *store.Tx) (*ssm.Parameter, error) { return in.find(tx, r.Region) })
 	if err != nil {
 		return out, err
 	}
@@ -112,7 +113,7 @@ func (s service) changeTags(ctx context.Context, r *wire.Request, target tagTarg
 		if err != nil {
 			return err
 		}
-		return account.TagParameter(tx, r.Region, p.Name, add, remove)
+		return ssm.TagParameter(tx, r.Region, p.Name, add, remove)
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -41,7 +41,7 @@ func (f filter) check(bad *fault.List, field string) {
 	}
 }
 
-func (f filter) matches(p *account.Parameter) bool {
+func (f filter) matches(p *ssm.Parameter) bool {
 	texts := f.texts(p)
 	if len(f.Values) == 0 { // a tag with any value
 		return len(texts) > 0
@@ -52,7 +52,7 @@ func (f filter) matches(p *account.Parameter) bool {
 }
 
 // texts returns what the filter's values are compared with.
-func (f filter) texts(p *account.Parameter) []string {
+func (f filter) texts(p *ssm.Parameter) []string {
 	switch f.Key {
 	case "Name":
 		return []string{p.Name, p.Path()}

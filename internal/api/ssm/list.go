@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -31,18 +32,18 @@ type page[T any] struct {
 	NextToken  string `json:",omitempty"`
 }
 
-func paginate[T any](in paging, most int, all []*account.Parameter, show func(*account.Parameter) T) (page[T], error) {
+func paginate[T any](in paging, most int, all []*ssm.Parameter, show func(*ssm.Parameter) T) (page[T], error) {
 	size := *cmp.Or(in.MaxResults, &most)
 	if size < 1 || size > most {
 		return page[T]{}, fault.Invalid("MaxResults", "must be 1 to %d, not %d", most, size)
 	}
-	key := func(p *account.Parameter) string { return fmt.Sprintf("%s %010d", p.Path(), p.Version) }
+	key := func(p *ssm.Parameter) string { return fmt.Sprintf("%s %010d", p.Path(), p.Version) }
 	some, next, err := account.Page(all, key, "NextToken", in.NextToken, size)
 	return page[T]{query.List(some, show), next}, err
 }
 
 // list returns those of the stored parameters, and of others, that pass every filter and that the caller may see.
-func (s service) list(ctx context.Context, r *wire.Request, filters []filter, others []*account.Parameter) ([]*account.Parameter, error) {
+func (s service) list(ctx context.Context, r *wire.Request, filters []filter, others []*ssm.Parameter) ([]*ssm.Parameter, error) {
 	var bad fault.List
 	for i, f := range filters {
 		f.check(&bad, fmt.Sprintf("ParameterFilters[%d]", i))
@@ -50,8 +51,8 @@ func (s service) list(ctx context.Context, r *wire.Request, filters []filter, ot
 	if err := bad.Err(); err != nil {
 		return nil, err
 	}
-	stored, err := store.Read(ctx, s.DB, func(tx *store.Tx) ([]*account.Parameter, error) { return account.ListParameters(tx, r.Region) })
-	return slices.DeleteFunc(append(stored, others...), func(p *account.Parameter) bool {
+	stored, err := store.Read(ctx, s.DB, func(tx *store.Tx) ([]*ssm.Parameter, error) { return ssm.ListParameters(tx, r.Region) })
+	return slices.DeleteFunc(append(stored, others...), func(p *ssm.Parameter) bool {
 		return hidden(p, r.Caller) || slices.ContainsFunc(filters, func(f filter) bool { return !f.matches(p) })
 	}), err
 }
@@ -74,7 +75,7 @@ func (s service) getParametersByPath(ctx context.Context, r *wire.Request, in by
 	if in.Recursive {
 		under.Option = recursive
 	}
-	var public []*account.Parameter
+	var public []*ssm.Parameter
 	if strings.HasPrefix(in.Path, "/aws/") { // as on AWS, a listing of / has only the account's own
 		public = s.Public(r.Region)
 	}
@@ -82,7 +83,7 @@ func (s service) getParametersByPath(ctx context.Context, r *wire.Request, in by
 	if err != nil {
 		return page[parameter]{}, err
 	}
-	return paginate(in.paging, maxValuesPage, all, func(p *account.Parameter) parameter { return toParameter(p, in.WithDecryption) })
+	return paginate(in.paging, maxValuesPage, all, func(p *ssm.Parameter) parameter { return toParameter(p, in.WithDecryption) })
 }
 
 // metadata is what DescribeParameters and GetParameterHistory share.
@@ -94,15 +95,15 @@ type metadata struct {
 	LastModifiedDate            float64
 }
 
-func toMetadata(p *account.Parameter) metadata {
+func toMetadata(p *ssm.Parameter) metadata {
 	return metadata{
 		Name: p.Name, Type: p.Type, Tier: p.Tier, DataType: p.DataType, Description: p.Description, AllowedPattern: p.AllowedPattern,
 		KeyID: keyID(p), Version: p.Version, LastModifiedDate: awsjson.Epoch(p.ChangedAt),
 	}
 }
 
-func keyID(p *account.Parameter) string {
-	if p.Type == account.ParameterSecureString {
+func keyID(p *ssm.Parameter) string {
+	if p.Type == ssm.ParameterSecureString {
 		return defaultKey
 	}
 	return ""
@@ -135,7 +136,7 @@ func (s service) describeParameters(ctx context.Context, r *wire.Request, in des
 	if in.Shared { // there is no other account to share any
 		all = nil
 	}
-	return paginate(in.paging, maxDescriptionsPage, all, func(p *account.Parameter) description { return description{toMetadata(p), p.ARN()} })
+	return paginate(in.paging, maxDescriptionsPage, all, func(p *ssm.Parameter) description { return description{toMetadata(p), p.ARN()} })
 }
 
 type historyInput struct {
@@ -152,21 +153,21 @@ func (s service) getParameterHistory(ctx context.Context, r *wire.Request, in hi
 	if err := checkDecryption(r, in.WithDecryption); err != nil {
 		return page[historyEntry]{}, err
 	}
-	name, selector := account.SplitParameterReference(r.Region, in.Name)
+	name, selector := ssm.SplitParameterReference(r.Region, in.Name)
 	if selector != "" {
 		return page[historyEntry]{}, fault.Invalid("Name", "must not name a version; remove %.100q", selector)
 	}
-	all, err := store.Read(ctx, s.DB, func(tx *store.Tx) ([]*account.Parameter, error) {
+	all, err := store.Read(ctx, s.DB, func(tx *store.Tx) ([]*ssm.Parameter, error) {
 		latest, err := s.find(tx, r, name)
 		if err != nil {
 			return nil, err
 		}
-		return account.ParameterHistory(tx, latest)
+		return ssm.ParameterHistory(tx, latest)
 	})
 	if err != nil {
 		return page[historyEntry]{}, err
 	}
-	return paginate(in.paging, maxDescriptionsPage, all, func(p *account.Parameter) historyEntry {
+	return paginate(in.paging, maxDescriptionsPage, all, func(p *ssm.Parameter) historyEntry {
 		return historyEntry{toMetadata(p), shownValue(p, in.WithDecryption)}
 	})
 }

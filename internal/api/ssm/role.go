@@ -7,6 +7,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -15,10 +16,10 @@ import (
 func (s service) onNames(ctx context.Context, r *wire.Request, references ...string) ([]policy.Request, error) {
 	return store.Read(ctx, s.DB, func(tx *store.Tx) (needs []policy.Request, err error) {
 		for _, reference := range references {
-			name, _ := account.SplitParameterReference(r.Region, reference)
+			name, _ := ssm.SplitParameterReference(r.Region, reference)
 			p, err := s.find(tx, r, name)
 			if fault.Is(err, fault.KindNotFound) {
-				p = &account.Parameter{Region: r.Region, Name: name}
+				p = &ssm.Parameter{Region: r.Region, Name: name}
 			} else if err != nil {
 				return nil, err
 			}
@@ -45,7 +46,7 @@ func (s service) onParameters(ctx context.Context, r *wire.Request, in getManyIn
 
 // onPath is of the path and not of each parameter under it, as on AWS.
 func onPath(_ context.Context, r *wire.Request, in byPathInput) ([]policy.Request, error) {
-	need := policy.Request{Resource: (&account.Parameter{Region: r.Region, Name: in.Path}).ARN(), Keys: policy.Keys{}}
+	need := policy.Request{Resource: (&ssm.Parameter{Region: r.Region, Name: in.Path}).ARN(), Keys: policy.Keys{}}
 	need.Keys.Set("ssm:Recursive", strconv.FormatBool(in.Recursive))
 	return []policy.Request{need}, nil
 }

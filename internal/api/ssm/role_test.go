@@ -7,13 +7,13 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/ssm"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	ssmrecords "github.com/muster-hpc/muster/internal/aws/ssm"
 )
 
 func TestARoleReadsTheParametersThatItsPolicyNames(t *testing.T) {
 	const denied, parameters = "AccessDeniedException", "arn:aws:ssm:us-east-1:000000000000:parameter"
 	role, ctx := new(apitest.Role), t.Context()
-	config := apitest.ServeTo(t, ssm.SigningName, ssm.New(account.Parameters{DB: apitest.DB(t)}, apitest.Log(t)), role)
+	config := apitest.ServeTo(t, ssm.SigningName, ssm.New(ssmrecords.Parameters{DB: apitest.DB(t)}, apitest.Log(t)), role)
 	operator, job := client{Client: sdk.NewFromConfig(config), t: t}, client{Client: sdk.NewFromConfig(apitest.WithKey(config, apitest.RoleKey, apitest.Secret)), t: t}
 	operator.put("/lab/a", "1", "String").OK(t)
 	operator.put("other", "2", "String").OK(t)

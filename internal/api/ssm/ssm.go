@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -22,10 +23,10 @@ const SigningName = "ssm"
 
 const maxNames = 10
 
-type service struct{ account.Parameters }
+type service struct{ ssm.Parameters }
 
 // New returns the service.
-func New(parameters account.Parameters, log *slog.Logger) wire.Service {
+func New(parameters ssm.Parameters, log *slog.Logger) wire.Service {
 	s := service{parameters}
 	return &awsjson.Service{
 		Target: "AmazonSSM", Version: "1.1", Fault: wireError, Log: log,
@@ -61,7 +62,7 @@ func wireError(f *fault.Error) awsjson.Error {
 		code = "ParameterLimitExceeded"
 	case f.Resource.Type == typeTagTarget:
 		code = "InvalidResourceId"
-	case f.Resource.Type == account.TypeParameterVersion:
+	case f.Resource.Type == ssm.TypeParameterVersion:
 		code = "ParameterVersionNotFound"
 	case f.Kind == fault.KindNotFound:
 		code = "ParameterNotFound"
@@ -72,13 +73,13 @@ func wireError(f *fault.Error) awsjson.Error {
 }
 
 // hidden keeps key pairs' private halves from jobs: with one, a user could log in as an administrator.
-func hidden(p *account.Parameter, caller wire.Caller) bool {
+func hidden(p *ssm.Parameter, caller wire.Caller) bool {
 	return caller.Role != nil && p.HoldsPrivateKey()
 }
 
-func (s service) find(tx *store.Tx, r *wire.Request, reference string) (*account.Parameter, error) {
+func (s service) find(tx *store.Tx, r *wire.Request, reference string) (*ssm.Parameter, error) {
 	// The name is judged before the look-up, so that the reply does not say which keys exist.
-	if name, _ := account.SplitParameterReference(r.Region, reference); hidden(&account.Parameter{Name: name}, r.Caller) {
+	if name, _ := ssm.SplitParameterReference(r.Region, reference); hidden(&ssm.Parameter{Name: name}, r.Caller) {
 		return nil, fault.Denied("an instance's role may read users' parameters, but not a key pair's private key; read it on the host, with the key from `muster env`")
 	}
 	return s.Find(tx, r.Region, reference)
@@ -91,7 +92,7 @@ type parameter struct {
 	LastModifiedDate                 float64
 }
 
-func toParameter(p *account.Parameter, decrypt bool) parameter {
+func toParameter(p *ssm.Parameter, decrypt bool) parameter {
 	return parameter{
 		Name: p.Name, Type: p.Type, Value: shownValue(p, decrypt), ARN: p.ARN(), DataType: p.DataType,
 		Version: p.Version, LastModifiedDate: awsjson.Epoch(p.ChangedAt),
@@ -99,8 +100,8 @@ func toParameter(p *account.Parameter, decrypt bool) parameter {
 }
 
 // shownValue gives, where AWS gives ciphertext, an opaque text that owes nothing to the value.
-func shownValue(p *account.Parameter, decrypt bool) string {
-	if decrypt || p.Type != account.ParameterSecureString {
+func shownValue(p *ssm.Parameter, decrypt bool) string {
+	if decrypt || p.Type != ssm.ParameterSecureString {
 		return p.Value
 	}
 	sum := sha256.Sum256(fmt.Append(nil, p.ARN(), p.Version))
@@ -113,7 +114,7 @@ func (s service) read(tx *store.Tx, r *wire.Request, reference string, decrypt b
 		return parameter{}, err
 	}
 	out := toParameter(p, decrypt)
-	_, out.Selector = account.SplitParameterReference(r.Region, reference)
+	_, out.Selector = ssm.SplitParameterReference(r.Region, reference)
 	return out, nil
 }
 

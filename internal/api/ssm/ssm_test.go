@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/ssm"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	ssmrecords "github.com/muster-hpc/muster/internal/aws/ssm"
 )
 
 const stockImage = "ami-0123456789abcdef0"
@@ -23,7 +23,7 @@ type client struct {
 }
 
 func serve(t *testing.T) client {
-	config := apitest.Serve(t, ssm.SigningName, ssm.New(account.Parameters{DB: apitest.DB(t), StockImage: stockImage}, apitest.Log(t)))
+	config := apitest.Serve(t, ssm.SigningName, ssm.New(ssmrecords.Parameters{DB: apitest.DB(t), StockImage: stockImage}, apitest.Log(t)))
 	return client{sdk.NewFromConfig(config), t, config}
 }
 

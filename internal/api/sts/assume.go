@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/query"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -85,7 +86,7 @@ func (a assumer) assumeRole(ctx context.Context, r *wire.Request, in assumeInput
 }
 
 // findRole makes up a role of CDK's that does not exist.
-func (a assumer) findRole(ctx context.Context, arn string) (*account.Role, error) {
+func (a assumer) findRole(ctx context.Context, arn string) (*iam.Role, error) {
 	match := roleARN().FindStringSubmatch(arn)
 	if match == nil {
 		return nil, query.Errorf(validationError, "RoleArn: %.700q must be a role's ARN, such as arn:aws:iam::%s:role/NAME", arn, account.ID)
@@ -94,14 +95,14 @@ func (a assumer) findRole(ctx context.Context, arn string) (*account.Role, error
 	if owner != account.ID {
 		return nil, denied("the role is of the account %s, and Muster has only the account %s", owner, account.ID)
 	}
-	role, err := store.Read(ctx, a.db, func(tx *store.Tx) (*account.Role, error) { return account.GetRole(tx, name) })
+	role, err := store.Read(ctx, a.db, func(tx *store.Tx) (*iam.Role, error) { return iam.GetRole(tx, name) })
 	switch {
 	case !fault.Is(err, fault.KindNotFound):
 		return role, err
 	case !strings.HasPrefix(name, cdkRolePrefix):
 		return nil, denied("%v; create it first", err)
 	}
-	return &account.Role{Entity: account.Entity{Record: account.Record{ID: name}, Name: name}, MaxSessionSeconds: defaultSessionSeconds}, nil
+	return &iam.Role{Entity: iam.Entity{Record: account.Record{ID: name}, Name: name}, MaxSessionSeconds: defaultSessionSeconds}, nil
 }
 
 const validationError = "ValidationError"

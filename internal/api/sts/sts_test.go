@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/api/sts"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -40,8 +41,8 @@ func TestSTS(t *testing.T) {
 func TestAssumeRole(t *testing.T) {
 	const roles = "arn:aws:iam::000000000000:role/"
 	db := apitest.DB(t)
-	apitest.Call(store.Write(t.Context(), db, func(tx *store.Tx) (*account.Role, error) {
-		return account.CreateRole(tx, account.DefaultRegion, account.RoleSpec{Name: "long", Path: "/a/", TrustPolicy: `{"Statement":[]}`, MaxSessionSeconds: new(7200)})
+	apitest.Call(store.Write(t.Context(), db, func(tx *store.Tx) (*iam.Role, error) {
+		return iam.CreateRole(tx, account.DefaultRegion, iam.RoleSpec{Name: "long", Path: "/a/", TrustPolicy: `{"Statement":[]}`, MaxSessionSeconds: new(7200)})
 	})).OK(t)
 	sessions := keyring(t, apitest.OperatorKey, apitest.Secret)
 	config := apitest.Serve(t, "sts", sts.New(db, sessions, apitest.Log(t)))

@@ -1,9 +1,9 @@
-// Package account holds what clusters and node groups refer to: networks,
-// launch templates, key pairs, roles, secrets and file systems, and the rules
-// for each.
+// Package account has what the imitated services share: the one AWS account,
+// its regions, tags, and the table that stores their resources.
 //
-// Every function takes the caller's transaction, so that references can be
-// checked and a cluster stored at once. One that only reads works in a
+// In this package and in those of the services (ec2, iam, secrets, ssm and
+// filesystem), every function takes the caller's transaction, so that references
+// can be checked and a cluster stored at once. One that only reads works in a
 // read-only transaction. One that fails may have written, so its transaction
 // must not be committed.
 package account
@@ -20,6 +20,8 @@ const (
 	ID = "000000000000"
 	// DefaultRegion is the region of clients that Muster configures.
 	DefaultRegion = "us-east-1"
+	// Global is the region of records that have none, such as IAM's.
+	Global = ""
 )
 
 // The types of record. They are stored, are the Resource.Type of a fault, and
@@ -90,29 +92,31 @@ type Record struct {
 	Adopted bool `json:"adopted,omitempty"`
 }
 
-func newRecord(region, id string) Record {
-	return Record{ID: id, Region: region, CreatedAt: now()}
+// NewRecord returns the record of a resource that is made now.
+func NewRecord(region, id string) Record {
+	return Record{ID: id, Region: region, CreatedAt: Now()}
 }
 
-// now has the precision of AWS's replies.
-func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+// Now returns the time with the precision of AWS's replies.
+func Now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
 // Missing is the fault for an id that does not exist. It points to `muster
 // adopt` if that would help.
 func Missing(typ, region, id string) error {
 	fix := ""
-	if adoptableType(id) == typ {
+	if TypeByForm(id) == typ {
 		fix = "; if it is an id from your AWS account, `muster adopt " + id + "` makes it exist here"
 	}
 	return fault.NotFound(fault.Resource{Type: typ, ID: id},
-		"the %s %.200q does not exist in %s%s", noun(typ), id, region, fix)
+		"the %s %.200q does not exist in %s%s", Noun(typ), id, region, fix)
 }
 
-func noun(typ string) string {
+// Noun returns a type of record as a message names it.
+func Noun(typ string) string {
 	return strings.NewReplacer("-", " ", TypeVPC, "VPC", TypeNATGateway, "NAT gateway").Replace(typ)
 }
 
-// printable reports whether s is 1 to most printable ASCII characters.
-func printable(s string, most int) bool {
+// Printable reports whether s is 1 to most printable ASCII characters.
+func Printable(s string, most int) bool {
 	return s != "" && len(s) <= most && !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
 }

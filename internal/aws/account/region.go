@@ -55,9 +55,9 @@ func Zones(region string) []Zone {
 	return zones
 }
 
-// derivedID returns an id in EC2's long form that is the same in every
+// DerivedID returns an id in EC2's long form that is the same in every
 // installation. Clusters store such ids, so the derivation must never change.
-func derivedID(prefix, seed string) string {
+func DerivedID(prefix, seed string) string {
 	sum := sha256.Sum256([]byte(prefix + "/" + seed))
 	return prefix + "-0" + hex.EncodeToString(sum[:8])
 }

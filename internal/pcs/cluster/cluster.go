@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -105,7 +106,7 @@ func (c *Cluster) save(tx *store.Tx) error { return clusters.Put(tx, c) }
 
 func (c *Cluster) remove(tx *store.Tx) error {
 	for _, arn := range []string{c.KeyARN, c.TokenKey.ARN} {
-		if err := account.DeleteManagedSecret(tx, c.Region, arn); err != nil {
+		if err := secrets.DeleteManagedSecret(tx, c.Region, arn); err != nil {
 			return err
 		}
 	}
@@ -157,7 +158,7 @@ func (s *Service) CreateCluster(ctx context.Context, call Call, request NewClust
 		if err := checkRoom(&c.Resource, siblings, s.options.Quotas.ClustersPerRegion, "clustersPerRegion"); err != nil {
 			return nil, err
 		}
-		secret, err := account.PutManagedSecret(tx, c.Region, "pcs!slurm-secret-"+c.ID,
+		secret, err := secrets.PutManagedSecret(tx, c.Region, "pcs!slurm-secret-"+c.ID,
 			"Slurm's key for the cluster "+c.Name, newSlurmKey())
 		if err != nil {
 			return nil, err
@@ -213,8 +214,8 @@ func (c *Cluster) change(bad *fault.List, change Change) {
 
 func (n Networking) check(tx *store.Tx, bad *fault.List, region string) error {
 	fault.OneOfIfSet(bad, "networking.networkType", n.Type, "IPV4", "IPV6")
-	subnetsSound := checkIDs(bad, "networking.subnetIds", n.SubnetIDs, subnetIDForm(), account.DefaultSubnets(region)[0].ID)
-	groupsSound := checkIDs(bad, "networking.securityGroupIds", n.SecurityGroupIDs, securityGroupIDForm(), account.DefaultSecurityGroupID(region))
+	subnetsSound := checkIDs(bad, "networking.subnetIds", n.SubnetIDs, subnetIDForm(), ec2.DefaultSubnets(region)[0].ID)
+	groupsSound := checkIDs(bad, "networking.securityGroupIds", n.SecurityGroupIDs, securityGroupIDForm(), ec2.DefaultSecurityGroupID(region))
 	if !subnetsSound || !groupsSound {
 		return nil
 	}
@@ -222,7 +223,7 @@ func (n Networking) check(tx *store.Tx, bad *fault.List, region string) error {
 		return err
 	}
 	for i := 0; i < len(n.SecurityGroupIDs) && !bad.Full(); i++ {
-		_, err := account.GetSecurityGroup(tx, region, n.SecurityGroupIDs[i])
+		_, err := ec2.GetSecurityGroup(tx, region, n.SecurityGroupIDs[i])
 		if err := blame(bad, fmt.Sprintf("networking.securityGroupIds[%d]", i), err); err != nil {
 			return err
 		}
@@ -232,10 +233,10 @@ func (n Networking) check(tx *store.Tx, bad *fault.List, region string) error {
 
 func checkSubnets(tx *store.Tx, bad *fault.List, field, region string, subnetIDs []string) error {
 	if len(subnetIDs) == 0 {
-		bad.Add(field, "must name a subnet, such as the default %s", account.DefaultSubnets(region)[0].ID)
+		bad.Add(field, "must name a subnet, such as the default %s", ec2.DefaultSubnets(region)[0].ID)
 	}
 	for i := 0; i < len(subnetIDs) && !bad.Full(); i++ {
-		_, err := account.GetSubnet(tx, region, subnetIDs[i])
+		_, err := ec2.GetSubnet(tx, region, subnetIDs[i])
 		if err := blame(bad, fmt.Sprintf("%s[%d]", field, i), err); err != nil {
 			return err
 		}

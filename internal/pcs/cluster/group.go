@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -231,7 +231,7 @@ func (s *GroupSpec) locateSubnets(tx *store.Tx, bad *fault.List, region string) 
 	}
 	s.Placements = nil
 	for _, id := range s.SubnetIDs {
-		subnet, err := account.GetSubnet(tx, region, id)
+		subnet, err := ec2.GetSubnet(tx, region, id)
 		if err != nil {
 			return err
 		}

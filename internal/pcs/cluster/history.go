@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -43,14 +44,14 @@ func (s *Service) PruneInstances(ctx context.Context, clusterID string, keep int
 
 // pruneInstanceTags drops the tags of the instances that EC2 no longer shows, as its listings read all of a region's.
 func pruneInstanceTags(tx *store.Tx, region string) error {
-	tagged, err := account.ListTags(tx, region)
+	tagged, err := ec2.ListTags(tx, region)
 	for id, resource := range tagged {
 		if resource.Type != account.TypeInstance {
 			continue
 		}
 		i, err := instances.Get(tx, id)
 		if err == nil && (i == nil || !i.recent()) {
-			err = account.DropTags(tx, region, id)
+			err = ec2.DropTags(tx, region, id)
 		}
 		if err != nil {
 			return err

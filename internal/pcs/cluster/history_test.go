@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -62,13 +63,13 @@ func TestTagsGoWithTheirInstances(t *testing.T) {
 	l, ctx := newLab(t).withHistory(), t.Context()
 	l.must(l.options.DB.Update(ctx, func(tx *store.Tx) (err error) {
 		for id, typ := range map[string]string{"old": account.TypeInstance, "late": account.TypeInstance, "live": account.TypeInstance, "vpc": account.TypeVPC} {
-			err = errors.Join(err, account.ChangeTags(tx, account.Tagged{Region: here.Region, ID: id, Type: typ}, []account.Tag{{Key: "Name"}}, nil))
+			err = errors.Join(err, ec2.ChangeTags(tx, ec2.Tagged{Region: here.Region, ID: id, Type: typ}, []account.Tag{{Key: "Name"}}, nil))
 		}
 		return err
 	}))
 	want := func(ids ...string) {
 		t.Helper()
-		tagged, err := store.Read(ctx, l.options.DB, func(tx *store.Tx) (map[string]*account.Tagged, error) { return account.ListTags(tx, here.Region) })
+		tagged, err := store.Read(ctx, l.options.DB, func(tx *store.Tx) (map[string]*ec2.Tagged, error) { return ec2.ListTags(tx, here.Region) })
 		if got := slices.Sorted(maps.Keys(tagged)); err != nil || !slices.Equal(got, ids) {
 			t.Errorf("%q have tags, want %q: %v", got, ids, err)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -32,7 +33,7 @@ func newSlurmKey() string { return base64.StdEncoding.EncodeToString(ids.Bytes(1
 
 // keys returns the key that a new daemon is given and, until a rotation has switched to it, the next.
 func (c *Cluster) keys(tx *store.Tx) (key, next []byte, err error) {
-	secret, err := account.GetSecret(tx, c.Region, c.KeyARN)
+	secret, err := secrets.GetSecret(tx, c.Region, c.KeyARN)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -50,7 +51,7 @@ func (c *Cluster) tokenKey(tx *store.Tx) ([]byte, error) {
 	if c.TokenKey.ARN == "" {
 		return nil, nil
 	}
-	secret, err := account.GetSecret(tx, c.Region, c.TokenKey.ARN)
+	secret, err := secrets.GetSecret(tx, c.Region, c.TokenKey.ARN)
 	if err != nil {
 		return nil, err
 	}
@@ -60,12 +61,12 @@ func (c *Cluster) tokenKey(tx *store.Tx) ([]byte, error) {
 // renewTokenKey ends every token. Version is "" for any.
 func (c *Cluster) renewTokenKey(tx *store.Tx, version string) error {
 	value := base64.StdEncoding.EncodeToString(ids.Bytes(32))
-	var secret *account.Secret
+	var secret *secrets.Secret
 	var err error
 	if c.TokenKey.ARN == "" {
-		secret, err = account.PutManagedSecret(tx, c.Region, "pcs!slurm-jwt-key-"+c.ID, "The key of REST API tokens for the cluster "+c.Name, value)
-	} else if _, err = account.BeginRotation(tx, c.Region, c.TokenKey.ARN, version, value); err == nil {
-		secret, err = account.EndRotation(tx, c.Region, c.TokenKey.ARN)
+		secret, err = secrets.PutManagedSecret(tx, c.Region, "pcs!slurm-jwt-key-"+c.ID, "The key of REST API tokens for the cluster "+c.Name, value)
+	} else if _, err = secrets.BeginRotation(tx, c.Region, c.TokenKey.ARN, version, value); err == nil {
+		secret, err = secrets.EndRotation(tx, c.Region, c.TokenKey.ARN)
 	}
 	if err == nil {
 		c.TokenKey = SecretRef{secret.ARN, secret.VersionID}
@@ -87,7 +88,7 @@ func (c *Cluster) prepareTokenKey(tx *store.Tx) error {
 func (s *Service) RotateSecret(ctx context.Context, region, nameOrARN, version string) (string, error) {
 	var c *Cluster
 	err := s.options.DB.Update(ctx, func(tx *store.Tx) error {
-		secret, err := account.GetSecret(tx, region, nameOrARN)
+		secret, err := secrets.GetSecret(tx, region, nameOrARN)
 		if err != nil {
 			return err
 		}
@@ -112,7 +113,7 @@ func (s *Service) RotateSecret(ctx context.Context, region, nameOrARN, version s
 			return fault.Conflict(ref, "the key of %s is being rotated; wait until no version of the secret is AWSPENDING", c.Name)
 		default:
 			c.Rotation = &Rotation{}
-			version, err = account.BeginRotation(tx, region, secret.ARN, version, newSlurmKey())
+			version, err = secrets.BeginRotation(tx, region, secret.ARN, version, newSlurmKey())
 		}
 		return errors.Join(err, c.save(tx))
 	})
@@ -142,7 +143,7 @@ func (s *Service) SwitchKey(ctx context.Context, clusterID string, instanceIDs [
 // EndRotation records that no daemon accepts the old key.
 func (s *Service) EndRotation(ctx context.Context, clusterID string) error {
 	return s.editRotation(ctx, clusterID, func(tx *store.Tx, c *Cluster) error {
-		secret, err := account.EndRotation(tx, c.Region, c.KeyARN)
+		secret, err := secrets.EndRotation(tx, c.Region, c.KeyARN)
 		if err == nil {
 			c.KeyVersion, c.Rotation = secret.VersionID, nil
 		}

@@ -5,7 +5,8 @@ import (
 	"encoding/base64"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -32,8 +33,8 @@ type Launch struct {
 	ProfileARN string          `json:"profileArn"`
 	Lifecycle  *link.Lifecycle `json:"lifecycle,omitempty"`
 
-	TemplateVersion int                        `json:"templateVersion"`
-	TemplateData    account.LaunchTemplateData `json:"templateData"`
+	TemplateVersion int                    `json:"templateVersion"`
+	TemplateData    ec2.LaunchTemplateData `json:"templateData"`
 	// Image is the id in the image store that the AMI stands for.
 	Image string `json:"image"`
 	// PublicKey is that of the key pair.
@@ -89,7 +90,7 @@ func (s *Service) changeLaunch(tx *store.Tx, bad *fault.List, region string, lau
 	assign(&launch.KeyName, change.KeyName)
 	assign(&launch.SecurityGroupIDs, change.SecurityGroupIDs)
 	if change.NoTemplate {
-		launch.Template, launch.TemplateVersion, launch.TemplateData = TemplateRef{}, 0, account.LaunchTemplateData{}
+		launch.Template, launch.TemplateVersion, launch.TemplateData = TemplateRef{}, 0, ec2.LaunchTemplateData{}
 	}
 	if change.Template != nil {
 		if found, err := launch.setTemplate(tx, bad, region, *change.Template); err != nil || !found && change.AMI == nil {
@@ -114,21 +115,21 @@ func (s *Service) changeLaunch(tx *store.Tx, bad *fault.List, region string, lau
 }
 
 func (l *Launch) setProfile(tx *store.Tx, bad *fault.List, arn string) error {
-	profile, err := account.GetInstanceProfile(tx, arn)
+	profile, err := iam.GetInstanceProfile(tx, arn)
 	if err != nil {
 		return blame(bad, "iamInstanceProfileArn", err)
 	}
 	l.ProfileARN = arn
-	l.ProfileProblems, err = account.PCSRoleProblems(tx, profile)
+	l.ProfileProblems, err = iam.PCSRoleProblems(tx, profile)
 	return err
 }
 
 func (l *Launch) setTemplate(tx *store.Tx, bad *fault.List, region string, ref TemplateRef) (found bool, err error) {
 	const field = "customLaunchTemplate"
-	if _, err := account.GetLaunchTemplate(tx, region, ref.ID); err != nil {
+	if _, err := ec2.GetLaunchTemplate(tx, region, ref.ID); err != nil {
 		return false, blame(bad, field+".id", err)
 	}
-	version, err := account.ResolveLaunchTemplate(tx, region, ref.ID, ref.Version)
+	version, err := ec2.ResolveLaunchTemplate(tx, region, ref.ID, ref.Version)
 	if err != nil {
 		return false, blame(bad, field+".version", err)
 	}
@@ -154,7 +155,7 @@ func (l *Launch) checkSecurityGroups(tx *store.Tx, bad *fault.List, region strin
 		}
 	}
 	for _, id := range l.SecurityGroups() {
-		_, err := account.GetSecurityGroup(tx, region, id)
+		_, err := ec2.GetSecurityGroup(tx, region, id)
 		if err := blame(bad, field, err); err != nil || bad.Full() {
 			return err
 		}
@@ -166,7 +167,7 @@ func (l *Launch) setPublicKey(tx *store.Tx, bad *fault.List, region string) erro
 	if l.PublicKey = ""; l.KeyPair() == "" {
 		return nil
 	}
-	key, err := account.GetKeyPair(tx, region, l.KeyPair())
+	key, err := ec2.GetKeyPair(tx, region, l.KeyPair())
 	if err == nil {
 		l.PublicKey = key.PublicKey
 	}
@@ -200,7 +201,7 @@ func (s *Service) setImage(tx *store.Tx, bad *fault.List, launch *Launch) error 
 		bad.Add(field, "the image %s, which boots systemd, is not built yet; run `muster image build systemd`", id)
 		return nil
 	}
-	if adopted, err := account.ImageAlias(tx, id); adopted || err != nil {
+	if adopted, err := ec2.ImageAlias(tx, id); adopted || err != nil {
 		launch.Image = stock
 		return err
 	}

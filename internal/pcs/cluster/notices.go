@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/userdata"
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -95,7 +95,7 @@ func (g *Group) notices(host Host, asked slurm.Version) (n notes) {
 	}
 
 	launch := spec.Launch
-	sample, isSample := account.SampleImageOf(launch.ImageID())
+	sample, isSample := ec2.SampleImageOf(launch.ImageID())
 	n.when(isSample, "Its nodes run the stock image, which is Debian, in place of %s.", sample.Family)
 	n.when(!isSample && launch.Image != launch.ImageID(), "%s was adopted, so its nodes run the stock image.", launch.ImageID())
 	n = append(n, launch.ProfileProblems...)

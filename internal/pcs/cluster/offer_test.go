@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-var subnetA, subnetB = account.DefaultSubnets(account.DefaultRegion)[0].ID, account.DefaultSubnets(account.DefaultRegion)[1].ID
+var subnetA, subnetB = ec2.DefaultSubnets(account.DefaultRegion)[0].ID, ec2.DefaultSubnets(account.DefaultRegion)[1].ID
 
 // mixedGroup makes a group of the operator's types, in the zones a and b.
 func (l *lab) mixedGroup(name, purchase, strategy string, types ...instancetype.Type) *Group {

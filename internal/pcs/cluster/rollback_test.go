@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
@@ -109,7 +109,7 @@ func TestRollbackFromLatestNamesTheVersion(t *testing.T) {
 	good := l.update(version("$Latest")).Applied.Launch.TemplateVersion
 	l.bootWell()
 	l.must(l.options.DB.Update(t.Context(), func(tx *store.Tx) error {
-		return errorOf(account.CreateLaunchTemplateVersion(tx, here.Region, testTemplate, "", account.VersionSpec{Data: account.LaunchTemplateData{ImageID: testImage}}))
+		return errorOf(ec2.CreateLaunchTemplateVersion(tx, here.Region, testTemplate, "", ec2.VersionSpec{Data: ec2.LaunchTemplateData{ImageID: testImage}}))
 	}))
 	l.update(version("$Latest"))
 	l.failRounds(PauseAfter, BootstrapFailed)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/adopt"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -22,7 +24,7 @@ const (
 
 var (
 	here        = Call{Region: account.DefaultRegion}
-	testSubnets = []string{account.DefaultSubnets(account.DefaultRegion)[0].ID}
+	testSubnets = []string{ec2.DefaultSubnets(account.DefaultRegion)[0].ID}
 	testHost    = Host{Slurm: slurm.Host{Version: 2511, Cgroups: true}, Architecture: instancetype.X86_64, StockImage: testImage}
 	computeRef  = Child{"lab", "compute"}
 	batchRef    = Child{"lab", "batch"}
@@ -54,7 +56,7 @@ func newLab(t *testing.T) *lab {
 	l.must(err)
 	t.Cleanup(func() { _ = db.Close() })
 	for _, id := range []string{testTemplate, testProfile} {
-		l.must(db.Update(ctx, func(tx *store.Tx) error { _, _, err := account.Adopt(tx, here.Region, id); return err }))
+		l.must(db.Update(ctx, func(tx *store.Tx) error { _, _, err := adopt.ID(tx, here.Region, id); return err }))
 	}
 	types, err := instancetype.NewCatalog(nil)
 	l.must(err)

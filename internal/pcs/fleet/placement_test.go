@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
@@ -39,7 +39,7 @@ func (p zonedProvider) List(ctx context.Context, clusterID string) ([]provider.I
 func TestALaunchMovesOnFromAFullZone(t *testing.T) {
 	for _, late := range []bool{false, true} {
 		t.Run(fmt.Sprint("late=", late), func(t *testing.T) {
-			b, zones := newBench(t), account.DefaultSubnets(call.Region)
+			b, zones := newBench(t), ec2.DefaultSubnets(call.Region)
 			b.Providers["memory"] = zonedProvider{b.provider, []string{zones[0].Zone, zones[1].Zone}, late}
 			must(b.Clusters.UpdateGroup(t.Context(), call, cluster.Child{Cluster: "lab", Identifier: "grp"}, cluster.GroupChange{
 				SubnetIDs: &[]string{zones[0].ID, zones[1].ID, zones[2].ID},

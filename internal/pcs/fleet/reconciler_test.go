@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/adopt"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/bootlog"
@@ -52,7 +54,7 @@ func must[T any](value T, err error) T {
 
 const labTemplate, labProfile = "lt-0123456789abcdef0", "arn:aws:iam::111122223333:instance-profile/nodes"
 
-var labSubnets = []string{account.DefaultSubnets(call.Region)[0].ID}
+var labSubnets = []string{ec2.DefaultSubnets(call.Region)[0].ID}
 
 func newGroup(name string, most int) cluster.NewGroup {
 	return cluster.NewGroup{Cluster: "lab", Name: name, InstanceTypes: []string{"c7a.large"}, GroupChange: cluster.GroupChange{
@@ -72,7 +74,7 @@ func newLabOfSize(t testing.TB, size cluster.Size, dir string, changed func(stri
 	t.Cleanup(func() { _ = db.Close() })
 	for _, id := range []string{labTemplate, labProfile} {
 		must(store.Write(t.Context(), db, func(tx *store.Tx) (bool, error) {
-			_, created, err := account.Adopt(tx, call.Region, id)
+			_, created, err := adopt.ID(tx, call.Region, id)
 			return created, err
 		}))
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
 // BucketPolicySetting is the name of a bucket's policy among its settings.
@@ -14,7 +14,7 @@ const BucketPolicySetting = "policy"
 // OnBucket returns the request for an action on a bucket or, with a key, on one
 // of its objects. The region is for a bucket that has none of its own: otherwise
 // a caller could leave a policy's ARNs behind by signing for another partition.
-func OnBucket(b *objects.Bucket, region, action, key string) policy.Request {
+func OnBucket(b *s3.Bucket, region, action, key string) policy.Request {
 	region = cmp.Or(b.Region, region)
 	request := policy.Request{Action: action, Resource: "arn:" + account.Partition(region) + ":s3:::" + b.Name, Keys: policy.Keys{}}
 	if key != "" {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -57,9 +57,9 @@ func Notices(tx *store.Tx, g *cluster.Group) (notices []string, err error) {
 }
 
 func fetchOf(tx *store.Tx, region string, object s3url.Object) (policy.Request, error) {
-	bucket, err := objects.FindBucket(tx, object.Bucket)
+	bucket, err := s3.FindBucket(tx, object.Bucket)
 	if fault.Is(err, fault.KindNotFound) { // it is one of AWS's, or is yet to be made
-		bucket, err = &objects.Bucket{Name: object.Bucket}, nil
+		bucket, err = &s3.Bucket{Name: object.Bucket}, nil
 	}
 	if err != nil {
 		return policy.Request{}, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -31,7 +32,7 @@ func (r *role) name() string { return path.Base(r.arn) }
 
 func roleOfProfile(tx *store.Tx, arn string) (*role, error) {
 	standInARN := strings.Replace(arn, ":instance-profile/", ":role/", 1)
-	profile, err := account.GetInstanceProfile(tx, arn)
+	profile, err := iam.GetInstanceProfile(tx, arn)
 	switch {
 	case fault.Is(err, fault.KindNotFound):
 		return &role{arn: standInARN, fix: "Its instance profile " + arn + " has been deleted; make that again, with a role"}, nil
@@ -63,7 +64,7 @@ func parse(name string, kind policy.Kind, text string) *policy.Document {
 }
 
 func readRole(tx *store.Tx, name string) (*role, error) {
-	stored, err := account.GetRole(tx, name)
+	stored, err := iam.GetRole(tx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +93,7 @@ func readRole(tx *store.Tx, name string) (*role, error) {
 
 // readManaged gives a policy that is not known no statements.
 func (r *role) readManaged(tx *store.Tx, arn string) (*policy.Document, error) {
-	stored, err := account.GetPolicy(tx, arn)
+	stored, err := iam.GetPolicy(tx, arn)
 	if fault.Is(err, fault.KindNotFound) || err == nil && stored.Unworded {
 		r.unworded = append(r.unworded, arn)
 		return &policy.Document{Name: arn}, nil

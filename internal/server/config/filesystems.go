@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
@@ -34,7 +34,7 @@ func (c Config) checkFileSystems() (path string, err error) {
 	seen := map[string]bool{}
 	for i, f := range c.FileSystems {
 		switch entry := fmt.Sprintf("fileSystems[%d]", i); {
-		case !account.IsFileSystemID(f.ID):
+		case !filesystem.IsFileSystemID(f.ID):
 			return entry + ".id", fmt.Errorf("must be an id such as fs-0123456789abcdef0, not %q", f.ID)
 		case seen[f.ID]:
 			return entry + ".id", fmt.Errorf("%s is given twice; remove one", f.ID)

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	kubejson "sigs.k8s.io/json"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 )
 
 // check returns the first bad setting's path, and what is wrong with it.
@@ -57,7 +57,7 @@ func (k Kubernetes) check(used bool) (string, error) {
 	note("stateGiB", mustBeWithin(k.StateGiB, 1, 1<<30))
 	note("sharedGiB", mustBeWithin(k.SharedGiB, 1, 1<<30))
 	for _, id := range slices.Sorted(maps.Keys(k.FileSystems)) {
-		if !account.IsFileSystemID(id) || k.FileSystems[id] == "" {
+		if !filesystem.IsFileSystemID(id) || k.FileSystems[id] == "" {
 			note("fileSystems", fmt.Errorf(`must have lines such as "fs-0123456789abcdef0: my-claim", not %q`, id+": "+k.FileSystems[id]))
 		}
 		note("fileSystems."+id, checkName(k.FileSystems[id], content.IsDNS1123Subdomain))

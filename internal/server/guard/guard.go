@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 )
@@ -135,7 +135,7 @@ func wasUsed(dir statedir.Dir) (bool, error) {
 	if info, err := os.Stat(dir.ObjectsDir()); err != nil || !info.IsDir() {
 		return false, ignoreMissing(err)
 	}
-	content, err := objects.ContentFiles(dir.ObjectsDir())
+	content, err := s3.ContentFiles(dir.ObjectsDir())
 	return len(content) > 0, err
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -105,7 +105,7 @@ func (inv *Inventory) eraseFileSystem(ctx context.Context, item *Item) error {
 			return err
 		}
 	}
-	return inv.options.DB.Update(ctx, func(tx *store.Tx) error { return account.ForgetKeptFileSystem(tx, item.ID) })
+	return inv.options.DB.Update(ctx, func(tx *store.Tx) error { return filesystem.ForgetKeptFileSystem(tx, item.ID) })
 }
 
 // nodesThatMount names the nodes that have a file system mounted, or that do not say.

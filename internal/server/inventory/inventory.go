@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -88,8 +88,8 @@ type Options struct {
 	Providers   map[string]provider.ClusterProvider
 	Clusters    *cluster.Service
 	Fleet       *fleet.Manager
-	FileSystems account.Storage
-	Objects     *objects.Store
+	FileSystems filesystem.Storage
+	Objects     *s3.Store
 	Machine     func(instanceID string) Machine
 	Log         *slog.Logger
 }

@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/adopt"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -55,8 +56,8 @@ func newFixture(t *testing.T) fixture {
 		Home: dir, Cache: t.TempDir(), DB: db, Log: apitest.Log(t),
 		Providers:   map[string]provider.ClusterProvider{"memory": f.cloud},
 		Clusters:    cluster.NewService(cluster.Options{DB: db}),
-		FileSystems: account.Storage{DB: db, Shares: f.cloud},
-		Objects:     apitest.Call(objects.Open(objects.Options{DB: db, Dir: dir.ObjectsDir()})).OK(t),
+		FileSystems: filesystem.Storage{DB: db, Shares: f.cloud},
+		Objects:     apitest.Call(s3.Open(s3.Options{DB: db, Dir: dir.ObjectsDir()})).OK(t),
 		Machine:     func(string) inventory.Machine { return f.node },
 	}
 	f.Inventory = inventory.New(f.Options)
@@ -72,14 +73,14 @@ func (f fixture) must(err error) {
 
 func (f fixture) adopt() {
 	f.must(f.FileSystems.Change(f.t.Context(), region, func(tx *store.Tx) error {
-		_, _, err := account.Adopt(tx, region, fileSystemID)
+		_, _, err := adopt.ID(tx, region, fileSystemID)
 		return err
 	}))
 }
 
 func (f fixture) deleteFileSystem() {
 	f.must(f.FileSystems.Change(f.t.Context(), region, func(tx *store.Tx) error {
-		return account.DeleteFileSystem(tx, region, account.ServiceEFS, fileSystemID)
+		return filesystem.DeleteFileSystem(tx, region, filesystem.ServiceEFS, fileSystemID)
 	}))
 }
 

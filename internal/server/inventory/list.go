@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -45,8 +45,8 @@ func (inv *Inventory) List(ctx context.Context) ([]*Item, error) {
 type records struct {
 	clusters        []*cluster.Cluster
 	deletedClusters []*cluster.Deleted
-	fileSystems     []*account.FileSystem
-	keptFileSystems []*account.KeptFileSystem
+	fileSystems     []*filesystem.FileSystem
+	keptFileSystems []*filesystem.KeptFileSystem
 	acceptance      guard.Acceptance
 }
 
@@ -59,10 +59,10 @@ func (inv *Inventory) readRecords(ctx context.Context) (r records, err error) {
 		return r, err
 	}
 	err = inv.options.DB.View(ctx, func(tx *store.Tx) (err error) {
-		if r.fileSystems, err = account.SharedFileSystems(tx); err != nil {
+		if r.fileSystems, err = filesystem.SharedFileSystems(tx); err != nil {
 			return err
 		}
-		if r.keptFileSystems, err = account.ListKeptFileSystems(tx); err != nil {
+		if r.keptFileSystems, err = filesystem.ListKeptFileSystems(tx); err != nil {
 			return err
 		}
 		r.acceptance, err = guard.LastAcceptance(tx)
@@ -118,7 +118,7 @@ func (inv *Inventory) providersItems(ctx context.Context) (items []*Item, err er
 
 func (r records) fileSystemItems() map[provider.Storage]*Item {
 	items := map[provider.Storage]*Item{}
-	add := func(share string, state State, f *account.FileSystem) *Item {
+	add := func(share string, state State, f *filesystem.FileSystem) *Item {
 		item := &Item{ID: share, Kind: FileSystem, State: state, Region: f.Region, ResourceID: f.ID, Locations: []string{}}
 		if name := f.Tags["Name"]; name != "" {
 			item.Owner = "file system " + name
@@ -141,7 +141,7 @@ func (r records) fileSystemItems() map[provider.Storage]*Item {
 
 func strayShare(storage provider.Storage) *Item {
 	id, _ := provider.SplitKeptName(storage.Share)
-	if !account.IsFileSystemID(id) {
+	if !filesystem.IsFileSystemID(id) {
 		return nil
 	}
 	return &Item{ID: storage.Share, Kind: FileSystem, State: Stray, Region: storage.Pool, ResourceID: id}
@@ -199,7 +199,7 @@ func (inv *Inventory) serversItems(ctx context.Context) ([]*Item, error) {
 	for _, b := range buckets {
 		items = append(items, &Item{ID: "s3://" + b.Name, Kind: Bucket, State: Live, Region: b.Region, ResourceID: b.Name, Locations: []string{dir.ObjectsDir()}})
 	}
-	strays, straysErr := objects.ContentFiles(inv.options.Objects.StraysDir())
+	strays, straysErr := s3.ContentFiles(inv.options.Objects.StraysDir())
 	if len(strays) > 0 {
 		items = append(items, &Item{ID: "stray-objects", Kind: Objects, State: Stray, Locations: []string{inv.options.Objects.StraysDir()}})
 	}

@@ -10,7 +10,9 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -20,7 +22,7 @@ import (
 const RecordNotice = "only a record here: it enforces nothing"
 
 // Types returns the types. Only their handlers use the arguments.
-func Types(storage account.Storage, buckets *objects.Store) []resource.Type {
+func Types(storage filesystem.Storage, buckets *s3.Store) []resource.Type {
 	records := append(plainRecords(),
 		vpcType(), vpcCIDRBlockType(), subnetType(), placementGroupType(),
 		securityGroupType(), ingressType(), egressType(),
@@ -54,11 +56,11 @@ func retagEC2(tx *store.Tx, region, id string, old, wanted tags) error {
 	if slices.Equal(old, wanted) {
 		return nil
 	}
-	typ, err := account.TypeOfID(tx, region, id)
+	typ, err := ec2.TypeOfID(tx, region, id)
 	if err != nil {
 		return err
 	}
-	return account.ChangeTags(tx, account.Tagged{Region: region, ID: id, Type: typ}, wanted, old.removedIn(wanted))
+	return ec2.ChangeTags(tx, ec2.Tagged{Region: region, ID: id, Type: typ}, wanted, old.removedIn(wanted))
 }
 
 // document is the value of a resource.Document.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -14,14 +14,14 @@ import (
 
 type bucket struct {
 	Name                    string `json:"BucketName"`
-	VersioningConfiguration struct{ Status objects.Versioning }
+	VersioningConfiguration struct{ Status s3.Versioning }
 	Tags                    tags
 
 	ARN                                                             string `json:"Arn"`
 	DomainName, DualStackDomainName, RegionalDomainName, WebsiteURL string
 }
 
-func bucketType(buckets *objects.Store) resource.Type {
+func bucketType(buckets *s3.Store) resource.Type {
 	const ownName = "is for names in an account's own namespace, which Muster lacks; give a BucketName, or none"
 	idle := resource.Properties{"AbacStatus": resource.String(), "AccessControl": resource.String(), "ObjectLockEnabled": resource.Boolean()}
 	for name := range strings.FieldsSeq(`AccelerateConfiguration BucketEncryption CorsConfiguration LifecycleConfiguration LoggingConfiguration
@@ -40,7 +40,7 @@ func bucketType(buckets *objects.Store) resource.Type {
 				"BucketName":       resource.String().Length(3, 63).Generated(resource.Naming{Longest: 63, LowerCase: true}),
 				"BucketNamePrefix": fixed().Refused(ownName), "BucketNamespace": resource.Enum("global").CreateOnly(),
 				"VersioningConfiguration": resource.Object(resource.Properties{
-					"Status": resource.Enum(string(objects.Enabled), string(objects.Suspended)).Required(),
+					"Status": resource.Enum(string(s3.Enabled), string(s3.Suspended)).Required(),
 				}),
 				"Tags": resource.TagList(),
 			}),
@@ -54,7 +54,7 @@ func bucketType(buckets *objects.Store) resource.Type {
 				return updateBucket(tx, call, &bucket{}, p)
 			},
 			OnUpdate: updateBucket,
-			OnRead:   func(tx *store.Tx, _ string, p *bucket) error { return errorOf(objects.FindBucket(tx, p.Name)) },
+			OnRead:   func(tx *store.Tx, _ string, p *bucket) error { return errorOf(s3.FindBucket(tx, p.Name)) },
 		}},
 	}
 }
@@ -73,11 +73,11 @@ func (p *bucket) describe(region string) {
 }
 
 func updateBucket(tx *store.Tx, _ resource.Call, old, p *bucket) error {
-	return objects.ChangeBucketIn(tx, p.Name, func(b *objects.Bucket) {
+	return s3.ChangeBucketIn(tx, p.Name, func(b *s3.Bucket) {
 		if wanted := p.VersioningConfiguration.Status; wanted != "" {
 			b.Versioning = wanted
 		} else if old.VersioningConfiguration.Status != "" { // a bucket that has had versions can only stop making them
-			b.Versioning = objects.Suspended
+			b.Versioning = s3.Suspended
 		}
 		for _, key := range old.Tags.removedIn(p.Tags) {
 			delete(b.Tags, key)
@@ -93,7 +93,7 @@ func updateBucket(tx *store.Tx, _ resource.Call, old, p *bucket) error {
 
 type bucketHandler struct {
 	resource.Stored[bucket]
-	buckets *objects.Store
+	buckets *s3.Store
 }
 
 // Delete takes two steps, because the object store has files to remove. The
@@ -125,7 +125,7 @@ func bucketPolicyType() resource.Type {
 			OnCreate: func(tx *store.Tx, _ resource.Call, p *bucketPolicy) error { return p.apply(tx) },
 			OnUpdate: func(tx *store.Tx, _ resource.Call, _, p *bucketPolicy) error { return p.apply(tx) },
 			OnDelete: func(tx *store.Tx, _ resource.Call, p *bucketPolicy) error {
-				return objects.ChangeBucketIn(tx, p.Bucket, func(b *objects.Bucket) { delete(b.Settings, rights.BucketPolicySetting) })
+				return s3.ChangeBucketIn(tx, p.Bucket, func(b *s3.Bucket) { delete(b.Settings, rights.BucketPolicySetting) })
 			},
 			Notices: func(p *bucketPolicy) []string {
 				notices, _ := rights.CheckBucketPolicy(p.PolicyDocument.text()) // they tell of a defect too
@@ -139,7 +139,7 @@ func (p *bucketPolicy) apply(tx *store.Tx) error {
 	if _, err := rights.CheckBucketPolicy(p.PolicyDocument.text()); err != nil {
 		return fault.Invalid("PolicyDocument", "%v", err)
 	}
-	return objects.ChangeBucketIn(tx, p.Bucket, func(b *objects.Bucket) {
+	return s3.ChangeBucketIn(tx, p.Bucket, func(b *s3.Bucket) {
 		if b.Settings == nil {
 			b.Settings = map[string]string{}
 		}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -16,7 +16,7 @@ const plainDirectory = "a file system is a plain directory on the host's disk"
 // repeated call finds the records changed already, and finishes that work.
 type synced struct {
 	resource.Handler
-	storage account.Storage
+	storage filesystem.Storage
 }
 
 func (s synced) sync(ctx context.Context, r resource.Request, err error) error {
@@ -49,20 +49,20 @@ func (s synced) Delete(ctx context.Context, r resource.Request) error {
 }
 
 type efs struct {
-	account.EFSSpec
+	filesystem.EFSSpec
 	ID           string `json:"FileSystemId"`
 	ARN          string `json:"Arn"`
 	BackupPolicy struct{ Status string }
 	Tags         tags `json:"FileSystemTags"`
 }
 
-func (p *efs) spec() account.EFSSpec {
+func (p *efs) spec() filesystem.EFSSpec {
 	spec := p.EFSSpec
 	spec.Backup = p.BackupPolicy.Status == "ENABLED"
 	return spec
 }
 
-func efsType(storage account.Storage) resource.Type {
+func efsType(storage filesystem.Storage) resource.Type {
 	onOrOff := resource.Enum("ENABLED", "DISABLED")
 	properties := resource.Properties{
 		"AvailabilityZoneName": fixed(), "Encrypted": resource.Boolean().CreateOnly(), "KmsKeyId": fixed(),
@@ -71,7 +71,7 @@ func efsType(storage account.Storage) resource.Type {
 		"BackupPolicy":     resource.Object(resource.Properties{"Status": onOrOff.Required()}),
 		"FileSystemPolicy": resource.Document(), "BypassPolicyLockoutSafetyCheck": resource.Boolean(),
 		"FileSystemProtection": resource.Object(resource.Properties{"ReplicationOverwriteProtection": onOrOff}),
-		"LifecyclePolicies":    resource.List(resource.Object(membersOf[account.LifecyclePolicy]())),
+		"LifecyclePolicies":    resource.List(resource.Object(membersOf[filesystem.LifecyclePolicy]())),
 	}
 	return resource.Type{
 		Schema: resource.Schema{
@@ -83,23 +83,23 @@ func efsType(storage account.Storage) resource.Type {
 		},
 		Handler: synced{storage: storage, Handler: resource.Stored[efs]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *efs) error {
-				made, err := account.CreateEFS(tx, call.Region, ids.Hex(32), p.spec(), p.Tags)
+				made, err := filesystem.CreateEFS(tx, call.Region, ids.Hex(32), p.spec(), p.Tags)
 				if err == nil {
-					p.ID, p.ARN = made.ID, made.ARN(account.ServiceEFS)
+					p.ID, p.ARN = made.ID, made.ARN(filesystem.ServiceEFS)
 				}
 				return err
 			},
 			OnUpdate: func(tx *store.Tx, call resource.Call, old, p *efs) error {
 				return cmp.Or(
-					errorOf(account.UpdateEFS(tx, call.Region, p.ID, func(spec *account.EFSSpec) { *spec = p.spec() })),
-					account.TagFileSystem(tx, call.Region, account.ServiceEFS, p.ID, p.Tags, old.Tags.removedIn(p.Tags)),
+					errorOf(filesystem.UpdateEFS(tx, call.Region, p.ID, func(spec *filesystem.EFSSpec) { *spec = p.spec() })),
+					filesystem.TagFileSystem(tx, call.Region, filesystem.ServiceEFS, p.ID, p.Tags, old.Tags.removedIn(p.Tags)),
 				)
 			},
 			OnRead: func(tx *store.Tx, region string, p *efs) error {
-				return errorOf(account.GetFileSystem(tx, region, account.ServiceEFS, p.ID))
+				return errorOf(filesystem.GetFileSystem(tx, region, filesystem.ServiceEFS, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *efs) error {
-				return account.DeleteFileSystem(tx, call.Region, account.ServiceEFS, p.ID)
+				return filesystem.DeleteFileSystem(tx, call.Region, filesystem.ServiceEFS, p.ID)
 			},
 		}},
 	}
@@ -113,7 +113,7 @@ type mountTarget struct {
 	SecurityGroups []string
 }
 
-func mountTargetType(storage account.Storage) resource.Type {
+func mountTargetType(storage filesystem.Storage) resource.Type {
 	return resource.Type{
 		Schema: resource.Schema{
 			Name: "AWS::EFS::MountTarget", Description: "A record of a file system's place in a zone.", Identifier: []string{"Id"},
@@ -125,27 +125,27 @@ func mountTargetType(storage account.Storage) resource.Type {
 		// A share's label says whether the file system has a mount target.
 		Handler: synced{storage: storage, Handler: resource.Stored[mountTarget]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *mountTarget) error {
-				made, err := account.CreateMountTarget(tx, call.Region, p.FileSystemID, p.SubnetID, p.Address, p.SecurityGroups)
+				made, err := filesystem.CreateMountTarget(tx, call.Region, p.FileSystemID, p.SubnetID, p.Address, p.SecurityGroups)
 				if err == nil {
 					p.ID, p.Address = made.ID, made.Address
 				}
 				return err
 			},
 			OnUpdate: func(tx *store.Tx, call resource.Call, _, p *mountTarget) error {
-				return account.SetMountTargetGroups(tx, call.Region, p.ID, p.SecurityGroups)
+				return filesystem.SetMountTargetGroups(tx, call.Region, p.ID, p.SecurityGroups)
 			},
 			OnRead: func(tx *store.Tx, region string, p *mountTarget) error {
-				return errorOf(account.GetMountTarget(tx, region, p.ID))
+				return errorOf(filesystem.GetMountTarget(tx, region, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *mountTarget) error {
-				return account.DeleteMountTarget(tx, call.Region, p.ID)
+				return filesystem.DeleteMountTarget(tx, call.Region, p.ID)
 			},
 		}},
 	}
 }
 
 type fsx struct {
-	account.FSxSpec
+	filesystem.FSxSpec
 	ID                       string `json:"Id"`
 	Type                     string `json:"FileSystemType"`
 	ARN                      string `json:"ResourceARN"`
@@ -154,14 +154,14 @@ type fsx struct {
 	Tags                     tags
 }
 
-func fsxType(storage account.Storage) resource.Type {
+func fsxType(storage filesystem.Storage) resource.Type {
 	const (
 		linksToS3 = "links the file system to S3, which Muster cannot do; remove it, and copy the files with `aws s3 sync` on a node"
 		otherKind = "is for a kind of file system that Muster lacks; use LUSTRE or OPENZFS"
 	)
-	lustre := membersOf[account.LustreSpec]("LogConfiguration", "RootSquashConfiguration")
+	lustre := membersOf[filesystem.LustreSpec]("LogConfiguration", "RootSquashConfiguration")
 	lustre["ImportPath"], lustre["ExportPath"] = resource.String().Refused(linksToS3), resource.String().Refused(linksToS3)
-	zfs := membersOf[account.OpenZFSSpec]()
+	zfs := membersOf[filesystem.OpenZFSSpec]()
 	zfs["DeploymentType"], zfs["Options"] = resource.String().Required(), resource.Strings()
 	properties := resource.Properties{
 		"StorageCapacity": resource.Integer(), "StorageType": resource.String(), "FileSystemTypeVersion": resource.String(), "NetworkType": resource.String(),
@@ -173,7 +173,7 @@ func fsxType(storage account.Storage) resource.Type {
 			Name: "AWS::FSx::FileSystem", Description: "A directory that nodes share.", Identifier: []string{"Id"},
 			Properties: withIdle(properties, plainDirectory, resource.Properties{
 				"Id": output(), "ResourceARN": output(), "DNSName": output(), "LustreMountName": output(), "RootVolumeId": output(),
-				"FileSystemType": resource.Enum(account.Lustre, account.OpenZFS).Required().CreateOnly(),
+				"FileSystemType": resource.Enum(filesystem.Lustre, filesystem.OpenZFS).Required().CreateOnly(),
 				"SubnetIds":      resource.Strings().Required().CreateOnly(), "Tags": resource.TagList(),
 				"BackupId":           fixed().Refused("names a backup, and Muster has none, so the file system would be empty; remove it"),
 				"OntapConfiguration": resource.Any().Refused(otherKind), "WindowsConfiguration": resource.Any().Refused(otherKind),
@@ -181,27 +181,27 @@ func fsxType(storage account.Storage) resource.Type {
 		},
 		Handler: synced{storage: storage, Handler: resource.Stored[fsx]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *fsx) error {
-				made, err := account.CreateFSx(tx, call.Region, "", p.Type, p.FSxSpec, p.Tags)
+				made, err := filesystem.CreateFSx(tx, call.Region, "", p.Type, p.FSxSpec, p.Tags)
 				if err != nil {
 					return err
 				}
-				p.ID, p.ARN, p.DNSName, p.RootVolumeID = made.ID, made.ARN(account.ServiceFSx), made.FSxDNSName(), made.RootVolumeID
-				if p.Type == account.Lustre {
+				p.ID, p.ARN, p.DNSName, p.RootVolumeID = made.ID, made.ARN(filesystem.ServiceFSx), made.FSxDNSName(), made.RootVolumeID
+				if p.Type == filesystem.Lustre {
 					p.LustreMountName = made.LustreMountName()
 				}
 				return nil
 			},
 			OnUpdate: func(tx *store.Tx, call resource.Call, old, p *fsx) error {
 				return cmp.Or(
-					account.UpdateFSx(tx, call.Region, p.ID, p.FSxSpec),
-					account.TagFileSystem(tx, call.Region, account.ServiceFSx, p.ID, p.Tags, old.Tags.removedIn(p.Tags)),
+					filesystem.UpdateFSx(tx, call.Region, p.ID, p.FSxSpec),
+					filesystem.TagFileSystem(tx, call.Region, filesystem.ServiceFSx, p.ID, p.Tags, old.Tags.removedIn(p.Tags)),
 				)
 			},
 			OnRead: func(tx *store.Tx, region string, p *fsx) error {
-				return errorOf(account.GetFileSystem(tx, region, account.ServiceFSx, p.ID))
+				return errorOf(filesystem.GetFileSystem(tx, region, filesystem.ServiceFSx, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *fsx) error {
-				return account.DeleteFileSystem(tx, call.Region, account.ServiceFSx, p.ID)
+				return filesystem.DeleteFileSystem(tx, call.Region, filesystem.ServiceFSx, p.ID)
 			},
 		}},
 	}

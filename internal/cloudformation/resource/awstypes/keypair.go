@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -32,25 +33,25 @@ func keyPairType() resource.Type {
 				return retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags)
 			},
 			OnRead: func(tx *store.Tx, region string, p *keyPair) error {
-				return errorOf(account.TypeOfID(tx, region, p.ID))
+				return errorOf(ec2.TypeOfID(tx, region, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *keyPair) error {
-				return cmp.Or(account.DeleteKeyPair(tx, call.Region, p.ID), unlessGone(account.DeleteParameter(tx, call.Region, account.PrivateKeyParameter(p.ID))))
+				return cmp.Or(ec2.DeleteKeyPair(tx, call.Region, p.ID), unlessGone(ssm.DeleteParameter(tx, call.Region, ssm.PrivateKeyParameter(p.ID))))
 			},
 		}},
 	}
 }
 
 func createKeyPair(tx *store.Tx, call resource.Call, p *keyPair) (err error) {
-	var made *account.KeyPair
+	var made *ec2.KeyPair
 	var private string
 	switch {
 	case p.PublicKeyMaterial != "":
-		made, err = account.ImportKeyPair(tx, call.Region, p.KeyName, []byte(p.PublicKeyMaterial), p.Tags)
+		made, err = ec2.ImportKeyPair(tx, call.Region, p.KeyName, []byte(p.PublicKeyMaterial), p.Tags)
 	case p.KeyFormat == "ppk":
 		err = fault.Invalid("KeyFormat", "must be pem, which is all that Muster writes; puttygen converts it")
 	default:
-		made, private, err = account.CreateKeyPair(tx, call.Region, p.KeyName, p.KeyType, p.Tags)
+		made, private, err = ec2.CreateKeyPair(tx, call.Region, p.KeyName, p.KeyType, p.Tags)
 	}
 	if err != nil {
 		return err
@@ -58,8 +59,8 @@ func createKeyPair(tx *store.Tx, call resource.Call, p *keyPair) (err error) {
 	if p.ID, p.KeyFingerprint = made.ID, made.Fingerprint; private == "" {
 		return nil
 	}
-	return errorOf(account.PutParameter(tx, call.Region, account.ParameterSpec{
-		Name: account.PrivateKeyParameter(p.ID), Type: account.ParameterSecureString, Value: private,
+	return errorOf(ssm.PutParameter(tx, call.Region, ssm.ParameterSpec{
+		Name: ssm.PrivateKeyParameter(p.ID), Type: ssm.ParameterSecureString, Value: private,
 	}))
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -19,13 +20,13 @@ type launchTemplate struct {
 	Name                                      string          `json:"LaunchTemplateName"`
 	Data                                      json.RawMessage `json:"LaunchTemplateData"`
 	VersionDescription                        string
-	TagSpecifications                         []account.TagSpecification
+	TagSpecifications                         []ec2.TagSpecification
 	DefaultVersionNumber, LatestVersionNumber string
 }
 
 // launchTemplateType gives no notices: a node group names the fields of its template that have no effect.
 func launchTemplateType() resource.Type {
-	data := membersOf[account.LaunchTemplateData]("ElasticGpuSpecifications", "ElasticInferenceAccelerators", "Operator")
+	data := membersOf[ec2.LaunchTemplateData]("ElasticGpuSpecifications", "ElasticInferenceAccelerators", "Operator")
 	return resource.Type{
 		Schema: resource.Schema{
 			Name: "AWS::EC2::LaunchTemplate", Description: "How a node group's instances are set up.", Identifier: []string{"LaunchTemplateId"},
@@ -43,11 +44,11 @@ func launchTemplateType() resource.Type {
 			OnUpdate: updateLaunchTemplate,
 			OnRead:   func(tx *store.Tx, region string, p *launchTemplate) error { return p.refresh(tx, region) },
 			OnDelete: func(tx *store.Tx, call resource.Call, p *launchTemplate) error {
-				found, err := account.GetLaunchTemplate(tx, call.Region, p.ID)
+				found, err := ec2.GetLaunchTemplate(tx, call.Region, p.ID)
 				if err != nil {
 					return err
 				}
-				return account.DeleteLaunchTemplate(tx, found)
+				return ec2.DeleteLaunchTemplate(tx, found)
 			},
 		},
 	}
@@ -58,7 +59,7 @@ func createLaunchTemplate(tx *store.Tx, call resource.Call, p *launchTemplate) e
 	if err != nil {
 		return err
 	}
-	made, err := account.CreateLaunchTemplate(tx, call.Region, p.Name, version, p.tags())
+	made, err := ec2.CreateLaunchTemplate(tx, call.Region, p.Name, version, p.tags())
 	if err != nil {
 		return err
 	}
@@ -70,13 +71,13 @@ func createLaunchTemplate(tx *store.Tx, call resource.Call, p *launchTemplate) e
 func updateLaunchTemplate(tx *store.Tx, call resource.Call, old, p *launchTemplate) error {
 	version, err := p.version()
 	if err == nil && (!bytes.Equal(old.Data, p.Data) || old.VersionDescription != p.VersionDescription) {
-		_, err = account.CreateLaunchTemplateVersion(tx, call.Region, p.ID, "", version)
+		_, err = ec2.CreateLaunchTemplateVersion(tx, call.Region, p.ID, "", version)
 	}
 	return cmp.Or(err, retagEC2(tx, call.Region, p.ID, old.tags(), p.tags()), p.refresh(tx, call.Region))
 }
 
-func (p *launchTemplate) version() (account.VersionSpec, error) {
-	spec := account.VersionSpec{Description: p.VersionDescription}
+func (p *launchTemplate) version() (ec2.VersionSpec, error) {
+	spec := ec2.VersionSpec{Description: p.VersionDescription}
 	if err := json.Unmarshal(withISOTime(p.Data), &spec.Data); err != nil { // the schema has checked all else
 		return spec, fault.Invalid("LaunchTemplateData.InstanceMarketOptions.SpotOptions.ValidUntil", "must be a time such as 2030-01-31T12:00:00Z")
 	}
@@ -103,7 +104,7 @@ func (p *launchTemplate) tags() (all tags) {
 }
 
 func (p *launchTemplate) refresh(tx *store.Tx, region string) error {
-	found, err := account.GetLaunchTemplate(tx, region, p.ID)
+	found, err := ec2.GetLaunchTemplate(tx, region, p.ID)
 	if err == nil {
 		p.DefaultVersionNumber, p.LatestVersionNumber = strconv.Itoa(found.DefaultVersion), strconv.Itoa(found.LatestVersion)
 	}

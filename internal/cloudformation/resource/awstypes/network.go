@@ -5,7 +5,8 @@ import (
 	"crypto/sha256"
 	"net/netip"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
@@ -42,24 +43,24 @@ func vpcType() resource.Type {
 		},
 		Handler: resource.Stored[vpc]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *vpc) error {
-				made, err := account.CreateVPC(tx, call.Region, p.CidrBlock, p.InstanceTenancy, p.Tags)
+				made, err := ec2.CreateVPC(tx, call.Region, p.CidrBlock, p.InstanceTenancy, p.Tags)
 				if err != nil {
 					return err
 				}
-				p.ID, p.DefaultSecurityGroup, p.DefaultNetworkACL = made.ID, account.DefaultGroupOf(made), ids.EC2("acl")
-				p.CidrBlockAssociations, p.Ipv6CidrBlocks = []string{account.RangeAssociationID(made.ID, made.CIDR)}, []string{ipv6BlockOf(made.ID)}
-				return account.ChangeVPC(tx, call.Region, p.ID, p.configure)
+				p.ID, p.DefaultSecurityGroup, p.DefaultNetworkACL = made.ID, ec2.DefaultGroupOf(made.Region, made.ID), ids.EC2("acl")
+				p.CidrBlockAssociations, p.Ipv6CidrBlocks = []string{ec2.RangeAssociationID(made.ID, made.CIDR)}, []string{ipv6BlockOf(made.ID)}
+				return ec2.ChangeVPC(tx, call.Region, p.ID, p.configure)
 			},
 			OnUpdate: func(tx *store.Tx, call resource.Call, old, p *vpc) error {
-				return cmp.Or(account.ChangeVPC(tx, call.Region, p.ID, p.configure), retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags))
+				return cmp.Or(ec2.ChangeVPC(tx, call.Region, p.ID, p.configure), retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags))
 			},
-			OnRead:   func(tx *store.Tx, region string, p *vpc) error { return errorOf(account.GetVPC(tx, region, p.ID)) },
-			OnDelete: func(tx *store.Tx, call resource.Call, p *vpc) error { return account.DeleteVPC(tx, call.Region, p.ID) },
+			OnRead:   func(tx *store.Tx, region string, p *vpc) error { return errorOf(ec2.GetVPC(tx, region, p.ID)) },
+			OnDelete: func(tx *store.Tx, call resource.Call, p *vpc) error { return ec2.DeleteVPC(tx, call.Region, p.ID) },
 		},
 	}
 }
 
-func (p *vpc) configure(v *account.VPC) {
+func (p *vpc) configure(v *ec2.VPC) {
 	v.Tenancy, v.DNSHostnames, v.NoDNSSupport = cmp.Or(p.InstanceTenancy, "default"), p.DNSHostnames, p.DNSSupport != nil && !*p.DNSSupport
 }
 
@@ -97,13 +98,13 @@ func vpcCIDRBlockType() resource.Type {
 		Handler: resource.Stored[vpcCIDRBlock]{
 			OnCreate: createVPCCIDRBlock,
 			OnRead: func(tx *store.Tx, region string, p *vpcCIDRBlock) error {
-				return errorOf(account.GetVPC(tx, region, p.VPCID))
+				return errorOf(ec2.GetVPC(tx, region, p.VPCID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *vpcCIDRBlock) error {
 				if p.CidrBlock == "" {
 					return nil
 				}
-				return account.RemoveVPCRange(tx, call.Region, p.VPCID, p.CidrBlock)
+				return ec2.RemoveVPCRange(tx, call.Region, p.VPCID, p.CidrBlock)
 			},
 		},
 	}
@@ -111,7 +112,7 @@ func vpcCIDRBlockType() resource.Type {
 
 func createVPCCIDRBlock(tx *store.Tx, call resource.Call, p *vpcCIDRBlock) (err error) {
 	if p.CidrBlock != "" {
-		p.ID, err = account.AddVPCRange(tx, call.Region, p.VPCID, p.CidrBlock)
+		p.ID, err = ec2.AddVPCRange(tx, call.Region, p.VPCID, p.CidrBlock)
 		return err
 	}
 	p.ID = ids.EC2("vpc-cidr-assoc")
@@ -119,7 +120,7 @@ func createVPCCIDRBlock(tx *store.Tx, call resource.Call, p *vpcCIDRBlock) (err 
 		return fault.Invalid("CidrBlock", "is required, unless an IPv6 range is asked for, as with AmazonProvidedIpv6CidrBlock")
 	}
 	p.Ipv6CidrBlock, p.Source, p.Ipv6AddressAttribute = cmp.Or(p.Ipv6CidrBlock, ipv6BlockOf(p.VPCID)), "amazon", "public"
-	return cmp.Or(errorOf(account.GetVPC(tx, call.Region, p.VPCID)), checkIPv6Block(p.Ipv6CidrBlock))
+	return cmp.Or(errorOf(ec2.GetVPC(tx, call.Region, p.VPCID)), checkIPv6Block(p.Ipv6CidrBlock))
 }
 
 type subnet struct {
@@ -159,7 +160,7 @@ func subnetType() resource.Type {
 		},
 		Handler: resource.Stored[subnet]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *subnet) error {
-				made, err := account.CreateSubnet(tx, call.Region, account.SubnetSpec{VPCID: p.VPCID, CIDR: p.CidrBlock, Zone: p.Zone, ZoneID: p.ZoneID, Tags: p.Tags})
+				made, err := ec2.CreateSubnet(tx, call.Region, ec2.SubnetSpec{VPCID: p.VPCID, CIDR: p.CidrBlock, Zone: p.Zone, ZoneID: p.ZoneID, Tags: p.Tags})
 				if err != nil {
 					return err
 				}
@@ -170,10 +171,10 @@ func subnetType() resource.Type {
 				return cmp.Or(p.configure(tx, call.Region), retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags))
 			},
 			OnRead: func(tx *store.Tx, region string, p *subnet) error {
-				return errorOf(account.GetSubnet(tx, region, p.ID))
+				return errorOf(ec2.GetSubnet(tx, region, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *subnet) error {
-				return account.DeleteSubnet(tx, call.Region, p.ID)
+				return ec2.DeleteSubnet(tx, call.Region, p.ID, filesystem.RefuseIfUsed)
 			},
 		},
 	}
@@ -181,7 +182,7 @@ func subnetType() resource.Type {
 
 func (p *subnet) configure(tx *store.Tx, region string) error {
 	p.Ipv6CidrBlocks = without([]string{p.Ipv6CidrBlock}, []string{""})
-	return cmp.Or(each(p.Ipv6CidrBlocks, checkIPv6Block), account.ChangeSubnet(tx, region, p.ID, func(s *account.Subnet) {
+	return cmp.Or(each(p.Ipv6CidrBlocks, checkIPv6Block), ec2.ChangeSubnet(tx, region, p.ID, func(s *ec2.Subnet) {
 		s.PublicIPOnLaunch, s.HostnameType, s.DNSRecordOnLaunch = p.PublicIPOnLaunch, p.Names.HostnameType, p.Names.ARecord
 	}))
 }
@@ -206,22 +207,22 @@ func placementGroupType() resource.Type {
 		Handler: resource.Stored[placementGroup]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *placementGroup) error {
 				p.Name = resource.Naming{Longest: 255}.Name(call, typeName)
-				return errorOf(account.CreatePlacementGroup(tx, call.Region, account.PlacementGroupSpec{
+				return errorOf(ec2.CreatePlacementGroup(tx, call.Region, ec2.PlacementGroupSpec{
 					Name: p.Name, Strategy: p.Strategy, SpreadLevel: p.SpreadLevel, PartitionCount: p.PartitionCount, Tags: p.Tags,
 				}))
 			},
 			OnUpdate: func(tx *store.Tx, call resource.Call, old, p *placementGroup) error {
-				group, err := account.GetPlacementGroup(tx, call.Region, p.Name)
+				group, err := ec2.GetPlacementGroup(tx, call.Region, p.Name)
 				if err != nil {
 					return err
 				}
 				return retagEC2(tx, call.Region, group.ID, old.Tags, p.Tags)
 			},
 			OnRead: func(tx *store.Tx, region string, p *placementGroup) error {
-				return errorOf(account.GetPlacementGroup(tx, region, p.Name))
+				return errorOf(ec2.GetPlacementGroup(tx, region, p.Name))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *placementGroup) error {
-				return account.DeletePlacementGroup(tx, call.Region, p.Name)
+				return ec2.DeletePlacementGroup(tx, call.Region, p.Name)
 			},
 		},
 	}

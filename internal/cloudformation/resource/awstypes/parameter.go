@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -18,8 +19,8 @@ type parameter struct {
 // parameterVersion is the properties whose change makes a version.
 type parameterVersion struct{ Type, Value, Tier, DataType, Description, AllowedPattern string }
 
-func (p *parameter) spec() account.ParameterSpec {
-	return account.ParameterSpec{
+func (p *parameter) spec() ssm.ParameterSpec {
+	return ssm.ParameterSpec{
 		Name: p.Name, Type: p.Type, Value: p.Value, Tier: p.Tier, DataType: cmp.Or(p.DataType, "text"),
 		Description: &p.Description, AllowedPattern: &p.AllowedPattern,
 	}
@@ -32,7 +33,7 @@ func parameterType() resource.Type {
 			Name: typeName, Description: "A named value that templates and nodes can read.", Identifier: []string{"Name"},
 			Properties: resource.Properties{
 				"Arn": output(), "Name": generatedName(longestGenerated).Length(1, 2048).Attribute(),
-				"Type":  resource.Enum(account.ParameterString, account.ParameterStringList).Required().Attribute(),
+				"Type":  resource.Enum(ssm.ParameterString, ssm.ParameterStringList).Required().Attribute(),
 				"Value": resource.String().Required().Attribute(),
 				"Tier":  resource.Enum("Standard", "Advanced", "Intelligent-Tiering"), "DataType": resource.Enum("text", "aws:ec2:image"),
 				"Description": resource.String(), "AllowedPattern": resource.String(), "Tags": resource.TagMap(),
@@ -46,7 +47,7 @@ func parameterType() resource.Type {
 				}
 				spec := p.spec()
 				spec.Tags = account.SortedTags(p.Tags)
-				made, err := account.PutParameter(tx, call.Region, spec)
+				made, err := ssm.PutParameter(tx, call.Region, spec)
 				if err == nil {
 					p.ARN = made.ARN()
 				}
@@ -56,20 +57,20 @@ func parameterType() resource.Type {
 				if p.parameterVersion != old.parameterVersion {
 					spec := p.spec()
 					spec.Overwrite = true
-					_, err = account.PutParameter(tx, call.Region, spec)
+					_, err = ssm.PutParameter(tx, call.Region, spec)
 				}
 				wanted := account.SortedTags(p.Tags)
-				return cmp.Or(err, account.TagParameter(tx, call.Region, p.Name, wanted, tags(account.SortedTags(old.Tags)).removedIn(wanted)))
+				return cmp.Or(err, ssm.TagParameter(tx, call.Region, p.Name, wanted, tags(account.SortedTags(old.Tags)).removedIn(wanted)))
 			},
 			OnRead: func(tx *store.Tx, region string, p *parameter) error {
-				found, err := account.GetParameter(tx, region, p.Name)
-				if err == nil && found.Type != account.ParameterSecureString {
+				found, err := ssm.GetParameter(tx, region, p.Name)
+				if err == nil && found.Type != ssm.ParameterSecureString {
 					p.Type, p.Value = found.Type, found.Value
 				}
 				return err
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *parameter) error {
-				return account.DeleteParameter(tx, call.Region, p.Name)
+				return ssm.DeleteParameter(tx, call.Region, p.Name)
 			},
 		},
 	}

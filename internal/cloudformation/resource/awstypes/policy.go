@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -79,7 +80,7 @@ func rolePolicyType() resource.Type {
 }
 
 func (p *rolePolicy) find(tx *store.Tx) error {
-	holder, err := account.GetRole(tx, p.RoleName)
+	holder, err := iam.GetRole(tx, p.RoleName)
 	if err != nil {
 		return err
 	}
@@ -115,7 +116,7 @@ func managedPolicyType() resource.Type {
 		},
 		Handler: resource.Stored[managedPolicy]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *managedPolicy) error {
-				made, err := account.CreatePolicy(tx, call.Region, account.PolicySpec{Name: p.Name, Path: p.Path, Description: p.Description, Document: p.PolicyDocument.text()})
+				made, err := iam.CreatePolicy(tx, call.Region, iam.PolicySpec{Name: p.Name, Path: p.Path, Description: p.Description, Document: p.PolicyDocument.text()})
 				if err != nil {
 					return err
 				}
@@ -124,13 +125,13 @@ func managedPolicyType() resource.Type {
 			},
 			OnUpdate: func(tx *store.Tx, _ resource.Call, old, p *managedPolicy) (err error) {
 				if p.PolicyDocument.text() != old.PolicyDocument.text() {
-					err = account.ReplacePolicyDocument(tx, p.ARN, p.PolicyDocument.text())
+					err = iam.ReplacePolicyDocument(tx, p.ARN, p.PolicyDocument.text())
 				}
 				return cmp.Or(err, p.attach(tx, old.Roles), p.refresh(tx))
 			},
 			OnRead: func(tx *store.Tx, _ string, p *managedPolicy) error { return p.refresh(tx) },
 			OnDelete: func(tx *store.Tx, _ resource.Call, p *managedPolicy) error {
-				return cmp.Or(p.detach(tx, p.Roles), account.DeletePolicy(tx, p.ARN))
+				return cmp.Or(p.detach(tx, p.Roles), iam.DeletePolicy(tx, p.ARN))
 			},
 		},
 	}
@@ -138,20 +139,20 @@ func managedPolicyType() resource.Type {
 
 // attach moves the policy from the roles that it had to its own.
 func (p *managedPolicy) attach(tx *store.Tx, before []string) error {
-	return cmp.Or(p.detach(tx, without(before, p.Roles)), each(p.Roles, func(name string) error { return account.AttachRolePolicy(tx, name, p.ARN) }))
+	return cmp.Or(p.detach(tx, without(before, p.Roles)), each(p.Roles, func(name string) error { return iam.AttachRolePolicy(tx, name, p.ARN) }))
 }
 
 func (p *managedPolicy) detach(tx *store.Tx, roles []string) error {
-	return each(roles, func(name string) error { return unlessGone(account.DetachRolePolicy(tx, name, p.ARN)) })
+	return each(roles, func(name string) error { return unlessGone(iam.DetachRolePolicy(tx, name, p.ARN)) })
 }
 
 // refresh sets the read-only properties that vary.
 func (p *managedPolicy) refresh(tx *store.Tx) error {
-	found, err := account.GetPolicy(tx, p.ARN)
+	found, err := iam.GetPolicy(tx, p.ARN)
 	if err != nil {
 		return err
 	}
-	roles, err := account.ListRoles(tx)
+	roles, err := iam.ListRoles(tx)
 	var attached, bounded int
 	for _, r := range roles {
 		if slices.Contains(r.AttachedPolicies, p.ARN) {

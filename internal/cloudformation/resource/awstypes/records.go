@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
@@ -67,10 +68,10 @@ func (r plainRecord) update(tx *store.Tx, call resource.Call, _, p *values) erro
 // checkReferences looks for what the properties name, where that is of a kind that Muster keeps.
 func (v values) checkReferences(tx *store.Tx, region string) (err error) {
 	if id := v.text("VpcId"); id != "" {
-		err = errorOf(account.GetVPC(tx, region, id))
+		err = errorOf(ec2.GetVPC(tx, region, id))
 	}
 	if id := v.text("SubnetId"); id != "" {
-		err = cmp.Or(err, errorOf(account.GetSubnet(tx, region, id)))
+		err = cmp.Or(err, errorOf(ec2.GetSubnet(tx, region, id)))
 	}
 	if block := v.text("Ipv6CidrBlock"); block != "" {
 		err = cmp.Or(err, checkIPv6Block(block))

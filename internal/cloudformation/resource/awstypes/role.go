@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -49,7 +49,7 @@ func roleType() resource.Type {
 		},
 		Handler: resource.Stored[role]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *role) error {
-				made, err := account.CreateRole(tx, call.Region, account.RoleSpec{Name: p.Name, Path: p.Path, TrustPolicy: p.AssumeRolePolicyDocument.text()})
+				made, err := iam.CreateRole(tx, call.Region, iam.RoleSpec{Name: p.Name, Path: p.Path, TrustPolicy: p.AssumeRolePolicyDocument.text()})
 				if err != nil {
 					return err
 				}
@@ -57,7 +57,7 @@ func roleType() resource.Type {
 				return updateRole(tx, call, &role{}, p)
 			},
 			OnUpdate: updateRole,
-			OnRead:   func(tx *store.Tx, _ string, p *role) error { return errorOf(account.GetRole(tx, p.Name)) },
+			OnRead:   func(tx *store.Tx, _ string, p *role) error { return errorOf(iam.GetRole(tx, p.Name)) },
 			OnDelete: func(tx *store.Tx, _ resource.Call, p *role) error { return deleteRole(tx, p.Name) },
 		},
 	}
@@ -66,36 +66,36 @@ func roleType() resource.Type {
 // updateRole leaves alone the policies that other resources gave the role.
 func updateRole(tx *store.Tx, _ resource.Call, old, p *role) error {
 	return cmp.Or(
-		account.UpdateRole(tx, p.Name, account.RoleChange{
+		iam.UpdateRole(tx, p.Name, iam.RoleChange{
 			TrustPolicy: new(p.AssumeRolePolicyDocument.text()), Description: &p.Description, PermissionsBoundary: &p.PermissionsBoundary,
 			MaxSessionSeconds: new(cmp.Or(p.MaxSessionDuration, defaultSessionSeconds)),
 		}),
-		account.TagRole(tx, p.Name, p.Tags, old.Tags.removedIn(p.Tags)),
-		each(without(old.ManagedPolicyArns, p.ManagedPolicyArns), func(arn string) error { return unlessGone(account.DetachRolePolicy(tx, p.Name, arn)) }),
-		each(p.ManagedPolicyArns, func(arn string) error { return account.AttachRolePolicy(tx, p.Name, arn) }),
+		iam.TagRole(tx, p.Name, p.Tags, old.Tags.removedIn(p.Tags)),
+		each(without(old.ManagedPolicyArns, p.ManagedPolicyArns), func(arn string) error { return unlessGone(iam.DetachRolePolicy(tx, p.Name, arn)) }),
+		each(p.ManagedPolicyArns, func(arn string) error { return iam.AttachRolePolicy(tx, p.Name, arn) }),
 		each(old.Policies, func(policy inlinePolicy) error { return policy.takeFrom(tx, p.Name) }),
 		each(p.Policies, func(policy inlinePolicy) error { return policy.giveTo(tx, p.Name) }),
 	)
 }
 
 func (p inlinePolicy) giveTo(tx *store.Tx, roleName string) error {
-	return account.PutRolePolicy(tx, roleName, p.PolicyName, p.PolicyDocument.text())
+	return iam.PutRolePolicy(tx, roleName, p.PolicyName, p.PolicyDocument.text())
 }
 
 func (p inlinePolicy) takeFrom(tx *store.Tx, roleName string) error {
-	return unlessGone(account.DeleteRolePolicy(tx, roleName, p.PolicyName))
+	return unlessGone(iam.DeleteRolePolicy(tx, roleName, p.PolicyName))
 }
 
 // deleteRole takes every policy from a role first, whoever gave it.
 func deleteRole(tx *store.Tx, name string) error {
-	found, err := account.GetRole(tx, name)
+	found, err := iam.GetRole(tx, name)
 	if err != nil {
 		return err
 	}
 	return cmp.Or(
-		each(found.AttachedPolicies, func(arn string) error { return account.DetachRolePolicy(tx, name, arn) }),
-		each(slices.Collect(maps.Keys(found.InlinePolicies)), func(policy string) error { return account.DeleteRolePolicy(tx, name, policy) }),
-		account.DeleteRole(tx, name),
+		each(found.AttachedPolicies, func(arn string) error { return iam.DetachRolePolicy(tx, name, arn) }),
+		each(slices.Collect(maps.Keys(found.InlinePolicies)), func(policy string) error { return iam.DeleteRolePolicy(tx, name, policy) }),
+		iam.DeleteRole(tx, name),
 	)
 }
 
@@ -111,17 +111,17 @@ func serviceLinkedRoleType() resource.Type {
 		},
 		Handler: resource.Stored[serviceLinkedRole]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *serviceLinkedRole) error {
-				made, err := account.CreateServiceLinkedRole(tx, call.Region, p.AWSServiceName, p.CustomSuffix, p.Description)
+				made, err := iam.CreateServiceLinkedRole(tx, call.Region, p.AWSServiceName, p.CustomSuffix, p.Description)
 				if err == nil {
 					p.RoleName = made.Name
 				}
 				return err
 			},
 			OnUpdate: func(tx *store.Tx, _ resource.Call, _, p *serviceLinkedRole) error {
-				return account.UpdateRole(tx, p.RoleName, account.RoleChange{Description: &p.Description})
+				return iam.UpdateRole(tx, p.RoleName, iam.RoleChange{Description: &p.Description})
 			},
 			OnRead: func(tx *store.Tx, _ string, p *serviceLinkedRole) error {
-				return errorOf(account.GetRole(tx, p.RoleName))
+				return errorOf(iam.GetRole(tx, p.RoleName))
 			},
 			OnDelete: func(tx *store.Tx, _ resource.Call, p *serviceLinkedRole) error { return deleteRole(tx, p.RoleName) },
 		},
@@ -145,7 +145,7 @@ func instanceProfileType() resource.Type {
 		},
 		Handler: resource.Stored[instanceProfile]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *instanceProfile) error {
-				made, err := account.CreateInstanceProfile(tx, call.Region, p.Name, p.Path, nil)
+				made, err := iam.CreateInstanceProfile(tx, call.Region, p.Name, p.Path, nil)
 				if err != nil {
 					return err
 				}
@@ -154,22 +154,22 @@ func instanceProfileType() resource.Type {
 			},
 			OnUpdate: func(tx *store.Tx, _ resource.Call, _, p *instanceProfile) error { return p.setRoles(tx, p.Roles) },
 			OnRead: func(tx *store.Tx, _ string, p *instanceProfile) error {
-				return errorOf(account.GetInstanceProfile(tx, p.ARN))
+				return errorOf(iam.GetInstanceProfile(tx, p.ARN))
 			},
 			OnDelete: func(tx *store.Tx, _ resource.Call, p *instanceProfile) error {
-				return cmp.Or(p.setRoles(tx, nil), account.DeleteInstanceProfile(tx, p.Name))
+				return cmp.Or(p.setRoles(tx, nil), iam.DeleteInstanceProfile(tx, p.Name))
 			},
 		},
 	}
 }
 
 func (p *instanceProfile) setRoles(tx *store.Tx, roles []string) error {
-	found, err := account.GetInstanceProfile(tx, p.ARN)
+	found, err := iam.GetInstanceProfile(tx, p.ARN)
 	if err == nil && found.RoleName != "" {
-		err = account.RemoveRoleFromInstanceProfile(tx, p.Name, found.RoleName)
+		err = iam.RemoveRoleFromInstanceProfile(tx, p.Name, found.RoleName)
 	}
 	if err != nil {
 		return err
 	}
-	return each(roles, func(name string) error { return account.AddRoleToInstanceProfile(tx, p.Name, name) })
+	return each(roles, func(name string) error { return iam.AddRoleToInstanceProfile(tx, p.Name, name) })
 }

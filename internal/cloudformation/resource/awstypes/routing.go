@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -23,7 +24,7 @@ func internetGatewayType() resource.Type {
 		},
 		Handler: resource.Stored[internetGateway]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *internetGateway) error {
-				made, err := account.CreateInternetGateway(tx, call.Region, p.Tags)
+				made, err := ec2.CreateInternetGateway(tx, call.Region, p.Tags)
 				if err == nil {
 					p.ID = made.ID
 				}
@@ -33,10 +34,10 @@ func internetGatewayType() resource.Type {
 				return retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags)
 			},
 			OnRead: func(tx *store.Tx, region string, p *internetGateway) error {
-				return errorOf(account.GetInternetGateway(tx, region, p.ID))
+				return errorOf(ec2.GetInternetGateway(tx, region, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *internetGateway) error {
-				return account.DeleteInternetGateway(tx, call.Region, p.ID)
+				return ec2.DeleteInternetGateway(tx, call.Region, p.ID)
 			},
 		},
 	}
@@ -66,7 +67,7 @@ func gatewayAttachmentType() resource.Type {
 				return cmp.Or(old.detach(tx, call.Region), p.attach(tx, call.Region))
 			},
 			OnRead: func(tx *store.Tx, region string, p *gatewayAttachment) error {
-				gateway, err := account.GetInternetGateway(tx, region, p.GatewayID)
+				gateway, err := ec2.GetInternetGateway(tx, region, p.GatewayID)
 				if err == nil && gateway.VPCID != p.VPCID {
 					return account.Missing(account.TypeGatewayAttachment, region, p.GatewayID)
 				}
@@ -80,11 +81,11 @@ func gatewayAttachmentType() resource.Type {
 // attach gives a VPC its gateway. When the attachment is replaced by one in
 // another VPC, the old one is deleted only afterwards, so this fails, as it does on AWS.
 func (p *gatewayAttachment) attach(tx *store.Tx, region string) error {
-	return account.AttachInternetGateway(tx, region, p.GatewayID, p.VPCID)
+	return ec2.AttachInternetGateway(tx, region, p.GatewayID, p.VPCID)
 }
 
 func (p *gatewayAttachment) detach(tx *store.Tx, region string) error {
-	return account.DetachInternetGateway(tx, region, p.GatewayID, p.VPCID)
+	return ec2.DetachInternetGateway(tx, region, p.GatewayID, p.VPCID)
 }
 
 type routeTable struct {
@@ -101,7 +102,7 @@ func routeTableType() resource.Type {
 		},
 		Handler: resource.Stored[routeTable]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *routeTable) error {
-				made, err := account.CreateRouteTable(tx, call.Region, p.VPCID, p.Tags)
+				made, err := ec2.CreateRouteTable(tx, call.Region, p.VPCID, p.Tags)
 				if err == nil {
 					p.ID = made.ID
 				}
@@ -111,10 +112,10 @@ func routeTableType() resource.Type {
 				return retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags)
 			},
 			OnRead: func(tx *store.Tx, region string, p *routeTable) error {
-				return errorOf(account.GetRouteTable(tx, region, p.ID))
+				return errorOf(ec2.GetRouteTable(tx, region, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *routeTable) error {
-				return account.DeleteRouteTable(tx, call.Region, p.ID)
+				return ec2.DeleteRouteTable(tx, call.Region, p.ID)
 			},
 		},
 	}
@@ -149,20 +150,20 @@ func routeType() resource.Type {
 		},
 		Handler: resource.Stored[route]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *route) error {
-				return p.put(tx, call.Region, account.CreateRoute)
+				return p.put(tx, call.Region, ec2.CreateRoute)
 			},
 			OnUpdate: func(tx *store.Tx, call resource.Call, _, p *route) error {
-				return p.put(tx, call.Region, account.ReplaceRoute)
+				return p.put(tx, call.Region, ec2.ReplaceRoute)
 			},
 			OnRead: func(tx *store.Tx, region string, p *route) error {
-				table, err := account.GetRouteTable(tx, region, p.table())
-				if err == nil && !slices.ContainsFunc(table.Routes, func(r account.Route) bool { return r.Destination == p.destination() }) {
+				table, err := ec2.GetRouteTable(tx, region, p.table())
+				if err == nil && !slices.ContainsFunc(table.Routes, func(r ec2.Route) bool { return r.Destination == p.destination() }) {
 					return account.Missing(account.TypeRoute, region, p.destination())
 				}
 				return err
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *route) error {
-				return account.DeleteRoute(tx, call.Region, p.table(), p.destination())
+				return ec2.DeleteRoute(tx, call.Region, p.table(), p.destination())
 			},
 		},
 	}
@@ -171,13 +172,13 @@ func routeType() resource.Type {
 func (r route) table() string       { return r["RouteTableId"] }
 func (r route) destination() string { return r["CidrBlock"] }
 
-func (r route) put(tx *store.Tx, region string, put func(tx *store.Tx, region, tableID string, route account.Route) error) error {
+func (r route) put(tx *store.Tx, region string, put func(tx *store.Tx, region, tableID string, route ec2.Route) error) error {
 	destination := r.oneOf(routeDestinations)
 	if block, err := netip.ParsePrefix(destination); err == nil {
 		destination = block.Masked().String()
 	}
 	r["CidrBlock"] = destination
-	return put(tx, region, r.table(), account.Route{Destination: destination, Target: r.oneOf(routeTargets)})
+	return put(tx, region, r.table(), ec2.Route{Destination: destination, Target: r.oneOf(routeTargets)})
 }
 
 func (r route) oneOf(names []string) (value string) {
@@ -202,18 +203,18 @@ func routeTableAssociationType() resource.Type {
 		},
 		Handler: resource.Stored[routeTableAssociation]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *routeTableAssociation) (err error) {
-				p.ID, err = account.AssociateRouteTable(tx, call.Region, p.TableID, p.SubnetID)
+				p.ID, err = ec2.AssociateRouteTable(tx, call.Region, p.TableID, p.SubnetID)
 				return err
 			},
 			OnUpdate: func(tx *store.Tx, call resource.Call, _, p *routeTableAssociation) error {
-				return account.MoveRouteTableAssociation(tx, call.Region, p.ID, p.TableID)
+				return ec2.MoveRouteTableAssociation(tx, call.Region, p.ID, p.TableID)
 			},
 			OnRead: func(tx *store.Tx, region string, p *routeTableAssociation) error {
-				_, _, err := account.GetRouteTableAssociation(tx, region, p.ID)
+				_, _, err := ec2.GetRouteTableAssociation(tx, region, p.ID)
 				return err
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *routeTableAssociation) error {
-				return account.DisassociateRouteTable(tx, call.Region, p.ID)
+				return ec2.DisassociateRouteTable(tx, call.Region, p.ID)
 			},
 		},
 	}

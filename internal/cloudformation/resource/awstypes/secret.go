@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"reflect"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -38,7 +38,7 @@ func secretType() resource.Type {
 		},
 		Handler: resource.Stored[secret]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *secret) error {
-				made, err := account.CreateSecret(tx, call.Region, p.Name, p.Description, account.SecretVersion{})
+				made, err := secrets.CreateSecret(tx, call.Region, p.Name, p.Description, secrets.SecretVersion{})
 				if err != nil {
 					return err
 				}
@@ -47,10 +47,10 @@ func secretType() resource.Type {
 			},
 			OnUpdate: updateSecret,
 			OnRead: func(tx *store.Tx, region string, p *secret) error {
-				return errorOf(account.GetSecret(tx, region, p.ARN))
+				return errorOf(secrets.GetSecret(tx, region, p.ARN))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *secret) error {
-				return errorOf(account.DeleteSecret(tx, call.Region, p.ARN))
+				return errorOf(secrets.DeleteSecret(tx, call.Region, p.ARN))
 			},
 		},
 	}
@@ -59,11 +59,11 @@ func secretType() resource.Type {
 func updateSecret(tx *store.Tx, call resource.Call, old, p *secret) error {
 	value, err := p.newValue(old)
 	if err == nil && value != "" {
-		_, err = account.PutSecretValue(tx, call.Region, p.ARN, account.SecretVersion{String: value})
+		_, err = secrets.PutSecretValue(tx, call.Region, p.ARN, secrets.SecretVersion{String: value})
 	}
 	return cmp.Or(err,
-		errorOf(account.SetSecretDescription(tx, call.Region, p.ARN, p.Description)),
-		account.TagSecret(tx, call.Region, p.ARN, p.Tags, old.Tags.removedIn(p.Tags)),
+		errorOf(secrets.SetSecretDescription(tx, call.Region, p.ARN, p.Description)),
+		secrets.TagSecret(tx, call.Region, p.ARN, p.Tags, old.Tags.removedIn(p.Tags)),
 	)
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -70,13 +72,13 @@ func checkRuleList(group map[string]any, name string, egress bool) (problems []r
 }
 
 // domain returns the rule as it would be in a group.
-func (r rule) domain(tx *store.Tx, group *account.SecurityGroup, egress bool) (account.Rule, error) {
+func (r rule) domain(tx *store.Tx, group *ec2.SecurityGroup, egress bool) (ec2.Rule, error) {
 	var err error
 	if r.SourceGroupName != "" {
 		r.SourceGroup, err = groupID(tx, group.Region, group.VPCID, r.SourceGroupName)
 	}
-	return account.Rule{Description: r.Description, Traffic: account.Traffic{
-		Egress: egress, Protocol: r.Protocol, FromPort: *cmp.Or(r.FromPort, new(account.NoPort)), ToPort: *cmp.Or(r.ToPort, new(account.NoPort)),
+	return ec2.Rule{Description: r.Description, Traffic: ec2.Traffic{
+		Egress: egress, Protocol: r.Protocol, FromPort: *cmp.Or(r.FromPort, new(ec2.NoPort)), ToPort: *cmp.Or(r.ToPort, new(ec2.NoPort)),
 		CIDRv4: r.CIDRv4, CIDRv6: r.CIDRv6, GroupID: r.SourceGroup + r.DestinationGroup, PrefixListID: r.SourceList + r.DestinationList,
 	}}, err
 }
@@ -87,7 +89,7 @@ func groupID(tx *store.Tx, region, vpcID, name string) (string, error) {
 	if strings.HasPrefix(name, "sg-") {
 		return name, nil
 	}
-	group, err := account.SecurityGroupNamed(tx, region, vpcID, name)
+	group, err := ec2.SecurityGroupNamed(tx, region, vpcID, name)
 	if err != nil {
 		return "", err
 	}
@@ -129,10 +131,10 @@ func securityGroupType() resource.Type {
 				return cmp.Or(p.setRules(tx, call.Region, old), retagEC2(tx, call.Region, p.ID, old.Tags, p.Tags))
 			},
 			OnRead: func(tx *store.Tx, region string, p *securityGroup) error {
-				return errorOf(account.GetSecurityGroup(tx, region, p.ID))
+				return errorOf(ec2.GetSecurityGroup(tx, region, p.ID))
 			},
 			OnDelete: func(tx *store.Tx, call resource.Call, p *securityGroup) error {
-				return account.DeleteSecurityGroup(tx, call.Region, p.ID)
+				return ec2.DeleteSecurityGroup(tx, call.Region, p.ID, filesystem.RefuseIfUsed)
 			},
 		},
 	}
@@ -142,7 +144,7 @@ func createSecurityGroup(tx *store.Tx, call resource.Call, p *securityGroup) err
 	if strings.HasPrefix(p.Name, "sg-") && wasGenerated(p.Name, longestGroupName, call, securityGroupTypeName) {
 		p.Name = "CFN-" + p.Name // the stack's name made it look like an id
 	}
-	made, err := account.CreateSecurityGroup(tx, call.Region, account.SecurityGroupSpec{VPCID: p.VPCID, Name: p.Name, Description: p.Description, Tags: p.Tags})
+	made, err := ec2.CreateSecurityGroup(tx, call.Region, ec2.SecurityGroupSpec{VPCID: p.VPCID, Name: p.Name, Description: p.Description, Tags: p.Tags})
 	if err != nil {
 		return err
 	}
@@ -152,7 +154,7 @@ func createSecurityGroup(tx *store.Tx, call resource.Call, p *securityGroup) err
 
 // setRules takes the group from old's lists of rules to its own. Rules that were added in other ways stay.
 func (p *securityGroup) setRules(tx *store.Tx, region string, old *securityGroup) error {
-	group, err := account.GetSecurityGroup(tx, region, p.ID)
+	group, err := ec2.GetSecurityGroup(tx, region, p.ID)
 	if err != nil {
 		return err
 	}
@@ -165,29 +167,29 @@ func (p *securityGroup) setRules(tx *store.Tx, region string, old *securityGroup
 		return err
 	}
 	if len(p.Egress) > 0 {
-		if err := account.RevokeDefaultEgress(tx, region, p.ID); err != nil {
+		if err := ec2.RevokeDefaultEgress(tx, region, p.ID); err != nil {
 			return err
 		}
 	}
-	if err := each(without(before, after), func(r account.Rule) error {
-		return unlessGone(account.RevokeRules(tx, region, p.ID, []account.Rule{r}))
+	if err := each(without(before, after), func(r ec2.Rule) error {
+		return unlessGone(ec2.RevokeRules(tx, region, p.ID, []ec2.Rule{r}))
 	}); err != nil {
 		return err
 	}
 	// A rule may be listed twice, as when two parameters have one value.
-	if err := each(after, func(r account.Rule) error {
-		if _, err := account.AuthorizeRules(tx, region, p.ID, []account.Rule{r}, nil); !fault.Is(err, fault.KindExists) {
+	if err := each(after, func(r ec2.Rule) error {
+		if _, err := ec2.AuthorizeRules(tx, region, p.ID, []ec2.Rule{r}, nil); !fault.Is(err, fault.KindExists) {
 			return err
 		}
 		return nil
 	}); err != nil || len(old.Egress) == 0 {
 		return err
 	}
-	return account.RestoreDefaultEgress(tx, region, p.ID)
+	return ec2.RestoreDefaultEgress(tx, region, p.ID)
 }
 
-func (p *securityGroup) rules(tx *store.Tx, group *account.SecurityGroup) ([]account.Rule, error) {
-	var all []account.Rule
+func (p *securityGroup) rules(tx *store.Tx, group *ec2.SecurityGroup) ([]ec2.Rule, error) {
+	var all []ec2.Rule
 	for i, listed := range slices.Concat(p.Ingress, p.Egress) {
 		r, err := listed.domain(tx, group, i >= len(p.Ingress))
 		if err != nil {
@@ -233,14 +235,14 @@ func ruleType(name, direction string, egress bool, group resource.Properties) re
 					return err
 				}
 				r.Description = p.Description
-				return account.ModifyRule(tx, call.Region, p.GroupID, r)
+				return ec2.ModifyRule(tx, call.Region, p.GroupID, r)
 			},
 			OnRead: func(tx *store.Tx, region string, p *loneRule) error { return errorOf(p.find(tx, region)) },
 			OnDelete: func(tx *store.Tx, call resource.Call, p *loneRule) error {
-				if err := account.RevokeRules(tx, call.Region, p.GroupID, []account.Rule{{ID: p.ID, Traffic: account.Traffic{Egress: egress}}}); err != nil || !egress {
+				if err := ec2.RevokeRules(tx, call.Region, p.GroupID, []ec2.Rule{{ID: p.ID, Traffic: ec2.Traffic{Egress: egress}}}); err != nil || !egress {
 					return err
 				}
-				return account.RestoreDefaultEgress(tx, call.Region, p.GroupID)
+				return ec2.RestoreDefaultEgress(tx, call.Region, p.GroupID)
 			},
 		},
 	}
@@ -251,35 +253,35 @@ func (p *loneRule) create(tx *store.Tx, region string, egress bool) (err error) 
 		if p.GroupName == "" {
 			return fault.Invalid("GroupId", "is required, or else GroupName")
 		}
-		if p.GroupID, err = groupID(tx, region, account.DefaultVPCID(region), p.GroupName); err != nil {
+		if p.GroupID, err = groupID(tx, region, ec2.DefaultVPCID(region), p.GroupName); err != nil {
 			return err
 		}
 	}
-	group, err := account.GetSecurityGroup(tx, region, p.GroupID)
+	group, err := ec2.GetSecurityGroup(tx, region, p.GroupID)
 	if err != nil {
 		return err
 	}
 	r, err := p.domain(tx, group, egress)
 	if err == nil && egress { // as on AWS, a first outbound rule takes the place of the default one
-		err = account.RevokeDefaultEgress(tx, region, p.GroupID)
+		err = ec2.RevokeDefaultEgress(tx, region, p.GroupID)
 	}
 	if err != nil {
 		return err
 	}
-	made, err := account.AuthorizeRules(tx, region, p.GroupID, []account.Rule{r}, nil)
+	made, err := ec2.AuthorizeRules(tx, region, p.GroupID, []ec2.Rule{r}, nil)
 	if err == nil {
 		p.ID = made[0].ID
 	}
 	return err
 }
 
-func (p *loneRule) find(tx *store.Tx, region string) (account.Rule, error) {
-	group, err := account.GetSecurityGroup(tx, region, p.GroupID)
+func (p *loneRule) find(tx *store.Tx, region string) (ec2.Rule, error) {
+	group, err := ec2.GetSecurityGroup(tx, region, p.GroupID)
 	if err != nil {
-		return account.Rule{}, err
+		return ec2.Rule{}, err
 	}
-	if at := slices.IndexFunc(group.Rules, func(r account.Rule) bool { return r.ID == p.ID }); at >= 0 {
+	if at := slices.IndexFunc(group.Rules, func(r ec2.Rule) bool { return r.ID == p.ID }); at >= 0 {
 		return group.Rules[at], nil
 	}
-	return account.Rule{}, account.Missing(account.TypeSecurityGroupRule, region, p.ID)
+	return ec2.Rule{}, account.Missing(account.TypeSecurityGroupRule, region, p.ID)
 }

@@ -12,8 +12,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/iam"
+	"github.com/muster-hpc/muster/internal/aws/s3"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/memory"
@@ -27,8 +30,8 @@ func TestLaunchTemplateVersions(t *testing.T) {
 	w.update("T", `{"LaunchTemplateData": {"UserData": "ZWNobw==", "InstanceMarketOptions": {"SpotOptions": {"ValidUntil": "Tue, 01 Jan 2030 00:00:00 GMT"}}}}`)
 	apitest.Equal(t, "latest and default", w.resolve("${T.LatestVersionNumber} ${T.DefaultVersionNumber}"), "2 1")
 	for version, want := range map[string][]string{"1": {"KeyName", "MetadataOptions"}, "2": {"UserData", "InstanceMarketOptions"}} {
-		apitest.Equal(t, "version "+version, look(w, func(tx *store.Tx, region, id string) (*account.LaunchTemplateVersion, error) {
-			return account.ResolveLaunchTemplate(tx, region, id, version)
+		apitest.Equal(t, "version "+version, look(w, func(tx *store.Tx, region, id string) (*ec2.LaunchTemplateVersion, error) {
+			return ec2.ResolveLaunchTemplate(tx, region, id, version)
 		}, "${T}").Data.Fields(), want)
 	}
 }
@@ -36,14 +39,14 @@ func TestLaunchTemplateVersions(t *testing.T) {
 func TestPrivateKeyGoesWithItsResource(t *testing.T) {
 	w := newWorld(t)
 	w.create("Key", "EC2::KeyPair", `{"KeyName": "admin"}`)
-	private := look(w, account.GetParameter, "/ec2/keypair/${Key.KeyPairId}")
+	private := look(w, ssm.GetParameter, "/ec2/keypair/${Key.KeyPairId}")
 	signer := apitest.Call(ssh.ParsePrivateKey([]byte(private.Value))).OK(t)
 	public := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey())))
-	apitest.Equal(t, "the public half", look(w, account.GetKeyPair, "${Key}").PublicKey, public+" admin")
-	apitest.Equal(t, "type", private.Type, account.ParameterSecureString)
+	apitest.Equal(t, "the public half", look(w, ec2.GetKeyPair, "${Key}").PublicKey, public+" admin")
+	apitest.Equal(t, "type", private.Type, ssm.ParameterSecureString)
 
 	w.create("Imported", "EC2::KeyPair", `{"KeyName": "copy", "PublicKeyMaterial": "`+public+`"}`)
-	w.ok(w.db.Update(t.Context(), func(tx *store.Tx) error { return account.DeleteKeyPair(tx, region, w.resolve("${Key.KeyPairId}")) }))
+	w.ok(w.db.Update(t.Context(), func(tx *store.Tx) error { return ec2.DeleteKeyPair(tx, region, w.resolve("${Key.KeyPairId}")) }))
 	w.ok(errors.Join(w.delete(w.call("Key")), w.delete(w.call("Imported"))))
 	apitest.Equal(t, "rows left", w.rows(), nil)
 }
@@ -53,7 +56,7 @@ func TestSecurityGroupRules(t *testing.T) {
 	expect := func(when string, want ...string) {
 		t.Helper()
 		var got []string
-		for _, r := range look(w, account.GetSecurityGroup, "${G}").Rules {
+		for _, r := range look(w, ec2.GetSecurityGroup, "${G}").Rules {
 			got = append(got, r.String())
 		}
 		apitest.Equal(t, when, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
@@ -84,7 +87,7 @@ func TestRoleKeepsPoliciesOfOtherResources(t *testing.T) {
 	w.create("P", "IAM::Policy", `{"PolicyName": "other", "PolicyDocument": `+allowAll+`, "Roles": ["${R}"]}`)
 	w.create("M", "IAM::ManagedPolicy", `{"PolicyDocument": `+allowAll+`, "Roles": ["${R}"]}`)
 	w.update("R", `{"Policies": [{"PolicyName": "renamed", "PolicyDocument": `+allowAll+`}], "Tags": [{"Key": "b", "Value": "2"}]}`)
-	role := look(w, func(tx *store.Tx, _, name string) (*account.Role, error) { return account.GetRole(tx, name) }, "${R}")
+	role := look(w, func(tx *store.Tx, _, name string) (*iam.Role, error) { return iam.GetRole(tx, name) }, "${R}")
 	apitest.Equal(t, "inline", slices.Sorted(maps.Keys(role.InlinePolicies)), []string{"other", "renamed"})
 	apitest.Equal(t, "attached", role.AttachedPolicies, []string{w.resolve("${M}")})
 	apitest.Equal(t, "tags", role.Tags, map[string]string{"b": "2"})
@@ -128,7 +131,7 @@ func TestBucket(t *testing.T) {
 	name := w.create("B", "S3::Bucket", `{"VersioningConfiguration": {"Status": "Enabled"}, "Tags": [{"Key": "a", "Value": "1"}]}`).Ref
 	w.update("B", `{"VersioningConfiguration": null, "Tags": [{"Key": "b", "Value": "2"}]}`)
 	bucket := apitest.Call(w.buckets.Bucket(ctx, name)).OK(t)
-	apitest.Equal(t, "settings", []any{bucket.Versioning, bucket.Tags}, []any{objects.Suspended, map[string]string{"b": "2"}})
+	apitest.Equal(t, "settings", []any{bucket.Versioning, bucket.Tags}, []any{s3.Suspended, map[string]string{"b": "2"}})
 	w.ok(w.buckets.DeleteBucket(ctx, name)) // as if a deletion were cut after its first step
 	w.ok(w.delete(w.call("B")))
 	apitest.Equal(t, "rows left", w.rows(), nil)
@@ -136,7 +139,7 @@ func TestBucket(t *testing.T) {
 
 func TestGeneratedSecret(t *testing.T) {
 	w := newWorld(t)
-	value := func() string { return look(w, account.GetSecret, "${S}").Value }
+	value := func() string { return look(w, secrets.GetSecret, "${S}").Value }
 	w.create("S", "SecretsManager::Secret", `{"GenerateSecretString": {"SecretStringTemplate": "{\"user\": \"a&b\"}", "GenerateStringKey": "password", "ExcludePunctuation": "true"}}`)
 	first := value()
 	if !regexp.MustCompile(`^\{"password":"[[:alnum:]]{32}","user":"a&b"\}$`).MatchString(first) {
@@ -163,11 +166,11 @@ func TestStackNamesThatOtherNamesMayNotStartWith(t *testing.T) {
 	w.create("P", "SSM::Parameter", `{"Type": "String", "Value": "1"}`)
 	w.update("P", `{"Tags": {"a": "b"}}`)
 	w.update("P", `{"Value": "2"}`)
-	apitest.Equal(t, "version", look(w, account.GetParameter, "${P}").Version, 2)
+	apitest.Equal(t, "version", look(w, ssm.GetParameter, "${P}").Version, 2)
 	w.stack.StackName = "sg"
 	w.create("G", "EC2::SecurityGroup", `{"GroupDescription": "d"}`)
 	w.update("G", retag)
-	apitest.Equal(t, "name", strings.HasPrefix(look(w, account.GetSecurityGroup, "${G}").Name, "CFN-sg-G-"), true)
+	apitest.Equal(t, "name", strings.HasPrefix(look(w, ec2.GetSecurityGroup, "${G}").Name, "CFN-sg-G-"), true)
 }
 
 func TestPropertiesWithNoEffectAreNamed(t *testing.T) {
@@ -178,7 +181,7 @@ func TestPropertiesWithNoEffectAreNamed(t *testing.T) {
 
 func TestBadInputMakesNothing(t *testing.T) {
 	w := newWorld(t)
-	subnet := account.DefaultSubnets(region)[0].ID
+	subnet := ec2.DefaultSubnets(region)[0].ID
 	for _, bad := range [][3]string{
 		{"EC2::Instance", `{}`, "login node"},
 		{"ElasticLoadBalancingV2::Listener", `{}`, "no load balancers"},
@@ -186,7 +189,7 @@ func TestBadInputMakesNothing(t *testing.T) {
 		{"EC2::NatGateway", `{"SubnetID": "subnet-1"}`, "did you mean SubnetId"},
 		{"EC2::NatGateway", `{"SubnetId": "subnet-1"}`, "muster adopt subnet-1"},
 		{"EC2::VPC", `{"CidrBlock": "10.0.0.0/16", "Tags": [{"Key": "aws:x"}]}`, "reserved"},
-		{"EC2::VPCCidrBlock", `{"VpcId": "` + account.DefaultVPCID(region) + `", "CidrBlock": "172.31.8.0/24"}`, "overlaps"},
+		{"EC2::VPCCidrBlock", `{"VpcId": "` + ec2.DefaultVPCID(region) + `", "CidrBlock": "172.31.8.0/24"}`, "overlaps"},
 		{"EC2::Route", `{"RouteTableId": "rtb-1", "DestinationCidrBlock": "0.0.0.0/0"}`, "needs one of GatewayId"},
 		{"EC2::SecurityGroup", `{"GroupDescription": "d", "SecurityGroupEgress": [{"IpProtocol": "-1", "CidrIp": "0.0.0.0/0", "CidrIpv6": "::/0"}]}`,
 			"SecurityGroupEgress[0].CidrIpv6: cannot be given with CidrIp"},

@@ -12,7 +12,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/awstypes"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -28,7 +29,7 @@ type world struct {
 	path    string
 	db      *store.DB
 	shares  *memory.Provider
-	buckets *objects.Store
+	buckets *s3.Store
 	stack   resource.Call
 	calls   int
 	byName  map[string]*made
@@ -47,8 +48,8 @@ func newWorld(t *testing.T) *world {
 	}
 	w.db = apitest.Call(store.Open(t.Context(), w.path)).OK(t)
 	t.Cleanup(func() { _ = w.db.Close() })
-	w.buckets = apitest.Call(objects.Open(objects.Options{DB: w.db, Dir: t.TempDir()})).OK(t)
-	w.Registry = resource.NewRegistry(w.db, awstypes.Types(account.Storage{DB: w.db, Shares: w.shares}, w.buckets), awstypes.Refusals())
+	w.buckets = apitest.Call(s3.Open(s3.Options{DB: w.db, Dir: t.TempDir()})).OK(t)
+	w.Registry = resource.NewRegistry(w.db, awstypes.Types(filesystem.Storage{DB: w.db, Shares: w.shares}, w.buckets), awstypes.Refusals())
 	return w
 }
 

@@ -5,8 +5,8 @@ package catalog
 import (
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/filesystem"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/awstypes"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/lambda"
@@ -20,8 +20,8 @@ import (
 type Env struct {
 	DB       *store.DB
 	Clusters *cluster.Service
-	Objects  *objects.Store
-	Storage  account.Storage
+	Objects  *s3.Store
+	Storage  filesystem.Storage
 	Runner   lambda.Runner
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
@@ -53,13 +53,13 @@ func (c custom) autoDeleteObjects(ctx context.Context, requestType string, r res
 
 func (c custom) empty(ctx context.Context, bucket string) error {
 	for {
-		page, err := c.buckets.ListVersions(ctx, bucket, objects.Query{Limit: objects.MaxPage})
+		page, err := c.buckets.ListVersions(ctx, bucket, s3.Query{Limit: s3.MaxPage})
 		if err != nil || len(page.Items) == 0 {
 			return err
 		}
-		deletions := make([]objects.Deletion, len(page.Items))
+		deletions := make([]s3.Deletion, len(page.Items))
 		for i, object := range page.Items {
-			deletions[i] = objects.Deletion{Key: object.Key, VersionID: object.VersionID}
+			deletions[i] = s3.Deletion{Key: object.Key, VersionID: object.VersionID}
 		}
 		outcomes, err := c.buckets.Delete(ctx, bucket, deletions...)
 		if err != nil {

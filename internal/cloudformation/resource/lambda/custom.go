@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/function"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
@@ -22,7 +22,7 @@ type Runner interface {
 }
 
 // CustomResources returns Custom::* and AWS::CloudFormation::CustomResource.
-func CustomResources(runner Runner, buckets *objects.Store) (types []resource.Type) {
+func CustomResources(runner Runner, buckets *s3.Store) (types []resource.Type) {
 	for _, name := range []string{"Custom::*", "AWS::CloudFormation::CustomResource"} {
 		types = append(types, resource.Type{
 			Schema: resource.Schema{
@@ -43,7 +43,7 @@ func CustomResources(runner Runner, buckets *objects.Store) (types []resource.Ty
 // custom keeps no state: the stack has the identifier and the properties.
 type custom struct {
 	runner  Runner
-	buckets *objects.Store
+	buckets *s3.Store
 }
 
 type customModel struct {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/adopt"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
@@ -50,7 +52,7 @@ func newLab(t *testing.T) *lab {
 	l.must(err)
 	t.Cleanup(func() { _ = l.db.Close() })
 	for _, id := range []string{template, profile} {
-		l.must(l.db.Update(ctx, func(tx *store.Tx) error { _, _, err := account.Adopt(tx, region, id); return err }))
+		l.must(l.db.Update(ctx, func(tx *store.Tx) error { _, _, err := adopt.ID(tx, region, id); return err }))
 	}
 	types, err := instancetype.NewCatalog(nil)
 	l.must(err)
@@ -130,7 +132,7 @@ func with(members ...string) json.RawMessage {
 	return json.RawMessage("{" + strings.Join(members, ", ") + "}")
 }
 
-var subnets = `"SubnetIds": ["` + account.DefaultSubnets(region)[1].ID + `", "` + account.DefaultSubnets(region)[0].ID + `"]`
+var subnets = `"SubnetIds": ["` + ec2.DefaultSubnets(region)[1].ID + `", "` + ec2.DefaultSubnets(region)[0].ID + `"]`
 
 func soundCluster(more ...string) json.RawMessage {
 	return with(append([]string{`"Size": "SMALL", "Scheduler": {"Type": "SLURM", "Version": "25.11"}, "Networking": {` + subnets + `}`}, more...)...)
@@ -191,10 +193,10 @@ func TestClusterReturnsToDefaultsAndKeepsItsVersion(t *testing.T) {
 func TestManagedGroupHasItsOwnKeyAndSecurityGroups(t *testing.T) {
 	l, ctx := newLab(t), t.Context()
 	l.must(l.db.Update(ctx, func(tx *store.Tx) error {
-		_, _, err := account.CreateKeyPair(tx, region, "mine", "ed25519", nil)
+		_, _, err := ec2.CreateKeyPair(tx, region, "mine", "ed25519", nil)
 		return err
 	}))
-	group := account.DefaultSecurityGroupID(region)
+	group := ec2.DefaultSecurityGroupID(region)
 	managed := func(more ...string) json.RawMessage {
 		return soundGroup(append([]string{`"LaunchTemplateMode": "MANAGED", "CustomLaunchTemplate": null, "SecurityGroupIds": ["` + group + `"]`}, more...)...)
 	}

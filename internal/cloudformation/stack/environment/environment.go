@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/secrets"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -19,7 +22,7 @@ type Region struct {
 	template.Offline
 	Name       string
 	DB         *store.DB
-	Parameters account.Parameters
+	Parameters ssm.Parameters
 	// HasImage reports whether the image store has an image of an id.
 	HasImage func(id string) (bool, error)
 }
@@ -46,7 +49,7 @@ func (r Region) SSMParameter(ctx context.Context, reference template.SSMReferenc
 	if err != nil {
 		return template.Value{}, err
 	}
-	if found.Type == account.ParameterSecureString && !reference.Secure {
+	if found.Type == ssm.ParameterSecureString && !reference.Secure {
 		return template.Value{}, fmt.Errorf("%s is a SecureString; read it with {{resolve:ssm-secure:%[1]s}}", reference.Name)
 	}
 	return template.Text(found.Value), nil
@@ -54,7 +57,7 @@ func (r Region) SSMParameter(ctx context.Context, reference template.SSMReferenc
 
 // SecretString implements template.Environment.
 func (r Region) SecretString(ctx context.Context, reference template.SecretReference) (template.Value, error) {
-	found, err := store.Read(ctx, r.DB, func(tx *store.Tx) (*account.Secret, error) { return account.GetSecret(tx, r.Name, reference.ID) })
+	found, err := store.Read(ctx, r.DB, func(tx *store.Tx) (*secrets.Secret, error) { return secrets.GetSecret(tx, r.Name, reference.ID) })
 	switch {
 	case err != nil:
 	case found.Owner != "":
@@ -96,11 +99,11 @@ func (r Region) CheckParameter(ctx context.Context, awsType, value string) error
 		case typeImage:
 			err = r.checkImage(tx, value)
 		case typeKeyPair:
-			_, err = account.GetKeyPair(tx, r.Name, value)
+			_, err = ec2.GetKeyPair(tx, r.Name, value)
 		case typeGroupName:
-			var groups []*account.SecurityGroup
-			groups, err = account.ListSecurityGroups(tx, r.Name)
-			if err == nil && !slices.ContainsFunc(groups, func(g *account.SecurityGroup) bool { return g.Name == value }) {
+			var groups []*ec2.SecurityGroup
+			groups, err = ec2.ListSecurityGroups(tx, r.Name)
+			if err == nil && !slices.ContainsFunc(groups, func(g *ec2.SecurityGroup) bool { return g.Name == value }) {
 				err = fmt.Errorf("no security group in %s is named %.100q; `aws ec2 describe-security-groups` lists them", r.Name, value)
 			}
 		case typeParameter:
@@ -113,7 +116,7 @@ func (r Region) CheckParameter(ctx context.Context, awsType, value string) error
 }
 
 func (r Region) checkImage(tx *store.Tx, id string) error {
-	exists, err := account.ImageAlias(tx, id)
+	exists, err := ec2.ImageAlias(tx, id)
 	if !exists && err == nil {
 		exists, err = r.HasImage(id)
 	}
@@ -127,22 +130,22 @@ func (r Region) checkImage(tx *store.Tx, id string) error {
 func (r Region) attributes(tx *store.Tx, awsType, id string) (map[string]string, error) {
 	switch awsType {
 	case typeSubnet:
-		subnet, err := account.GetSubnet(tx, r.Name, id)
+		subnet, err := ec2.GetSubnet(tx, r.Name, id)
 		if err != nil || subnet.Adopted {
 			return nil, err
 		}
 		return map[string]string{"VpcId": subnet.VPCID, "AvailabilityZone": subnet.Zone}, nil
 	case typeGroup:
-		group, err := account.GetSecurityGroup(tx, r.Name, id)
+		group, err := ec2.GetSecurityGroup(tx, r.Name, id)
 		if err != nil || group.Adopted {
 			return nil, err
 		}
 		return map[string]string{"VpcId": group.VPCID}, nil
 	case typeVPC:
-		if _, err := account.GetVPC(tx, r.Name, id); err != nil {
+		if _, err := ec2.GetVPC(tx, r.Name, id); err != nil {
 			return nil, err
 		}
-		if group, _ := account.SecurityGroupNamed(tx, r.Name, id, "default"); group != nil {
+		if group, _ := ec2.SecurityGroupNamed(tx, r.Name, id, "default"); group != nil {
 			return map[string]string{"DefaultSecurityGroup": group.ID}, nil
 		}
 	}
@@ -155,7 +158,7 @@ func (r Region) Describe(ctx context.Context, awsType, id, attribute string) (te
 	return store.Read(ctx, r.DB, func(tx *store.Tx) (template.Value, error) {
 		attributes, err := r.attributes(tx, awsType, id)
 		if key, isTag := strings.CutPrefix(attribute, "Tags."); isTag && err == nil {
-			tagged, err := account.ListTags(tx, r.Name)
+			tagged, err := ec2.ListTags(tx, r.Name)
 			if tagged[id] == nil {
 				return template.Text(""), err
 			}
@@ -173,14 +176,14 @@ func (r Region) All(ctx context.Context, awsType string) (template.Value, error)
 	found, err := store.Read(ctx, r.DB, func(tx *store.Tx) ([]string, error) {
 		switch awsType {
 		case typeSubnet:
-			all, err := account.ListSubnets(tx, r.Name)
-			return idsOf(all, func(s *account.Subnet) string { return s.ID }), err
+			all, err := ec2.ListSubnets(tx, r.Name)
+			return idsOf(all, func(s *ec2.Subnet) string { return s.ID }), err
 		case typeGroup:
-			all, err := account.ListSecurityGroups(tx, r.Name)
-			return idsOf(all, func(g *account.SecurityGroup) string { return g.ID }), err
+			all, err := ec2.ListSecurityGroups(tx, r.Name)
+			return idsOf(all, func(g *ec2.SecurityGroup) string { return g.ID }), err
 		}
-		all, err := account.ListVPCs(tx, r.Name)
-		return idsOf(all, func(v *account.VPC) string { return v.ID }), err
+		all, err := ec2.ListVPCs(tx, r.Name)
+		return idsOf(all, func(v *ec2.VPC) string { return v.ID }), err
 	})
 	if err != nil {
 		return template.Value{}, err

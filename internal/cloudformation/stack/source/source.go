@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
@@ -20,7 +20,7 @@ import (
 
 // Reader reads templates.
 type Reader struct {
-	Objects *objects.Store
+	Objects *s3.Store
 	// Port is the one at which Muster's API listens.
 	Port string
 	// Offline says that nothing may be fetched from outside.
@@ -80,8 +80,8 @@ func (r Reader) objectAt(location string) (object s3url.Object, found, onlyHere 
 var errNoBucket = errors.New("no such bucket")
 
 func (r Reader) fromStore(ctx context.Context, object s3url.Object) ([]byte, error) {
-	_, content, err := r.Objects.Get(ctx, objects.Ref(object))
-	if f, ok := errors.AsType[*fault.Error](err); ok && f.Resource.Type == objects.TypeBucket {
+	_, content, err := r.Objects.Get(ctx, s3.Ref(object))
+	if f, ok := errors.AsType[*fault.Error](err); ok && f.Resource.Type == s3.TypeBucket {
 		return nil, errNoBucket
 	} else if err != nil {
 		return nil, err

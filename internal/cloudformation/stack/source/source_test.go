@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/aws/objects"
+	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -34,11 +34,11 @@ func TestTheObjectStoreIsReadUnderEveryFormOfAddress(t *testing.T) {
 	db, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "db"))
 	check(err)
 	defer func() { check(db.Close()) }()
-	held, err := objects.Open(objects.Options{DB: db, Dir: t.TempDir()})
+	held, err := s3.Open(s3.Options{DB: db, Dir: t.TempDir()})
 	check(err)
 	check(held.CreateBucket(t.Context(), "mine", "us-east-1"))
 	for key, body := range map[string]string{"a b/t.yaml": "the template", "huge": strings.Repeat("x", template.MaxFileBytes+1)} {
-		_, err = held.Put(t.Context(), "mine", key, objects.Bytes([]byte(body)), objects.PutOptions{})
+		_, err = held.Put(t.Context(), "mine", key, s3.Bytes([]byte(body)), s3.PutOptions{})
 		check(err)
 	}
 	reader := Reader{Objects: held, Port: "7275", Offline: true}
