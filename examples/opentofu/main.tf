@@ -1,5 +1,5 @@
 # A small elastic Slurm cluster, with one node group and one queue.
-# docs/opentofu.md says how to point OpenTofu or Terraform at Muster.
+# docs/guides/opentofu.md says how to point OpenTofu or Terraform at Muster.
 
 terraform {
   required_providers {

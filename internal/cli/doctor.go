@@ -95,7 +95,7 @@ func checkProviders(ctx context.Context, paths config.Paths) (checks []doctor.Ch
 	for _, finding := range findings {
 		check := doctor.Check{Name: "Kubernetes " + finding.Subject, Status: doctor.OK, Detail: finding.Found}
 		if finding.Err != nil {
-			check.Status, check.Detail, check.Fix = doctor.Failed, finding.Err.Error(), "see docs/kubernetes.md"
+			check.Status, check.Detail, check.Fix = doctor.Failed, finding.Err.Error(), "see docs/reference/kubernetes.md"
 			if cause, fix, ok := strings.Cut(check.Detail, "; "); ok {
 				check.Detail, check.Fix = cause, fix
 			}

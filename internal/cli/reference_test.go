@@ -31,7 +31,7 @@ func TestEveryCommandHasAnExampleOfItself(t *testing.T) {
 }
 
 func TestCommandReferenceIsCurrent(t *testing.T) {
-	const path = "../../docs/commands.md"
+	const path = "../../docs/reference/commands.md"
 	var page strings.Builder
 	page.WriteString("# Commands\n\n`make generate` writes this page from the commands' help. A command that fails exits with a status other than 0.\n")
 	visitCommands(rootCommand(), func(cmd *cobra.Command) {

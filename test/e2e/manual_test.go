@@ -11,7 +11,7 @@ import (
 
 func TestFirstClusterPageRunsAsWritten(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/first-cluster.md")
+	page, err := os.ReadFile("../../docs/getting-started/first-cluster.md")
 	if err != nil {
 		t.Fatal(err)
 	}

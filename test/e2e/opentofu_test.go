@@ -34,7 +34,7 @@ func tofuIn(t *testing.T, m *rig.Muster, files ...string) func(args ...string) s
 	m.Check(os.WriteFile(config, []byte("provider_installation {\n filesystem_mirror { path = "+strconv.Quote(mirror)+" }\n}\n"), 0o600))
 	command := []string{
 		"TF_CLI_CONFIG_FILE=" + config, "TF_CLI_ARGS=-no-color -input=false", "CHECKPOINT_DISABLE=1", "OTEL_TRACES_EXPORTER=none",
-		"HTTP_PROXY=" + m.AWSEnv["AWS_ENDPOINT_URL"], // as docs/opentofu.md explains
+		"HTTP_PROXY=" + m.AWSEnv["AWS_ENDPOINT_URL"], // as docs/guides/opentofu.md explains
 		"tofu", "-chdir=" + dir,
 	}
 	return func(args ...string) string {

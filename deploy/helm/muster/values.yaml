@@ -35,7 +35,7 @@ state:
   existingClaim: ""
 
 # For one upgrade only: start although the database was lost, or is older than
-# its clusters. See docs/storage.md.
+# its clusters. See docs/guides/backup.md.
 acceptStore: false
 
 # The server's Pod. Those of nodes are under settings.kubernetes.

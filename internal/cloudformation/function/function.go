@@ -1,5 +1,5 @@
 // Package function runs the inline Python functions of custom resources, each
-// call in a task of its own. docs/custom-resources.md describes what they get.
+// call in a task of its own. docs/reference/custom-resources.md describes what they get.
 package function
 
 import (

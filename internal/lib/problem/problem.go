@@ -14,7 +14,7 @@ import (
 )
 
 // Code names a kind of problem, such as "DiskFull". It is declared beside the
-// code that finds the problem, and listed in docs/monitoring.md. Programs and
+// code that finds the problem, and listed in docs/guides/monitoring.md. Programs and
 // alert rules depend on it, so it never changes.
 type Code string
 

@@ -1,4 +1,4 @@
-// Package kubernetes runs instances as Pods in one namespace. docs/kubernetes.md
+// Package kubernetes runs instances as Pods in one namespace. docs/reference/kubernetes.md
 // describes the whole.
 //
 // The binary is also each node's first process, so this package keeps clear of

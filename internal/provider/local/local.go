@@ -2,7 +2,7 @@
 //
 // This package decides: addresses, firewall rules and each container's
 // specification. Package holder carries the decisions out, in a process that
-// outlives the server. docs/local-provider.md describes the whole.
+// outlives the server. docs/reference/local-provider.md describes the whole.
 package local
 
 import (

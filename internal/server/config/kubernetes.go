@@ -10,7 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-// Kubernetes is the settings of the provider of that name. docs/kubernetes.md explains them.
+// Kubernetes is the settings of the provider of that name. docs/reference/kubernetes.md explains them.
 type Kubernetes struct {
 	// Kubeconfig, Context and Namespace are empty to use what kubectl would, or the server's own Pod's.
 	Kubeconfig string `yaml:"kubeconfig"`

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -14,7 +15,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the generated pages in docs/")
 
-const referencePage = "../../../docs/settings.md"
+const referencePage = "../../../docs/reference/settings.md"
 
 // visitKeys gives each key's path and default. A list's entries are at "[]", and a mapping's at ".NAME".
 func visitKeys(path string, value reflect.Value, visit func(path string, value reflect.Value)) {
@@ -35,10 +36,15 @@ func visitKeys(path string, value reflect.Value, visit func(path string, value r
 	}
 }
 
-// explainedIn has the page of each section that configuration.md leaves to another.
+// explainedIn has the page of each section that configuration.md leaves to another, relative to the generated page.
 var explainedIn = map[string]string{
-	"tls": "security.md", "boot": "lifecycle.md", "fileSystems": "file-systems.md", "users": "users.md", "groups": "users.md",
-	"kubernetes": "kubernetes.md", "host": "own-hardware.md",
+	"tls":         "../guides/security.md",
+	"boot":        "../guides/lifecycle.md",
+	"fileSystems": "../guides/file-systems.md",
+	"users":       "../guides/users.md",
+	"groups":      "../guides/users.md",
+	"host":        "../guides/own-hardware.md",
+	"kubernetes":  "kubernetes.md",
 }
 
 // pageOf returns the page that explains a key, and checks that it names it.
@@ -48,7 +54,8 @@ func pageOf(t *testing.T, path string) string {
 	if i := slices.Index(words, "tolerations"); i >= 0 { // what is in them is Kubernetes' own
 		words = words[:i+1]
 	}
-	if text, _ := os.ReadFile("../../../docs/" + page); !regexp.MustCompile(`\b` + words[len(words)-1] + "[`:\\[]").Match(text) {
+	text, _ := os.ReadFile(filepath.Join(filepath.Dir(referencePage), page))
+	if !regexp.MustCompile(`\b` + words[len(words)-1] + "[`:\\[]").Match(text) {
 		t.Errorf("%s does not explain %s", page, path)
 	}
 	return page
@@ -70,7 +77,8 @@ func TestSettingsReferenceIsCurrent(t *testing.T) {
 		if !value.IsZero() {
 			byDefault = fmt.Sprintf("`%v`", value)
 		}
-		page += fmt.Sprintf("| `%s` | %s | %s | [%s](%[4]s) |\n", path, kind, byDefault, pageOf(t, path))
+		link := pageOf(t, path)
+		page += fmt.Sprintf("| `%s` | %s | %s | [%s](%s) |\n", path, kind, byDefault, filepath.Base(link), link)
 	})
 	if *update {
 		if err := os.WriteFile(referencePage, []byte(page), 0o644); err != nil {

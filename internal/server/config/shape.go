@@ -151,7 +151,7 @@ func checkMapping(mapping *ast.MappingNode, t reflect.Type, path string) error {
 			valueType, known = t.Elem(), true
 		}
 		if !known {
-			return errorAt(key, "%.100s is not a setting%s; docs/configuration.md lists them",
+			return errorAt(key, "%.100s is not a setting%s; docs/reference/configuration.md lists them",
 				keyPath, fault.Suggest(key.Value, slices.Collect(maps.Keys(settingsOf(t)))))
 		}
 		if err := checkShape(entry.Value, valueType, keyPath); err != nil {

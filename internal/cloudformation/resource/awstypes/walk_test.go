@@ -152,7 +152,7 @@ func TestEveryTypeLivesAndLeavesNothing(t *testing.T) {
 
 func TestEveryTypeIsRealOrSaysItIsNotAndIsDocumented(t *testing.T) {
 	w := newWorld(t)
-	manual := string(apitest.Call(os.ReadFile("../../../../docs/resource-types.md")).OK(t))
+	manual := string(apitest.Call(os.ReadFile("../../../../docs/reference/resource-types.md")).OK(t))
 	for _, name := range w.Names() {
 		schema := apitest.Call(w.Schema(name)).OK(t)
 		kind := "real"
