@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/server/metrics"
 )
 
-type ledgerParts struct{ ledger *history.Ledger }
+type ledgerParts struct{ ledger *history.Recorder }
 
 func (s *server) addLedger(ctx context.Context) (err error) {
 	s.ledger, err = history.Open(ctx, history.Options{

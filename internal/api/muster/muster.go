@@ -45,7 +45,7 @@ type Options struct {
 	Fleet    *fleet.Manager
 	Downtime *downtime.Service
 	Evidence bootlog.Store
-	Ledger   *history.Ledger
+	Ledger   *history.Recorder
 	Stacks   *stack.Engine
 	Objects  *s3.Store
 	Storage  *inventory.Inventory

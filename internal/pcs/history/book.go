@@ -59,7 +59,7 @@ func keepBooks(tx *store.Tx, families map[string]cluster.Family, now time.Time) 
 
 // FindDeleted returns the id of the last deleted cluster that had a name or an
 // id, in the given region if there is one there. It returns "" if there is none.
-func (l *Ledger) FindDeleted(ctx context.Context, region, identifier string) (string, error) {
+func (l *Recorder) FindDeleted(ctx context.Context, region, identifier string) (string, error) {
 	all, err := l.books(ctx, identifier)
 	if fault.Is(err, fault.KindNotFound) {
 		return "", nil
@@ -75,7 +75,7 @@ func (l *Ledger) FindDeleted(ctx context.Context, region, identifier string) (st
 }
 
 // books returns those with a name or an id, or with neither all of them, oldest first.
-func (l *Ledger) books(ctx context.Context, identifier string) ([]*book, error) {
+func (l *Recorder) books(ctx context.Context, identifier string) ([]*book, error) {
 	all, err := store.Read(ctx, l.options.DB, books.All)
 	if err != nil || identifier == "" {
 		return all, err
@@ -92,7 +92,7 @@ func (l *Ledger) books(ctx context.Context, identifier string) ([]*book, error) 
 	return all, nil
 }
 
-func (l *Ledger) prune(ctx context.Context) error {
+func (l *Recorder) prune(ctx context.Context) error {
 	all, err := l.books(ctx, "")
 	for _, b := range all {
 		err = errors.Join(err, l.options.DB.Update(ctx, func(tx *store.Tx) error { return b.prune(tx, time.Now()) }))

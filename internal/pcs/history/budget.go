@@ -114,25 +114,25 @@ func (b Budget) Owner() string {
 }
 
 // accountOf must be called with the lock held. A cluster that is too new to have an account has spent nothing.
-func (l *Ledger) accountOf(c *cluster.Cluster) *account { return cmp.Or(l.accounts[c.ID], &account{}) }
+func (l *Recorder) accountOf(c *cluster.Cluster) *account { return cmp.Or(l.accounts[c.ID], &account{}) }
 
 // LaunchBar says which budget keeps a group from launching, or returns "". It
 // goes by the tags that it is given, and reads nothing from the store.
-func (l *Ledger) LaunchBar(c *cluster.Cluster, g *cluster.Group) string {
+func (l *Recorder) LaunchBar(c *cluster.Cluster, g *cluster.Group) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.accountOf(c).bar(c, g, time.Now())
 }
 
 // Budgets returns those of a cluster and its groups.
-func (l *Ledger) Budgets(f cluster.Family) []Budget {
+func (l *Recorder) Budgets(f cluster.Family) []Budget {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.accountOf(f.Cluster).budgets(f, time.Now())
 }
 
 // changedBars returns the clusters in which a budget has been reached or lifted since its last call.
-func (l *Ledger) changedBars(now time.Time) (clusterIDs []string) {
+func (l *Recorder) changedBars(now time.Time) (clusterIDs []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, id := range slices.Sorted(maps.Keys(l.accounts)) {

@@ -31,7 +31,7 @@ var errNoController = errors.New("the controller is not up")
 
 // collector brings in what one cluster's controller knows.
 type collector struct {
-	ledger    *Ledger
+	ledger    *Recorder
 	clusterID string
 	log       *slog.Logger
 
@@ -47,7 +47,7 @@ type collector struct {
 // release is the version of one controller's Slurm.
 type release struct{ instanceID, major, patch string }
 
-func newCollector(l *Ledger, clusterID string) *collector {
+func newCollector(l *Recorder, clusterID string) *collector {
 	return &collector{
 		ledger: l, clusterID: clusterID, log: l.options.Log.With("cluster", clusterID),
 		reading: semaphore.NewWeighted(1), sampling: semaphore.NewWeighted(1),
@@ -55,7 +55,7 @@ func newCollector(l *Ledger, clusterID string) *collector {
 }
 
 // catchUp takes a step for several clusters at once, and returns the failures by cluster id.
-func (l *Ledger) catchUp(ctx context.Context, collectors []*collector, step func(*collector, context.Context) error) map[string]error {
+func (l *Recorder) catchUp(ctx context.Context, collectors []*collector, step func(*collector, context.Context) error) map[string]error {
 	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout, errors.New("the controller has not answered in time"))
 	defer cancel()
 	errs := make([]error, len(collectors))

@@ -20,7 +20,7 @@ type Machine interface {
 	Do(ctx context.Context, request link.Request, output io.Writer) error
 }
 
-// Options configures a Ledger.
+// Options configures a Recorder.
 type Options struct {
 	DB       *store.DB
 	Clusters *cluster.Service
@@ -30,11 +30,11 @@ type Options struct {
 	Log  *slog.Logger
 }
 
-// Ledger records what happens, and answers questions about it.
+// Recorder records what happens, and answers questions about it.
 //
 // Whatever it takes from a source is stored in one transaction with its place
 // in that source, so a crash at any moment neither loses nor repeats anything.
-type Ledger struct {
+type Recorder struct {
 	options Options
 	// refreshing is held from the reading of instances' news until accounts has it.
 	refreshing sync.Mutex
@@ -63,9 +63,9 @@ const (
 	pruneEvery   = time.Hour
 )
 
-// Open returns a Ledger that is up to date with the store, and so can be asked about budgets.
-func Open(ctx context.Context, options Options) (*Ledger, error) {
-	l := &Ledger{options: options, accounts: map[string]*account{}}
+// Open returns a Recorder that is up to date with the store, and so can be asked about budgets.
+func Open(ctx context.Context, options Options) (*Recorder, error) {
+	l := &Recorder{options: options, accounts: map[string]*account{}}
 	err := l.refresh(ctx)
 	if err != nil && ctx.Err() == nil { // on a full disk the server must still start
 		options.Log.Warn("cannot bring the ledger up to date", "error", err)
@@ -74,7 +74,7 @@ func Open(ctx context.Context, options Options) (*Ledger, error) {
 }
 
 // Run keeps the ledger until the context ends.
-func (l *Ledger) Run(ctx context.Context) error {
+func (l *Recorder) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { repeat(ctx, l.options.Log, "prune the ledger", pruneEvery, l.prune) })
@@ -117,7 +117,7 @@ func repeat(ctx context.Context, log *slog.Logger, what string, every time.Durat
 }
 
 // collectors returns that of one cluster, if it exists, or with no id those of all.
-func (l *Ledger) collectors(clusterID string) (found []*collector) {
+func (l *Recorder) collectors(clusterID string) (found []*collector) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for id, a := range l.accounts {
@@ -129,7 +129,7 @@ func (l *Ledger) collectors(clusterID string) (found []*collector) {
 }
 
 // refresh takes in what has become of clusters and instances.
-func (l *Ledger) refresh(ctx context.Context) error {
+func (l *Recorder) refresh(ctx context.Context) error {
 	l.refreshing.Lock()
 	defer l.refreshing.Unlock()
 	var err error
@@ -145,7 +145,7 @@ func (l *Ledger) refresh(ctx context.Context) error {
 	return err
 }
 
-func (l *Ledger) takeIn(ctx context.Context) error {
+func (l *Recorder) takeIn(ctx context.Context) error {
 	var families []cluster.Family
 	err := l.options.DB.View(ctx, func(tx *store.Tx) (err error) {
 		if families, err = cluster.Families(tx); err != nil {
@@ -169,7 +169,7 @@ func (l *Ledger) takeIn(ctx context.Context) error {
 }
 
 // follow gives accounts the clusters that there now are.
-func (l *Ledger) follow(tx *store.Tx, families []cluster.Family) error {
+func (l *Recorder) follow(tx *store.Tx, families []cluster.Family) error {
 	accounts := map[string]*account{}
 	for _, family := range families {
 		id := family.Cluster.ID
@@ -191,7 +191,7 @@ func (l *Ledger) follow(tx *store.Tx, families []cluster.Family) error {
 	return nil
 }
 
-func (l *Ledger) loadAccount(tx *store.Tx, clusterID string) (*account, error) {
+func (l *Recorder) loadAccount(tx *store.Tx, clusterID string) (*account, error) {
 	a := &account{live: map[string]*lease{}, spent: map[string]*spending{}, collector: newCollector(l, clusterID)}
 	live, liveErr := leases.Open(tx, clusterID)
 	for _, lease := range live {
@@ -205,7 +205,7 @@ func (l *Ledger) loadAccount(tx *store.Tx, clusterID string) (*account, error) {
 }
 
 // apply brings accounts into line with entries that have been stored.
-func (l *Ledger) apply(e *entries) {
+func (l *Recorder) apply(e *entries) {
 	for _, lease := range e.leases {
 		l.withAccount(lease.ClusterID, func(a *account) {
 			if a.live[lease.InstanceID] = lease; !lease.EndedAt.IsZero() {
@@ -223,7 +223,7 @@ func (l *Ledger) apply(e *entries) {
 }
 
 // withAccount does nothing if the cluster has gone.
-func (l *Ledger) withAccount(clusterID string, use func(*account)) {
+func (l *Recorder) withAccount(clusterID string, use func(*account)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a := l.accounts[clusterID]; a != nil {

@@ -24,7 +24,7 @@ func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) 
 
 // world is a ledger on a real store, with the cluster "lab" and its group of four-core nodes at a dollar a second.
 type world struct {
-	*Ledger
+	*Recorder
 	t      testing.TB
 	family cluster.Family
 }
@@ -35,7 +35,7 @@ func newWorld(t testing.TB) *world {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = db.Close() })
-	w := &world{Ledger: &Ledger{options: Options{DB: db, Log: slog.New(slog.DiscardHandler)}}, t: t}
+	w := &world{Recorder: &Recorder{options: Options{DB: db, Log: slog.New(slog.DiscardHandler)}}, t: t}
 	w.family.Cluster = &cluster.Cluster{Resource: cluster.Resource{ID: "pcs_c", Name: "lab"}}
 	w.family.Groups = []*cluster.Group{{Resource: cluster.Resource{ID: "pcs_g", Name: "compute"}, Shape: cluster.Shape{Cores: 4}}}
 	w.update(func(tx *store.Tx) error { return w.follow(tx, []cluster.Family{w.family}) })

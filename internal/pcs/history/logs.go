@@ -58,14 +58,14 @@ type LogPage struct {
 }
 
 // ReadLastLogs stores what the controller of a cluster that is being deleted has logged, unless it is slow to answer.
-func (l *Ledger) ReadLastLogs(ctx context.Context, clusterID string) {
+func (l *Recorder) ReadLastLogs(ctx context.Context, clusterID string) {
 	if err := l.catchUp(ctx, l.collectors(clusterID), (*collector).readSpools)[clusterID]; err != nil {
 		l.options.Log.Warn("the last of a deleted cluster's logs may be missing", "cluster", clusterID, "error", err)
 	}
 }
 
 // ReadLog returns a page of a cluster's log. A first page waits for what the controller has logged so far.
-func (l *Ledger) ReadLog(ctx context.Context, clusterID string, query LogQuery) (LogPage, error) {
+func (l *Recorder) ReadLog(ctx context.Context, clusterID string, query LogQuery) (LogPage, error) {
 	page := LogPage{ClusterID: clusterID, Records: []json.RawMessage{}}
 	var bad fault.List
 	fault.OneOf(&bad, "type", query.Type, LogTypes...)

@@ -175,7 +175,7 @@ func (a *account) counts() (counts Counts) {
 }
 
 // Readings returns one for each cluster. It asks nothing of the store or of Slurm.
-func (l *Ledger) Readings() (all []Reading) {
+func (l *Recorder) Readings() (all []Reading) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range l.accounts {

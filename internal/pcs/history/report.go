@@ -40,7 +40,7 @@ func (q CostQuery) check() error {
 }
 
 // Costs reports on a period, once the ledger has caught up with the clusters in it.
-func (l *Ledger) Costs(ctx context.Context, query CostQuery) (CostReport, error) {
+func (l *Recorder) Costs(ctx context.Context, query CostQuery) (CostReport, error) {
 	if err := query.check(); err != nil {
 		return CostReport{}, err
 	}

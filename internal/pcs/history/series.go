@@ -43,7 +43,7 @@ func LastSampled(ctx context.Context, db *store.DB, clusterID string) (time.Time
 }
 
 // Series returns a cluster's counts over so many of the last seconds, or with 0 over the last hour.
-func (l *Ledger) Series(ctx context.Context, clusterID string, seconds int) (Series, error) {
+func (l *Recorder) Series(ctx context.Context, clusterID string, seconds int) (Series, error) {
 	span := cmp.Or(time.Duration(seconds)*time.Second, time.Hour)
 	if span < 0 || span > seriesLasts {
 		return Series{}, fault.Invalid("seconds", "must be from 1 to %.0f, which is a week, not %d", seriesLasts.Seconds(), seconds)
