@@ -1,0 +1,99 @@
+// Package yamltext parses the YAML that users write, and explains a syntax error by line, cause and fix.
+package yamltext
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sort"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// SyntaxError is why a text is not YAML.
+type SyntaxError struct {
+	// Line counts from 1, and Text is what stands on it.
+	Line int
+	Text string
+	// Cause is in the library's words. It and Fix are clauses, with no capital and no full stop.
+	Cause, Fix string
+}
+
+// Error leaves it to the caller to name the file and the line.
+func (e *SyntaxError) Error() string { return e.Cause + "; " + e.Fix }
+
+// Documents returns the top nodes of the first two documents that are not empty, which is enough to refuse a second.
+// Scalars stay as they were typed, and neither aliases nor repeated keys are resolved. The text must have LF or CRLF line ends.
+func Documents(text string) ([]*yaml.Node, *SyntaxError) {
+	documents, err := parse(text)
+	if err != nil {
+		return nil, explain(text, err)
+	}
+	return documents, nil
+}
+
+func parse(text string) (documents []*yaml.Node, err error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for len(documents) < 2 {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(document.Content) > 0 && document.Content[0].Tag != "!!null" {
+			documents = append(documents, document.Content[0])
+		}
+	}
+	return documents, nil
+}
+
+// explain looks for the first line with which the error appears. The library
+// names the start of the enclosing block, which may be far above, or no line at all.
+func explain(text string, err error) *SyntaxError {
+	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
+	index := sort.Search(len(lines)-1, func(last int) bool {
+		_, early := parse(strings.Join(lines[:last+1], ""))
+		return early != nil && early.Error() == err.Error()
+	})
+	line, previous := strings.TrimRight(lines[index], "\r\n"), ""
+	if index > 0 {
+		previous = lines[index-1]
+	}
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(cause, "line ") {
+		_, cause, _ = strings.Cut(cause, ": ")
+	}
+	return &SyntaxError{Line: index + 1, Text: line, Cause: fmt.Sprintf("%.200s", cause), Fix: advise(cause, previous, line)}
+}
+
+// advise goes first by what the line shows, as the library's words for those mistakes vary with what surrounds them.
+func advise(cause, previous, line string) string {
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	switch {
+	case strings.Contains(indent, "\t"):
+		return "indent with spaces, not tabs"
+	case strings.Contains(previous+line, "\u00a0"):
+		return "this line or the one before has a no-break space, so replace it with a plain one"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fence around the text"
+	}
+	switch {
+	case strings.Contains(cause, "UTF-8"):
+		return "save the file as UTF-8"
+	case strings.Contains(cause, "max depth"):
+		return "flatten it"
+	case strings.Contains(cause, "anchor"), strings.Contains(cause, "alphabetic"):
+		return "put an anchor before its alias, and quote text that starts with * or &"
+	case strings.Contains(cause, "control characters"):
+		return "remove them"
+	case strings.Contains(cause, "escape"):
+		return "double the backslash, or use single quotes"
+	case strings.Contains(cause, "end of stream"), strings.Contains(cause, "','"):
+		return "close the quote or bracket, and quote text that has brackets or commas of its own"
+	}
+	return `check the indentation and quotes of this line and the one before, and quote text that has ": " in it`
+}
