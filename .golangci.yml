@@ -30,46 +30,88 @@ linters:
       require-specific: true
     depguard:
       rules:
-        domain:
-          files:
-            - "**/internal/{access,account,backup,cluster,cost,diagnosis,downtime,evidence,fleet,guard,image,inventory,ledger,mask,objects,policy,problem,provider,resource,rights,site,slurm,stack,store,template}/**"
-            - "!$test"
-          deny:
-            - pkg: github.com/muster-hpc/muster/internal/api
-              desc: requests flow down; the domain does not know the APIs
-            - pkg: github.com/muster-hpc/muster/internal/wire
-              desc: wire protocols stay at the HTTP edge
-            - pkg: github.com/muster-hpc/muster/internal/cli
-              desc: the CLI is a client of the domain
-            - pkg: github.com/muster-hpc/muster/internal/server
-              desc: the server wires the domain together, not the reverse
-        local-provider:
-          files:
-            - $all
-            - "!**/cmd/muster/**"
-            - "!**/internal/{cli,server}/**"
-            - "!**/internal/provider/local/**"
+        # One rule for each folder of internal/, from the top down. Each allows its own folder and those below it,
+        # except agent, which only cmd/muster starts. Tests may wire in whatever they need.
+        cli:
+          files: ["**/internal/cli/**", "!$test"]
+          list-mode: lax
+          deny: &upwards
+            - pkg: github.com/muster-hpc/muster/internal/
+              desc: a folder imports only those below it; see docs/development/architecture.md
+          allow:
+            - &cli github.com/muster-hpc/muster/internal/cli
+            - &server github.com/muster-hpc/muster/internal/server
+            - &console github.com/muster-hpc/muster/internal/console
+            - &api github.com/muster-hpc/muster/internal/api
+            - &cloudformation github.com/muster-hpc/muster/internal/cloudformation
+            - &pcs github.com/muster-hpc/muster/internal/pcs
+            - &aws github.com/muster-hpc/muster/internal/aws
+            - &provider github.com/muster-hpc/muster/internal/provider
+            - &slurm github.com/muster-hpc/muster/internal/slurm
+            - &protocol github.com/muster-hpc/muster/internal/protocol
+            - &lib github.com/muster-hpc/muster/internal/lib
+        server:
+          files: ["**/internal/server/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*server, *console, *api, *cloudformation, *pcs, *aws, *provider, *slurm, *protocol, *lib]
+        console:
+          files: ["**/internal/console/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*console, *api, *cloudformation, *pcs, *aws, *provider, *slurm, *protocol, *lib]
+        api:
+          files: ["**/internal/api/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*api, *cloudformation, *pcs, *aws, *provider, *slurm, *protocol, *lib]
+        cloudformation:
+          files: ["**/internal/cloudformation/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*cloudformation, *pcs, *aws, *provider, *slurm, *protocol, *lib]
+        pcs:
+          files: ["**/internal/pcs/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*pcs, *aws, *provider, *slurm, *protocol, *lib]
+        aws:
+          files: ["**/internal/aws/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*aws, *provider, *slurm, *protocol, *lib]
+        provider:
+          files: ["**/internal/provider/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*provider, *slurm, *protocol, *lib]
+        agent:
+          files: ["**/internal/agent/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [github.com/muster-hpc/muster/internal/agent, *slurm, *protocol, *lib]
+        slurm:
+          files: ["**/internal/slurm/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*slurm, *protocol, *lib]
+        protocol:
+          files: ["**/internal/protocol/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*protocol, *lib]
+        lib:
+          files: ["**/internal/lib/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow: [*lib]
+        real-providers:
+          files: [$all, "!$test", "!${config-path}/{bench,cmd,test}/**", "!**/internal/{cli,server,provider}/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/internal/provider/local
-              desc: only the server and the CLI choose a provider; use the provider interface
-        agent:
-          files:
-            - "**/internal/agent/**"
-          deny:
-            - pkg: github.com/muster-hpc/muster/internal/store
-              desc: the agent reaches the server's state only over the network
-            - pkg: github.com/muster-hpc/muster/internal/cluster
-              desc: the agent reaches the server's state only over the network
-            - pkg: github.com/muster-hpc/muster/internal/fleet
-              desc: the agent reaches the server's state only over the network
-        console:
-          files:
-            - "**/internal/console/**"
-          deny:
-            - pkg: github.com/muster-hpc/muster/internal/store
-              desc: the console is a client of the API
-            - pkg: github.com/muster-hpc/muster/internal/fleet
-              desc: the console is a client of the API
+              desc: &by-interface only the server and the CLI choose a provider; use the provider interface
+            - pkg: github.com/muster-hpc/muster/internal/provider/kubernetes
+              desc: *by-interface
         aws-clients:
           files:
             - $all
