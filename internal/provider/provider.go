@@ -95,6 +95,9 @@ type Capabilities struct {
 	// ListingLag is how far List may be behind Get.
 	ListingLag time.Duration
 
+	// Network names the network that instances are on. A node group may have another provider than its
+	// cluster only if both give the same name. It is empty if no other provider's instances can be reached.
+	Network string
 	// AgentsResolveNames is true if the provider runs no name server. Each agent
 	// then answers its instance's look-ups from the provider's NameDirectory.
 	AgentsResolveNames bool
