@@ -9,6 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 // AWS's limits.
@@ -47,8 +48,8 @@ func checkLength(field, value string, shortest, longest int) error {
 }
 
 // document returns a member that holds JSON as text. A file may have given it a byte-order mark.
-func document(field, text string) (json.RawMessage, error) {
-	return json.RawMessage(strings.TrimPrefix(text, "\uFEFF")), checkLength(field, text, 1, maxDocumentChars)
+func document(field, value string) (json.RawMessage, error) {
+	return json.RawMessage(text.Decode(value)), checkLength(field, value, 1, maxDocumentChars)
 }
 
 // object is document for a JSON object, which is held to the rules of a request's body.

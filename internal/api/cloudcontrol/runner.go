@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -202,17 +203,13 @@ func (r *runner) carryOut(ctx context.Context, change request, identified func(s
 
 // finish records an outcome, unless the server is stopping: the next one then carries on.
 func (r *runner) finish(ctx context.Context, job *job, result resource.Result, cause error) {
-	for pause := time.Second; ctx.Err() == nil; pause = min(2*pause, time.Minute) {
+	_ = retry.Backoff{First: time.Second, Longest: time.Minute}.Do(ctx, func() error { // it fails only when the server stops
 		err := r.record(ctx, job, result, cause)
-		if err == nil || ctx.Err() != nil {
-			return
+		if err != nil && ctx.Err() == nil {
+			r.log.Error("cannot record the end of a Cloud Control request", "request", job.request.Token, "error", err)
 		}
-		r.log.Error("cannot record the end of a Cloud Control request", "request", job.request.Token, "error", err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-	}
+		return err
+	})
 }
 
 func (r *runner) record(ctx context.Context, job *job, result resource.Result, cause error) error {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
-	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 // Entity is what IAM's roles, policies and instance profiles share. Names are
@@ -75,7 +75,8 @@ func checkPolicyARN(bad *fault.List, field, arn string) {
 // It returns the document without a byte order mark, at which the clients that read it back would fail.
 func checkPolicy(bad *fault.List, field string, kind policy.Kind, document string) string {
 	const maxDocument = 128 << 10
-	if document = strings.TrimPrefix(document, "\ufeff"); len(document) > maxDocument {
+	document = text.Decode(document)
+	if len(document) > maxDocument {
 		bad.Add(field, "must be at most %d bytes", maxDocument)
 		return document
 	}

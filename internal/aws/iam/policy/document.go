@@ -12,6 +12,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 // Kind is what a policy is attached to.
@@ -55,16 +57,16 @@ var ErrNoStatement = errors.New("must be a JSON object with a Statement")
 
 // Parse reads a policy. Its error is why AWS would refuse that. The document can
 // be evaluated even then, as one that is stored already must be.
-func Parse(name string, kind Kind, text string) (*Document, error) {
+func Parse(name string, kind Kind, source string) (*Document, error) {
 	d := &Document{Name: name}
 	var top struct {
 		Version   string
 		Statement oneOrMany[map[string]json.RawMessage]
 	}
-	text = strings.TrimPrefix(text, "\ufeff")
-	if err := json.Unmarshal([]byte(text), &top); err != nil || top.Statement == nil {
+	source = text.Decode(source)
+	if err := json.Unmarshal([]byte(source), &top); err != nil || top.Statement == nil {
 		d.statements = []statement{{deny: true, defect: ErrNoStatement}}
-		return d, whyNoPolicy(text, err)
+		return d, whyNoPolicy(source, err)
 	}
 	var first error
 	if top.Version != "" && top.Version != currentVersion && top.Version != firstVersion {
