@@ -27,6 +27,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
@@ -192,7 +193,7 @@ func (b *bench) providerChurner(namespace string) *churner {
 	settings.Kubeconfig, settings.Namespace, settings.Image = rig.Kubernetes.Kubeconfig, namespace, rig.Image
 	settings.Endpoint = "https://" + testkube.HostIP + ":8470"
 	settings.PodTemplate = `{"spec": {"nodeSelector": {"` + simulatedLabel + `": "true"}, "tolerations": [{"key": "` + simulatedLabel + `", "operator": "Exists"}]}}`
-	p, err := kubernetes.Open(b.Context(), kubernetes.Options{Settings: settings, Installation: "bench", StockImage: image})
+	p, err := kubernetes.Open(b.Context(), kubernetes.Options{Settings: settings.ProviderSettings(), Installation: "bench", StockImage: image})
 	b.check(err)
 	b.Cleanup(func() { _ = p.Close() })
 
@@ -206,7 +207,7 @@ func (b *bench) providerChurner(namespace string) *churner {
 			_, err := p.Launch(ctx, provider.Spec{
 				ID: fmt.Sprint("i-", i), ClusterID: network.ClusterID, Hostname: network.Hosts[i%network.Size], Image: image,
 				Command: []string{nodepath.Binary, "agent"}, BootFile: make([]byte, 512),
-				Limits: provider.Resources{CPUs: 2, MemoryMiB: 4096},
+				Role: link.Compute, Limits: provider.Resources{CPUs: 2, MemoryMiB: 4096},
 			})
 			return err
 		},

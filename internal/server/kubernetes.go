@@ -34,7 +34,7 @@ func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
 		return b, err
 	}
 	options.Authority, options.RelayCommand = certificate.AuthorityPEM, agent.RelayCommand
-	listener, err := listenForPods(options.Settings, certificate)
+	listener, err := listenForPods(s.Config.Kubernetes, certificate)
 	if err != nil {
 		return b, err
 	}
@@ -46,7 +46,7 @@ func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
 		return b, errors.Join(err, listener.Close())
 	}
 	return backend{ClusterProvider: p, Closer: p, listener: listener, host: cluster.Host{
-		Slurm:        slurm.Host{Version: slurm.ParseVersion(options.Settings.SlurmVersion)},
+		Slurm:        slurm.Host{Version: slurm.ParseVersion(s.Config.Kubernetes.SlurmVersion)},
 		Architecture: options.Settings.Architecture, StockImage: options.StockImage, Notices: kubernetesNotices(s.Config),
 	}}, nil
 }

@@ -25,7 +25,7 @@ func KubernetesOptions(dir statedir.Dir, settings config.Kubernetes) (kubernetes
 	if last.Copied { // the label is its original's
 		last.Installation = ""
 	}
-	return kubernetes.Options{Settings: settings, Installation: last.Installation, StockImage: image.DefaultID}, err
+	return kubernetes.Options{Settings: settings.ProviderSettings(), Installation: last.Installation, StockImage: image.DefaultID}, err
 }
 
 // RecordedKubernetes returns the options that lead to where the last server had its Pods,
@@ -41,9 +41,9 @@ func RecordedKubernetes(dir statedir.Dir, last statedir.Kubernetes) (kubernetes.
 	var problem error
 	for _, settings := range ways {
 		settings.Namespace = last.Namespace
-		place, err := kubernetes.Locate(settings)
+		place, err := kubernetes.Locate(settings.ProviderSettings())
 		if err == nil && place.Server == last.Server {
-			return kubernetes.Options{Settings: settings, Installation: last.Installation}, nil
+			return kubernetes.Options{Settings: settings.ProviderSettings(), Installation: last.Installation}, nil
 		}
 		problem = cmp.Or(err, errors.New("the kubeconfig now leads to "+place.Server))
 	}

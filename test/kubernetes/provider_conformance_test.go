@@ -38,7 +38,9 @@ func providerOpener(t *testing.T, namespace string, edits ...func(*config.Kubern
 			_ = current.Close() // it never fails
 		}
 		var err error
-		if current, err = kubernetes.Open(t.Context(), kubernetes.Options{Settings: settings, Installation: "test", StockImage: "busybox"}); err != nil {
+		options := kubernetes.Options{Settings: settings.ProviderSettings(), Installation: "test", StockImage: "busybox"}
+		current, err = kubernetes.Open(t.Context(), options)
+		if err != nil {
 			t.Fatal(err)
 		}
 		return current

@@ -17,7 +17,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // Finding is the result of one check.
@@ -29,7 +28,7 @@ type Finding struct {
 }
 
 // Check finds out whether clusters could run, and changes nothing. It stops where nothing more can be told.
-func Check(ctx context.Context, settings config.Kubernetes) []Finding {
+func Check(ctx context.Context, settings Settings) []Finding {
 	p, err := newProvider(Options{Settings: settings, Installation: "check", StockImage: "stock"})
 	if err == nil {
 		_, err = p.allowed(ctx, Permission{Resource: pods.resource}, "list")

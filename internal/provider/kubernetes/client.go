@@ -28,7 +28,6 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // callTimeout bounds every call but a watch.
@@ -65,7 +64,7 @@ type client struct {
 }
 
 // newClient reads the kubeconfig, and calls nothing.
-func newClient(settings config.Kubernetes, warnings rest.WarningHandler) (*client, error) {
+func newClient(settings Settings, warnings rest.WarningHandler) (*client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = settings.Kubeconfig, nil
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: settings.Context})
@@ -114,7 +113,7 @@ type Place struct {
 }
 
 // Locate reads the kubeconfig, and calls nothing.
-func Locate(settings config.Kubernetes) (Place, error) {
+func Locate(settings Settings) (Place, error) {
 	c, err := newClient(settings, rest.NoWarnings{})
 	if err != nil {
 		return Place{}, err

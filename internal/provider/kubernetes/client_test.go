@@ -11,8 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
-
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // A real API server loses the race for a quota's count too seldom for a test to rely on.
@@ -34,7 +32,7 @@ func TestACreationIsRepeatedOnlyAfterAConflict(t *testing.T) {
 		if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		c, err := newClient(config.Kubernetes{Kubeconfig: kubeconfig, Context: "a"}, rest.NoWarnings{})
+		c, err := newClient(Settings{Kubeconfig: kubeconfig, Context: "a"}, rest.NoWarnings{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,3 +1,4 @@
+// Package kubernetes runs instances as Pods in one namespace.
 package kubernetes
 
 import (

@@ -8,14 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 // overlay lays an operator's template over a Pod. A task takes from it only where and from what it runs.
 //
 // It is not Kubernetes' strategic merge, whose package would cost every node the start-up of the OpenAPI models.
-func overlay(object *corev1.Pod, template config.PodTemplate) error {
+func overlay(object *corev1.Pod, template string) error {
 	if template == "" {
 		return nil
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 const (
@@ -91,7 +90,7 @@ func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret,
 		return nil, nil, err
 	}
 	object.Name, object.Labels[labelInstance] = podName(spec.ClusterID, spec.ID), spec.ID
-	_, notice := p.options.Settings.Waits()
+	notice := p.options.Settings.EvictionNotice
 	object.Spec.Hostname, object.Spec.TerminationGracePeriodSeconds = objectName(spec.Hostname), new(int64(notice.Seconds()))
 	if len(spec.Ports) > 0 {
 		object.Spec.TerminationGracePeriodSeconds = new(int64(serviceGrace))
@@ -133,34 +132,30 @@ func quantities(amount provider.Resources, percent int) corev1.ResourceList {
 }
 
 // place turns an instance's type, zone and purchase option into a choice of machines.
-func place(object *corev1.Pod, settings config.Kubernetes, placement provider.Placement) {
-	choose := func(selector map[string]string, tolerations []config.Toleration) {
-		maps.Copy(object.Spec.NodeSelector, selector)
-		for _, t := range tolerations {
-			object.Spec.Tolerations = append(object.Spec.Tolerations, corev1.Toleration{
-				Key: t.Key, Operator: corev1.TolerationOperator(t.Operator), Value: t.Value, Effect: corev1.TaintEffect(t.Effect),
-			})
-		}
+func place(object *corev1.Pod, settings Settings, placement provider.Placement) {
+	choose := func(machines Machines) {
+		maps.Copy(object.Spec.NodeSelector, machines.NodeSelector)
+		object.Spec.Tolerations = append(object.Spec.Tolerations, machines.Tolerations...)
 	}
 	gpu := defaultGPU
-	matches := func(rule config.TypeMachines) bool {
-		matched, _ := path.Match(rule.Match, placement.InstanceType) // Load has checked the pattern
+	matches := func(rule InstanceTypeRule) bool {
+		matched, _ := path.Match(rule.Match, placement.InstanceType) // the caller has checked the pattern
 		return matched && placement.InstanceType != ""
 	}
 	if i := slices.IndexFunc(settings.InstanceTypes, matches); i >= 0 {
 		rule := settings.InstanceTypes[i]
-		choose(rule.NodeSelector, rule.Tolerations)
+		choose(rule.Machines)
 		gpu = cmp.Or(rule.GPUResource, gpu)
 	}
 	if placement.GPUs > 0 && gpu != noGPU {
 		object.Spec.Containers[0].Resources.Limits[corev1.ResourceName(gpu)] = *resource.NewQuantity(int64(placement.GPUs), resource.DecimalSI)
-		choose(nil, []config.Toleration{{Key: gpu, Operator: string(corev1.TolerationOpExists)}}) // the usual taint of GPU machines
+		choose(Machines{Tolerations: []corev1.Toleration{{Key: gpu, Operator: corev1.TolerationOpExists}}}) // the usual taint of GPU machines
 	}
 	if zone, mapped := settings.Zones[placement.Zone]; mapped {
 		object.Spec.NodeSelector[settings.ZoneLabel] = zone
 	}
 	if placement.Spot {
-		choose(settings.Spot.NodeSelector, settings.Spot.Tolerations)
+		choose(settings.Spot)
 	}
 }
 

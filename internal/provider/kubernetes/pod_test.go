@@ -9,24 +9,25 @@ import (
 
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
-func offline(edit func(*config.Kubernetes)) *Provider {
-	settings := config.DefaultKubernetes()
-	settings.Endpoint, settings.Image = "http://192.0.2.10:8470", "registry.example/node:1"
+func offline(edit func(*Settings)) *Provider {
+	settings := Settings{
+		Endpoint: "http://192.0.2.10:8470", Image: "registry.example/node:1", Architecture: "x86_64",
+		RequestPercent: 100, ZoneLabel: corev1.LabelTopologyZone,
+	}
 	edit(&settings)
 	return unconnected(Options{Settings: settings, Installation: "test", StockImage: "stock"})
 }
 
 func TestPlacement(t *testing.T) {
-	p := offline(func(k *config.Kubernetes) {
+	p := offline(func(k *Settings) {
 		k.RequestPercent, k.Zones = 50, map[string]string{"us-east-1a": "rack-1"}
-		k.Spot = config.Machines{NodeSelector: map[string]string{"cheap": "yes"}, Tolerations: []config.Toleration{{Key: "spot", Operator: "Exists"}}}
-		k.InstanceTypes = []config.TypeMachines{
-			{Match: "g4ad.*", GPUResource: "amd.com/gpu", NodeSelector: map[string]string{"pool": "amd"}},
+		k.Spot = Machines{NodeSelector: map[string]string{"cheap": "yes"}, Tolerations: []corev1.Toleration{{Key: "spot", Operator: "Exists"}}}
+		k.InstanceTypes = []InstanceTypeRule{
+			{Match: "g4ad.*", GPUResource: "amd.com/gpu", Machines: Machines{NodeSelector: map[string]string{"pool": "amd"}}},
 			{Match: "p*", GPUResource: "none"},
-			{Match: "*", NodeSelector: map[string]string{"pool": "any"}},
+			{Match: "*", Machines: Machines{NodeSelector: map[string]string{"pool": "any"}}},
 		}
 	})
 	for placement, want := range map[provider.Placement]string{
@@ -65,7 +66,7 @@ func TestPlacement(t *testing.T) {
 }
 
 func TestTemplate(t *testing.T) {
-	p := offline(func(k *config.Kubernetes) {
+	p := offline(func(k *Settings) {
 		k.PodTemplate = `{"metadata": {"labels": {"team": "hpc", "muster/installation": "other"}}, "spec": {
 			"imagePullSecrets": [{"name": "registry"}], "volumes": [{"name": "scratch", "hostPath": {"path": "/scratch"}}],
 			"containers": [{"name": "node", "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
@@ -96,9 +97,9 @@ func TestTemplate(t *testing.T) {
 }
 
 func TestOnlyAllowedPodsCanMount(t *testing.T) {
-	for want, edit := range map[string]func(*config.Kubernetes){
-		"[AUDIT_WRITE SYS_CHROOT] " + nodepath.NoMounts:                       func(*config.Kubernetes) {},
-		"[AUDIT_WRITE SYS_CHROOT SYS_ADMIN] " + nodepath.Pool + "/fs-1/label": func(k *config.Kubernetes) { k.AllowMounts = true },
+	for want, edit := range map[string]func(*Settings){
+		"[AUDIT_WRITE SYS_CHROOT] " + nodepath.NoMounts:                       func(*Settings) {},
+		"[AUDIT_WRITE SYS_CHROOT SYS_ADMIN] " + nodepath.Pool + "/fs-1/label": func(k *Settings) { k.AllowMounts = true },
 	} {
 		p := offline(edit)
 		p.shares["us-east-1"], p.claimed[shareKey("us-east-1", "fs-1")] = map[string][]byte{"fs-1": nil}, "claim"
@@ -125,7 +126,7 @@ func TestPolicies(t *testing.T) {
 		{true, true, "in 1, out 192.0.2.10/32 [] 8470; peers; 0.0.0.0/0 [169.254.0.0/16 192.0.2.0/24]; 53 53;"},
 		{false, true, "in 0, out 192.0.2.10/32 [] 8470;"},
 	} {
-		p := offline(func(k *config.Kubernetes) { k.EgressExcept = []string{"192.0.2.0/24"} })
+		p := offline(func(k *Settings) { k.EgressExcept = []string{"192.0.2.0/24"} })
 		p.options.Egress = test.egress
 		policy, err := p.policy(t.Context(), p.meta("lab", nil), test.instances)
 		if err != nil {

@@ -21,7 +21,7 @@ func (p *Provider) Endpoint() string { return "http://" + link.RelayAddress }
 
 // serverURL is where the relays lead.
 func (p *Provider) serverURL() *url.URL {
-	parsed, _ := url.Parse(p.options.Settings.Endpoint) // Load has checked it
+	parsed, _ := url.Parse(p.options.Settings.Endpoint) // the caller has checked it
 	return parsed
 }
 

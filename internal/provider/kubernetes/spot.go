@@ -81,7 +81,7 @@ func (p *Provider) passOnNotices(ctx context.Context) error {
 		if noticeAt.IsZero() {
 			continue
 		}
-		_, longest := p.options.Settings.Waits()
+		longest := p.options.Settings.EvictionNotice
 		grace := int64(min(max(time.Until(noticeAt.Add(spotNotice)), leastNotice), longest).Seconds())
 		if known.service.IsValid() {
 			grace = serviceGrace

@@ -35,7 +35,7 @@ var troubles = []string{
 // tend does what no event prompts: it passes on Spot notices, gives up on Pods
 // that stay pending, and removes what an earlier server left.
 func (p *Provider) tend(ctx context.Context) {
-	patience, _ := p.options.Settings.Waits()
+	patience := p.options.Settings.CapacityWait
 	ticks := time.NewTicker(min(patience/4, 5*time.Second))
 	defer ticks.Stop()
 	var sweptAt, warnedAt time.Time

@@ -13,11 +13,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 func TestAnOlderListKeepsANewerLaunch(t *testing.T) {
-	p := offline(func(*config.Kubernetes) {})
+	p := offline(func(*Settings) {})
 	at := func(name, version string) *corev1.Pod {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version}}
 	}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"slices"
-	"time"
 
 	"github.com/goccy/go-yaml"
 	corev1 "k8s.io/api/core/v1"
@@ -97,13 +96,6 @@ func DefaultKubernetes() Kubernetes {
 		SlurmVersion: "24.11", Architecture: "x86_64", StateGiB: 10, SharedGiB: 100,
 		RequestPercent: 100, ZoneLabel: corev1.LabelTopologyZone, CapacityWait: "2m", EvictionNotice: "2m",
 	}
-}
-
-// Waits returns CapacityWait and EvictionNotice, which Load has checked.
-func (k Kubernetes) Waits() (capacity, eviction time.Duration) {
-	capacity, _ = time.ParseDuration(k.CapacityWait)
-	eviction, _ = time.ParseDuration(k.EvictionNotice)
-	return capacity, eviction
 }
 
 // UsesKubernetes reports whether instances may be Pods.
