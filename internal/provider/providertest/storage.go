@@ -4,11 +4,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
 // wantStorage also measures each entry.
-func (s *suite) wantStorage(want ...string) {
+func (s clusterSuite) wantStorage(want ...string) {
 	s.Helper()
 	all, err := s.Provider.ListStorage(s.Context())
 	s.must(err)
@@ -24,14 +25,14 @@ func (s *suite) wantStorage(want ...string) {
 	}
 }
 
-func (s *suite) renameStorage() {
+func (s clusterSuite) renameStorage() {
 	const pool = "pool-1"
 	ctx, kept := s.Context(), provider.KeptName("fs-1")
 	spec := s.spec("i-1", "a")
 	spec.Mounts = []provider.Mount{{Volume: "home", Path: "/home"}, {Volume: "other", Path: "/other"}}
 	s.launch(spec)
 	s.wantStorage("home", "other")
-	s.must(provider.TerminateAndWait(ctx, s.Provider, spec.ID))
+	s.terminate(spec.ID)
 
 	s.must(s.Provider.RenameStorage(ctx, provider.Storage{Volume: "home"}, pool, "fs-1"))
 	s.must(s.Provider.EnsureShare(ctx, provider.Share{Pool: pool, Name: "fs-1"}))
@@ -46,4 +47,41 @@ func (s *suite) renameStorage() {
 	s.wantStorage(pool+"/"+kept, pool+"/fs-2")
 	s.must(s.Provider.DeleteShare(ctx, pool, kept))
 	s.wantStorage(pool + "/fs-2")
+}
+
+func (s clusterSuite) describesShares() {
+	if _, has := s.Provider.(provider.LateShares); !s.Provider.Capabilities().LiveShares && !has {
+		s.Error("LiveShares is false, but the provider has no LateShares")
+	}
+}
+
+func (s clusterSuite) deleteVolume() {
+	s.must(s.Provider.DeleteVolume(s.Context(), "home"))
+	for _, spec := range []provider.Spec{s.spec("i-1", "a"), s.spec("i-2", "b")} {
+		spec.Mounts = []provider.Mount{{Volume: "home", Path: "/home"}}
+		s.launch(spec)
+	}
+	for _, id := range []string{"i-1", "i-2"} {
+		s.refused("deleting an attached volume", s.Provider.DeleteVolume(s.Context(), "home"))
+		s.terminate(id)
+	}
+	for range 2 {
+		s.must(s.Provider.DeleteVolume(s.Context(), "home"))
+	}
+}
+
+func (s clusterSuite) shares() {
+	share := provider.Share{Pool: "pool-1", Name: "fs-1", Label: []byte("first")}
+	s.must(s.Provider.DeleteShare(s.Context(), share.Pool, share.Name))
+	s.refused("a share with no name", s.Provider.EnsureShare(s.Context(), provider.Share{Pool: share.Pool}))
+	spec := s.spec("i-1", "a")
+	spec.Mounts = []provider.Mount{{Pool: share.Pool, Path: nodepath.Pool}}
+	instance := s.launch(spec) // before the pool has any share
+	for range 2 {
+		s.must(s.Provider.EnsureShare(s.Context(), share))
+	}
+	for range 2 {
+		s.must(s.Provider.DeleteShare(s.Context(), share.Pool, share.Name))
+	}
+	s.wantRunning(instance)
 }

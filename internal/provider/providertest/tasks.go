@@ -9,11 +9,11 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-func (s *suite) task(command []string) provider.Task {
+func (s clusterSuite) task(command []string) provider.Task {
 	return provider.Task{Image: s.Image, Command: command, MemoryMiB: 128}
 }
 
-func (s *suite) tasks() {
+func (s clusterSuite) tasks() {
 	full := s.spec("i-1", "a")
 	full.Limits = s.Provider.Capabilities().Capacity
 	instance := s.launch(full)
@@ -33,7 +33,7 @@ func (s *suite) tasks() {
 	s.wantRunning(instance)
 }
 
-func (s *suite) killedTask() {
+func (s clusterSuite) killedTask() {
 	command, written := s.EndlessTask("so far\n")
 	ctx, kill := context.WithCancel(s.Context())
 	var running sync.WaitGroup
@@ -46,7 +46,7 @@ func (s *suite) killedTask() {
 	})
 	select {
 	case <-written:
-	case <-time.After(time.Minute):
+	case <-time.After(s.patience):
 		s.Fatal("the task did not start")
 	}
 	s.wantRunning()
