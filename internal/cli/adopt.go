@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func adoptCommand() *cobra.Command {
@@ -16,8 +16,8 @@ and instance profiles' ARNs. Either all are adopted or none.`,
 		Example: "  muster adopt subnet-0123456789abcdef0 lt-0123456789abcdef0 ami-0123456789abcdef0",
 		Args:    needsArgs(1, -1),
 		RunE: func(cmd *cobra.Command, ids []string) error {
-			var reply muster.AdoptReply
-			if err := call(cmd.Context(), "Adopt", muster.AdoptRequest{IDs: ids}, &reply); err != nil {
+			reply, err := call(cmd.Context(), client.Adopt, client.AdoptRequest{IDs: ids})
+			if err != nil {
 				return err
 			}
 			var rows [][]string

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/server/backup"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -30,7 +30,7 @@ func indented(lines []string) string {
 }
 
 // jobsAtRisk describes the jobs that have nodes and that match. Unknown is not idle, so it has a line for that too.
-func jobsAtRisk(clusters []muster.ClusterStatus, match func(muster.Job) bool) (lines []string) {
+func jobsAtRisk(clusters []client.ClusterStatus, match func(client.Job) bool) (lines []string) {
 	for _, c := range clusters {
 		if c.JobsError != "" {
 			lines = append(lines, fmt.Sprintf("%s: any that run; they cannot be listed, as %s", c.Name, c.JobsError))
@@ -44,7 +44,7 @@ func jobsAtRisk(clusters []muster.ClusterStatus, match func(muster.Job) bool) (l
 	return lines
 }
 
-func anyJob(muster.Job) bool { return true }
+func anyJob(client.Job) bool { return true }
 
 func confirmJobs(cmd *cobra.Command, jobs []string, heading, question string) bool {
 	if len(jobs) == 0 {
@@ -55,23 +55,22 @@ func confirmJobs(cmd *cobra.Command, jobs []string, heading, question string) bo
 }
 
 // allClusters returns none if no server answers. Known is then false.
-func allClusters(ctx context.Context) (clusters []muster.ClusterStatus, known bool) {
-	var status muster.Status
-	err := call(ctx, "GetStatus", struct{}{}, &status)
+func allClusters(ctx context.Context) (clusters []client.ClusterStatus, known bool) {
+	status, err := call(ctx, client.GetStatus, client.Empty{})
 	return status.Clusters, err == nil
 }
 
 // clustersNamed prefers the present region, as the server does. If there is none, the command itself says so.
-func clustersNamed(ctx context.Context, identifier string) []muster.ClusterStatus {
+func clustersNamed(ctx context.Context, identifier string) []client.ClusterStatus {
 	all, _ := allClusters(ctx)
-	named := slices.DeleteFunc(all, func(c muster.ClusterStatus) bool { return c.Name != identifier && c.ID != identifier })
-	if i := slices.IndexFunc(named, func(c muster.ClusterStatus) bool { return c.Region == currentRegion() }); i >= 0 {
+	named := slices.DeleteFunc(all, func(c client.ClusterStatus) bool { return c.Name != identifier && c.ID != identifier })
+	if i := slices.IndexFunc(named, func(c client.ClusterStatus) bool { return c.Region == currentRegion() }); i >= 0 {
 		return named[i : i+1]
 	}
 	return named
 }
 
-func jobsOfInstallation(ctx context.Context, dir statedir.Dir) ([]muster.ClusterStatus, []string) {
+func jobsOfInstallation(ctx context.Context, dir statedir.Dir) ([]client.ClusterStatus, []string) {
 	clusters, known := allClusters(ctx)
 	if !known && instancesMayRun(dir) {
 		return nil, []string{"any that run; they cannot be listed, as no server answers"}
@@ -97,7 +96,7 @@ func confirmPurge(cmd *cobra.Command, dir statedir.Dir) bool {
 	}
 	which := "every cluster"
 	if len(clusters) > 0 {
-		which += " (" + someOf(each(clusters, func(c muster.ClusterStatus) string { return c.Name })) + ")"
+		which += " (" + someOf(each(clusters, func(c client.ClusterStatus) string { return c.Name })) + ")"
 	}
 	cmd.PrintErrf("This deletes for good what Muster keeps in %s:\n%s", dir, indented([]string{
 		which + ", with its /home, its queue and its accounting",
@@ -121,13 +120,12 @@ func confirmEndingNode(cmd *cobra.Command, cluster, node, verb string) bool {
 	if !willAsk(cmd) {
 		return true
 	}
-	var list muster.NodeList
-	_ = call(cmd.Context(), "ListNodes", muster.NodesRequest{Cluster: cluster}, &list) // the command itself meets any failure
-	if i := slices.IndexFunc(list.Nodes, func(n muster.Node) bool { return n.InstanceID == node }); i >= 0 {
+	list, _ := call(cmd.Context(), client.ListNodes, client.NodesRequest{Cluster: cluster}) // the command itself meets any failure
+	if i := slices.IndexFunc(list.Nodes, func(n client.Node) bool { return n.InstanceID == node }); i >= 0 {
 		node = list.Nodes[i].Name
 	}
 	heading := "These jobs would be ended. Slurm requeues those that allow it."
-	match := func(job muster.Job) bool { return slices.Contains(slurm.Job{Nodes: job.Nodes}.NodeNames(), node) }
+	match := func(job client.Job) bool { return slices.Contains(slurm.Job{Nodes: job.Nodes}.NodeNames(), node) }
 	if node == "login" {
 		heading, match = "Of these jobs, those started with srun or salloc on the login node would be ended.", anyJob
 	}
@@ -138,6 +136,6 @@ func confirmCancel(cmd *cobra.Command, cluster string, id int) bool {
 	if !willAsk(cmd) {
 		return true
 	}
-	jobs := jobsAtRisk(clustersNamed(cmd.Context(), cluster), func(job muster.Job) bool { return job.ID == id })
+	jobs := jobsAtRisk(clustersNamed(cmd.Context(), cluster), func(job client.Job) bool { return job.ID == id })
 	return confirmJobs(cmd, jobs, "This job would be ended:", "Cancel it?")
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 	"github.com/muster-hpc/muster/internal/server/backup"
@@ -79,7 +79,7 @@ func checkBackupName(name string, replace bool) error {
 }
 
 func (c *connection) receiveBackup(ctx context.Context, to io.Writer) error {
-	conn, err := c.Upgrade(ctx, "Backup", struct{}{}, muster.BackupProtocol)
+	conn, err := client.Backup.Open(ctx, c, client.Empty{})
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
@@ -28,8 +28,8 @@ type filling struct {
 
 func (b bucketFolder) fill(ctx context.Context, c connection, log io.Writer) error {
 	var done filling
-	_, err := converse[struct{}](ctx, c, "FillBucket", muster.FillRequest{Bucket: b.bucket, Prefix: b.prefix},
-		func(held muster.Holdings, server io.Writer) (err error) {
+	_, err := converse(ctx, c, client.FillBucket, client.FillRequest{Bucket: b.bucket, Prefix: b.prefix},
+		func(held client.ObjectETags, server io.Writer) (err error) {
 			done, err = b.send(held, server)
 			return err
 		})
@@ -47,7 +47,7 @@ func (b bucketFolder) fill(ctx context.Context, c connection, log io.Writer) err
 
 // send writes an archive of the files that differ from what is held. Nodes can read
 // the bucket, and the folder may be a stranger's, so no link leads out of it.
-func (b bucketFolder) send(held muster.Holdings, to io.Writer) (done filling, err error) {
+func (b bucketFolder) send(held client.ObjectETags, to io.Writer) (done filling, err error) {
 	root, err := os.OpenRoot(b.dir)
 	if err != nil {
 		return done, err

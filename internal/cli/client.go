@@ -5,14 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 )
@@ -20,26 +20,25 @@ import (
 // connection is a client of a server that has just answered.
 type connection struct {
 	awsjson.Client
-	server muster.Server
+	server client.Server
 	// remote says that the server was named by the environment.
 	remote bool
 }
 
 func newConnection(endpoint, keyID, secret string) connection {
-	return connection{Client: awsjson.Client{SigningName: link.SigningName, Target: link.Target, Access: awsjson.Access{
-		Endpoint: endpoint, AccessKeyID: keyID, SecretAccessKey: secret,
-		Region: currentRegion(),
-	}}}
+	access := awsjson.Access{Endpoint: endpoint, Region: currentRegion(), AccessKeyID: keyID, SecretAccessKey: secret}
+	return connection{Client: client.New(access)}
 }
 
 func currentRegion() string {
 	return cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), account.DefaultRegion)
 }
 
-func (c *connection) greet(ctx context.Context) error {
+func (c *connection) greet(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	return c.Call(ctx, "GetServer", struct{}{}, &c.server)
+	c.server, err = client.GetServer.Call(ctx, c, client.Empty{})
+	return err
 }
 
 const answerTimeout = 5 * time.Second
@@ -83,11 +82,24 @@ func connect(ctx context.Context) (connection, error) {
 	return c, err
 }
 
-// call makes one call to Muster's own API.
-func call(ctx context.Context, operation string, in, out any) error {
+// call connects to the server, and runs one operation of Muster's own API.
+func call[Request, Reply any](ctx context.Context, operation client.Operation[Request, Reply], request Request) (Reply, error) {
 	c, err := connect(ctx)
 	if err != nil {
-		return err
+		var none Reply
+		return none, err
 	}
-	return c.Call(ctx, operation, in, out)
+	return operation.Call(ctx, c, request)
+}
+
+// converse runs an operation in which the server asks for files, and makes its error safe to print.
+func converse[Request, Question, Reply any](
+	ctx context.Context, c connection, conversation client.Conversation[Request, Question, Reply], request Request,
+	answer func(Question, io.Writer) error,
+) (Reply, error) {
+	reply, err := conversation.Run(ctx, c, request, answer)
+	if err != nil && printableLines(err.Error()) != err.Error() {
+		err = errors.New(printableLines(err.Error()))
+	}
+	return reply, err
 }

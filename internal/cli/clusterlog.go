@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
@@ -52,13 +52,12 @@ const followLogEvery = 500 * time.Millisecond
 
 // print goes on through a restart of the server, if it is to follow.
 func (l *clusterLog) print(cmd *cobra.Command, c connection, cluster string, follow, asJSON bool) error {
-	request := muster.ClusterLogRequest{Cluster: cluster, LogQuery: history.LogQuery{Type: history.LogType(l.kind)}}
+	request := client.ClusterLogRequest{Cluster: cluster, LogQuery: history.LogQuery{Type: history.LogType(l.kind)}}
 	if l.last != allRecords {
 		request.Last = &l.last
 	}
 	for ctx, away := cmd.Context(), false; ; {
-		var page history.LogPage
-		err := c.Call(ctx, "GetClusterLog", request, &page)
+		page, err := client.GetClusterLog.Call(ctx, c, request)
 		_, refused := errors.AsType[*awsjson.ReplyError](err)
 		switch {
 		case err == nil:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/provider/image"
 )
 
@@ -76,43 +76,43 @@ func namesFor(ctx context.Context, word string, args []string) (names []string, 
 }
 
 // quietly returns the zero value at a failure, which completion has nowhere to show.
-func quietly[Reply any](ctx context.Context, operation string, request any) (reply Reply) {
-	_ = call(ctx, operation, request, &reply)
+func quietly[Request, Reply any](ctx context.Context, operation client.Operation[Request, Reply], request Request) Reply {
+	reply, _ := call(ctx, operation, request)
 	return reply
 }
 
 func clusterNames(ctx context.Context, _ string) []string {
-	return each(quietly[muster.Status](ctx, "GetStatus", struct{}{}).Clusters, func(c muster.ClusterStatus) string { return c.Name })
+	return each(quietly(ctx, client.GetStatus, client.Empty{}).Clusters, func(c client.ClusterStatus) string { return c.Name })
 }
 
-func statusOf(ctx context.Context, cluster string) muster.ClusterStatus {
-	for _, c := range quietly[muster.Status](ctx, "GetStatus", struct{}{}).Clusters {
+func statusOf(ctx context.Context, cluster string) client.ClusterStatus {
+	for _, c := range quietly(ctx, client.GetStatus, client.Empty{}).Clusters {
 		if c.Name == cluster || c.ID == cluster {
 			return c
 		}
 	}
-	return muster.ClusterStatus{}
+	return client.ClusterStatus{}
 }
 
 func groupNames(ctx context.Context, cluster string) []string {
-	return each(statusOf(ctx, cluster).Groups, func(g muster.GroupStatus) string { return g.Name })
+	return each(statusOf(ctx, cluster).Groups, func(g client.GroupStatus) string { return g.Name })
 }
 
 // jobIDs leaves jobs' names out, as those are other people's text.
 func jobIDs(ctx context.Context, cluster string) []string {
-	return each(statusOf(ctx, cluster).Jobs, func(j muster.Job) string { return strconv.Itoa(j.ID) })
+	return each(statusOf(ctx, cluster).Jobs, func(j client.Job) string { return strconv.Itoa(j.ID) })
 }
 
 func nodeNames(ctx context.Context, cluster string) []string {
-	return each(quietly[muster.NodeList](ctx, "ListNodes", muster.NodesRequest{Cluster: cluster}).Nodes, func(n muster.Node) string { return n.Name })
+	return each(quietly(ctx, client.ListNodes, client.NodesRequest{Cluster: cluster}).Nodes, func(n client.Node) string { return n.Name })
 }
 
 func stackNames(ctx context.Context, _ string) []string {
-	return each(quietly[muster.StackList](ctx, "ListStacks", struct{}{}).Stacks, func(s muster.Stack) string { return s.Name })
+	return each(quietly(ctx, client.ListStacks, client.Empty{}).Stacks, func(s client.Stack) string { return s.Name })
 }
 
 func keyNames(ctx context.Context, _ string) []string {
-	return each(quietly[muster.Keys](ctx, "ListKeys", struct{}{}).Keys, func(k muster.Key) string { return k.Name })
+	return each(quietly(ctx, client.ListKeys, client.Empty{}).Keys, func(k client.Key) string { return k.Name })
 }
 
 func imageNames(context.Context, string) []string {

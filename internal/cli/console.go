@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func consoleCommand() *cobra.Command {
@@ -28,8 +28,8 @@ key that this command used.`,
 			if err != nil {
 				return err
 			}
-			var link muster.ConsoleLink
-			if err := c.Call(cmd.Context(), "GetConsoleLink", struct{}{}, &link); err != nil {
+			link, err := client.GetConsoleLink.Call(cmd.Context(), c, client.Empty{})
+			if err != nil {
 				return err
 			}
 			address := c.Endpoint + link.Path
@@ -57,7 +57,7 @@ key that this command used.`,
 }
 
 // routeFromElsewhere tells a browser on another machine how to reach a link on loopback.
-func (c connection) routeFromElsewhere(link muster.ConsoleLink) string {
+func (c connection) routeFromElsewhere(link client.ConsoleLink) string {
 	endpoint, err := url.Parse(c.Endpoint)
 	switch {
 	case c.remote || err != nil:

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 func costCommand() *cobra.Command {
-	var request muster.CostsRequest
+	var request client.CostsRequest
 	var since, until string
 	var asCSV bool
 	cmd := &cobra.Command{
@@ -45,8 +45,8 @@ or how long ago it was (90m, 12h, 7d). Months and days begin at midnight in UTC.
 				return err
 			}
 			request.Cluster = strings.Join(args, "")
-			var report history.CostReport
-			if err := call(cmd.Context(), "GetCosts", request, &report); err != nil {
+			report, err := call(cmd.Context(), client.GetCosts, request)
+			if err != nil {
 				return err
 			}
 			if !asCSV {

@@ -15,11 +15,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func copyCommand() *cobra.Command {
-	var request muster.ExecRequest
+	var request client.ExecRequest
 	cmd := &cobra.Command{
 		Use:   "cp [--node NODE] [--user USER] SOURCE... DESTINATION",
 		Short: "Copy files and folders to or from a cluster",
@@ -137,7 +137,7 @@ cd -- "${1%/*}/" && exec tar -c -f - --dereference --no-unquote "./${1##*/}"`
 // nodeShell runs scripts on a node as a user. What they print is not trusted.
 type nodeShell struct {
 	connection
-	request muster.ExecRequest
+	request client.ExecRequest
 	stderr  io.Writer
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
@@ -53,7 +53,7 @@ skips .git and what is unchanged, and deletes no object. The region is that of A
 				return err
 			}
 			if planOnly || d.updates {
-				plan, err := converse[muster.Plan](ctx, d.server, "PlanDeploy", d.request(), d.answer)
+				plan, err := converse(ctx, d.server, client.PlanDeploy, d.request(), d.answer)
 				switch {
 				case err != nil:
 					return err
@@ -92,8 +92,9 @@ type deployment struct {
 func isURL(location string) bool { return strings.Contains(location, "://") }
 
 // existing returns the zero value if there is no such stack.
-func (d *deployment) existing(ctx context.Context) (s muster.StackDetail, err error) {
-	if err = d.server.Call(ctx, "GetStack", muster.StackRequest{Stack: d.stack}, &s); awsjson.IsType(err, "ResourceNotFoundException") {
+func (d *deployment) existing(ctx context.Context) (s client.StackDetail, err error) {
+	s, err = client.GetStack.Call(ctx, d.server, client.StackRequest{Stack: d.stack})
+	if awsjson.IsType(err, "ResourceNotFoundException") {
 		err = nil
 	}
 	return s, err
@@ -137,19 +138,19 @@ func (d *deployment) check(ctx context.Context) error {
 	return errors.New(printableLines(template.Problems(findings.Problems).Error()))
 }
 
-func (d *deployment) request() muster.DeployRequest {
-	request := muster.DeployRequest{Stack: d.stack, File: d.file, Parameters: map[string]string{}}
+func (d *deployment) request() client.DeployRequest {
+	request := client.DeployRequest{Stack: d.stack, File: d.file, Parameters: map[string]string{}}
 	for name, value := range d.parameters {
 		request.Parameters[name], _ = value.Text()
 	}
 	return request
 }
 
-func (d *deployment) answer(wanted muster.TemplateWanted, server io.Writer) error {
-	var given muster.TemplateGiven
+func (d *deployment) answer(wanted client.TemplateWanted, server io.Writer) error {
+	var given client.TemplateGiven
 	var err error
 	if given.Body, given.Found, err = d.template(wanted.Location); err != nil {
-		given = muster.TemplateGiven{Error: err.Error()}
+		given = client.TemplateGiven{Error: err.Error()}
 	}
 	return json.NewEncoder(server).Encode(given)
 }
@@ -179,7 +180,7 @@ func (d *deployment) run(ctx context.Context, log io.Writer) (outcome, error) {
 			return outcome{}, err
 		}
 	}
-	started, err := converse[muster.Started](ctx, d.server, "Deploy", d.request(), d.answer)
+	started, err := converse(ctx, d.server, client.Deploy, d.request(), d.answer)
 	if errors.Is(err, context.Canceled) {
 		err = fmt.Errorf("interrupted; `muster stacks %s` shows whether the work had begun", d.stack)
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func destroyCommand() *cobra.Command {
@@ -22,13 +22,13 @@ accounting are kept for 7 days, and homes until removed; see "muster storage".`,
 		Example: "  muster destroy demo --plan",
 		Args:    needsArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, request, log := cmd.Context(), muster.StackRequest{Stack: args[0]}, cmd.ErrOrStderr()
+			ctx, request, log := cmd.Context(), client.StackRequest{Stack: args[0]}, cmd.ErrOrStderr()
 			c, err := connect(ctx)
 			if err != nil {
 				return err
 			}
-			var plan muster.Plan
-			if err := c.Call(ctx, "PlanDelete", request, &plan); err != nil {
+			plan, err := client.PlanDelete.Call(ctx, c, request)
+			if err != nil {
 				return err
 			}
 			if planOnly {
@@ -38,8 +38,8 @@ accounting are kept for 7 days, and homes until removed; see "muster storage".`,
 				return errors.New("nothing was deleted")
 			}
 			began := time.Now()
-			var started muster.Started
-			if err := c.Call(ctx, "DeleteStack", request, &started); err != nil {
+			started, err := client.DeleteStack.Call(ctx, c, request)
+			if err != nil {
 				return err
 			}
 			result, err := await(ctx, c, plan.Stack, started, began, log)
@@ -54,11 +54,11 @@ accounting are kept for 7 days, and homes until removed; see "muster storage".`,
 }
 
 // confirm says what a plan does to nodes, jobs and data. At a terminal it asks first if that is harm.
-func confirm(cmd *cobra.Command, plan muster.Plan, verb string) bool {
+func confirm(cmd *cobra.Command, plan client.Plan, verb string) bool {
 	var r report
 	if r.impact(plan); r.Len() > 0 {
 		cmd.PrintErrln(strings.TrimPrefix(r.String(), "\n"))
 	}
-	harms := len(plan.Jobs) > 0 || slices.ContainsFunc(plan.Data, func(d muster.DataImpact) bool { return d.Lost })
+	harms := len(plan.Jobs) > 0 || slices.ContainsFunc(plan.Data, func(d client.DataImpact) bool { return d.Lost })
 	return !harms || mayProceed(cmd, verb+" the stack "+plan.Stack+"?")
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
@@ -163,12 +163,12 @@ func ensureServerForJobs(cmd *cobra.Command, dir statedir.Dir) {
 }
 
 // prepareToStop warns jobs, runs shutdown scripts and saves Slurm's state. If no server answers, `down` goes on without.
-func prepareToStop(ctx context.Context, progress io.Writer) (muster.Stopping, error) {
+func prepareToStop(ctx context.Context, progress io.Writer) (client.Stopping, error) {
 	retry := time.NewTicker(100 * time.Millisecond)
 	defer retry.Stop()
-	for last := (muster.Stopping{}); ; <-retry.C {
-		var stopping muster.Stopping
-		if err := call(ctx, "PrepareToStop", struct{}{}, &stopping); err != nil {
+	for last := (client.Stopping{}); ; <-retry.C {
+		stopping, err := call(ctx, client.PrepareToStop, client.Empty{})
+		if err != nil {
 			return last, ctx.Err()
 		}
 		for _, failure := range stopping.Failures[min(len(last.Failures), len(stopping.Failures)):] {

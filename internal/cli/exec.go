@@ -13,17 +13,17 @@ import (
 	"golang.org/x/term"
 
 	"github.com/muster-hpc/muster/internal/agent/users"
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-func addTargetFlags(cmd *cobra.Command, request *muster.ExecRequest) {
+func addTargetFlags(cmd *cobra.Command, request *client.ExecRequest) {
 	cmd.Flags().StringVar(&request.Node, "node", "", "a node that is up, an instance id, or controller (default: the login node)")
 	cmd.Flags().StringVar(&request.Command.User, "user", users.Default, "the user to be")
 }
 
 func execCommand() *cobra.Command {
-	var request muster.ExecRequest
+	var request client.ExecRequest
 	cmd := &cobra.Command{
 		Use:   "exec CLUSTER [--node NODE] [--user USER] -- COMMAND...",
 		Short: "Run a command on a cluster's login node",
@@ -50,7 +50,7 @@ there is one, and otherwise on a built-in one that has the same /home.`,
 }
 
 func shellCommand() *cobra.Command {
-	var request muster.ExecRequest
+	var request client.ExecRequest
 	cmd := &cobra.Command{
 		Use:     "shell CLUSTER [--node NODE] [--user USER]",
 		Short:   "Open a shell on a cluster's login node",
@@ -66,7 +66,7 @@ func shellCommand() *cobra.Command {
 }
 
 // withTerminal asks for a terminal if this process has one.
-func withTerminal(request muster.ExecRequest) muster.ExecRequest {
+func withTerminal(request client.ExecRequest) client.ExecRequest {
 	if term.IsTerminal(syscall.Stdin) {
 		request.Command.Terminal = new(ownTerminal())
 	}
@@ -80,7 +80,7 @@ func ownTerminal() link.Terminal {
 
 // runAttached runs a command as if it were this process: with its streams, its
 // terminal and its signals.
-func runAttached(cmd *cobra.Command, request muster.ExecRequest) error {
+func runAttached(cmd *cobra.Command, request client.ExecRequest) error {
 	c, err := connect(cmd.Context())
 	if err != nil {
 		return err
@@ -124,8 +124,8 @@ func forwardSignals(stream *link.Stream, signals <-chan os.Signal, terminal bool
 }
 
 // start starts a command and feeds it stdin.
-func (c connection) start(ctx context.Context, request muster.ExecRequest, stdin io.Reader) (*link.Stream, error) {
-	conn, err := c.Upgrade(ctx, "Exec", request, muster.ExecProtocol)
+func (c connection) start(ctx context.Context, request client.ExecRequest, stdin io.Reader) (*link.Stream, error) {
+	conn, err := client.Exec.Open(ctx, c, request)
 	if err != nil {
 		return nil, err
 	}

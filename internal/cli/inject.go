@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -94,17 +94,15 @@ func checkFaultFlags(cmd *cobra.Command, name string) error {
 }
 
 func (in injection) nodeFailure(ctx context.Context) (any, string, error) {
-	var reply muster.NodeFault
-	err := call(ctx, "InjectNodeFailure", muster.NodeFaultRequest{Cluster: in.cluster, Node: in.target}, &reply)
+	reply, err := call(ctx, client.InjectNodeFailure, client.NodeFaultRequest{Cluster: in.cluster, Node: in.target})
 	return reply, fmt.Sprintf("Ended %s (%s) without warning.", reply.Node, reply.InstanceID), err
 }
 
 func (in injection) spotInterruption(ctx context.Context) (any, string, error) {
-	if in.notice < 0 || in.notice > muster.MaxNotice {
+	if in.notice < 0 || in.notice > client.MaxNotice {
 		return nil, "", fmt.Errorf("--notice must be from 0s to 1h, not %s", in.notice)
 	}
-	var reply muster.NodeFault
-	err := call(ctx, "InjectSpotInterruption", muster.InterruptionRequest{Cluster: in.cluster, Node: in.target, NoticeMillis: int(in.notice.Milliseconds())}, &reply)
+	reply, err := call(ctx, client.InjectSpotInterruption, client.InterruptionRequest{Cluster: in.cluster, Node: in.target, NoticeMillis: int(in.notice.Milliseconds())})
 	return reply, fmt.Sprintf("%s (%s) will be taken away at %s UTC.", reply.Node, reply.InstanceID, reply.At.UTC().Format(time.TimeOnly)), err
 }
 
@@ -112,13 +110,12 @@ func (in injection) noCapacity(ctx context.Context) (any, string, error) {
 	switch {
 	case in.lift && (in.lasts != 0 || in.room != 0):
 		return nil, "", errors.New("--lift ends a shortage, so it cannot go with --for or --room")
-	case !in.lift && (in.lasts < time.Second || in.lasts > muster.MaxShortage):
+	case !in.lift && (in.lasts < time.Second || in.lasts > client.MaxShortage):
 		return nil, "", errors.New("no-capacity needs --for with a time from 1s to 168h, such as --for 60s, or else --lift")
 	}
-	var reply muster.Shortages
-	err := call(ctx, "InjectNoCapacity", muster.ShortageRequest{
+	reply, err := call(ctx, client.InjectNoCapacity, client.ShortageRequest{
 		Cluster: in.cluster, Group: in.target, InstanceType: in.instanceType, SubnetID: in.subnet, Room: in.room, ForMillis: int(in.lasts.Milliseconds()),
-	}, &reply)
+	})
 	switch {
 	case len(reply.Added) > 0:
 		return reply, fmt.Sprintf("In %s, %s.", reply.Group, reply.Added[0]), err

@@ -8,19 +8,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 // interventionCommand completes a command that takes a cluster and one thing in it, and prints one sentence.
-func interventionCommand(cmd *cobra.Command, operation string, request func(cluster, subject string) (any, error)) *cobra.Command {
+func interventionCommand[Request any](
+	cmd *cobra.Command, operation client.Operation[Request, client.Outcome], request func(cluster, subject string) (Request, error),
+) *cobra.Command {
 	cmd.Args = needsArgs(2, 2)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		in, err := request(args[0], args[1])
 		if err != nil {
 			return err
 		}
-		var outcome muster.Outcome
-		if err := call(cmd.Context(), operation, in, &outcome); err != nil {
+		outcome, err := call(cmd.Context(), operation, in)
+		if err != nil {
 			return err
 		}
 		return show(cmd, outcome, printable(outcome.Message)+"\n")
@@ -35,8 +37,8 @@ func drainCommand() *cobra.Command {
 		Example: `  muster drain demo compute-1 --reason "slow disk"`,
 	}
 	reason := cmd.Flags().String("reason", "", "what sinfo -R is to show")
-	return interventionCommand(cmd, "DrainNode", func(cluster, node string) (any, error) {
-		return muster.DrainRequest{NodeRequest: muster.NodeRequest{Cluster: cluster, Node: node}, Reason: *reason}, nil
+	return interventionCommand(cmd, client.DrainNode, func(cluster, node string) (client.DrainRequest, error) {
+		return client.DrainRequest{NodeRequest: client.NodeRequest{Cluster: cluster, Node: node}, Reason: *reason}, nil
 	})
 }
 
@@ -46,8 +48,8 @@ func undrainCommand() *cobra.Command {
 		Short:   "Put a node that is drained or down back in service",
 		Example: "  muster undrain demo compute-1",
 	}
-	return interventionCommand(cmd, "UndrainNode", func(cluster, node string) (any, error) {
-		return muster.NodeRequest{Cluster: cluster, Node: node}, nil
+	return interventionCommand(cmd, client.UndrainNode, func(cluster, node string) (client.NodeRequest, error) {
+		return client.NodeRequest{Cluster: cluster, Node: node}, nil
 	})
 }
 
@@ -58,25 +60,25 @@ func replaceCommand() *cobra.Command {
 		Example: "  muster replace demo compute-1\n  muster replace demo compute-1 --now\n  muster replace demo login --now",
 	}
 	now := cmd.Flags().Bool("now", false, "do not wait for its jobs; Slurm requeues those that allow it")
-	return interventionCommand(withYes(cmd), "ReplaceNode", func(cluster, node string) (any, error) {
+	return interventionCommand(withYes(cmd), client.ReplaceNode, func(cluster, node string) (client.ReplaceRequest, error) {
 		if *now && !confirmEndingNode(cmd, cluster, node, "Replace") {
-			return nil, errors.New("nothing was replaced")
+			return client.ReplaceRequest{}, errors.New("nothing was replaced")
 		}
-		return muster.ReplaceRequest{NodeRequest: muster.NodeRequest{Cluster: cluster, Node: node}, Now: *now}, nil
+		return client.ReplaceRequest{NodeRequest: client.NodeRequest{Cluster: cluster, Node: node}, Now: *now}, nil
 	})
 }
 
 func cancelCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel CLUSTER JOB", Short: "Cancel a job, whoever owns it", Example: "  muster cancel demo 42"}
-	return interventionCommand(withYes(cmd), "CancelJob", func(cluster, job string) (any, error) {
+	return interventionCommand(withYes(cmd), client.CancelJob, func(cluster, job string) (client.CancelRequest, error) {
 		id, err := strconv.Atoi(job)
 		if err != nil {
-			return nil, fmt.Errorf("JOB must be a number from the first column of `muster jobs %s`, not %q", cluster, job)
+			return client.CancelRequest{}, fmt.Errorf("JOB must be a number from the first column of `muster jobs %s`, not %q", cluster, job)
 		}
 		if !confirmCancel(cmd, cluster, id) {
-			return nil, errors.New("nothing was cancelled")
+			return client.CancelRequest{}, errors.New("nothing was cancelled")
 		}
-		return muster.CancelRequest{Cluster: cluster, Job: id}, nil
+		return client.CancelRequest{Cluster: cluster, Job: id}, nil
 	})
 }
 
@@ -87,8 +89,8 @@ func resumeCommand() *cobra.Command {
 		Example: "  muster resume demo compute",
 		Args:    needsArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var resumed muster.Resumed
-			if err := call(cmd.Context(), "Resume", muster.ResumeRequest{Cluster: args[0], Group: strings.Join(args[1:], "")}, &resumed); err != nil {
+			resumed, err := call(cmd.Context(), client.Resume, client.ResumeRequest{Cluster: args[0], Group: strings.Join(args[1:], "")})
+			if err != nil {
 				return err
 			}
 			outcome := "Nothing was paused."

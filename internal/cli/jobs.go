@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func jobsCommand() *cobra.Command {
-	var request muster.JobsRequest
+	var request client.JobsRequest
 	cmd := &cobra.Command{
 		Use:     "jobs CLUSTER",
 		Short:   "List the jobs that wait, each with why, and those that run",
@@ -21,10 +21,10 @@ func jobsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			jobs := []muster.JobDetail{}
-			for request.Cluster = args[0]; request.Offset == len(jobs); request.Offset += muster.MaxPageSize {
-				var list muster.JobList
-				if err := c.Call(cmd.Context(), "ListJobs", request, &list); err != nil {
+			jobs := []client.JobDetail{}
+			for request.Cluster = args[0]; request.Offset == len(jobs); request.Offset += client.MaxPageSize {
+				list, err := client.ListJobs.Call(cmd.Context(), c, request)
+				if err != nil {
 					return err
 				}
 				jobs = append(jobs, list.Jobs...)

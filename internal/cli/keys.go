@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func keysCommand() *cobra.Command {
@@ -38,8 +38,8 @@ and may not change anything, run commands or read secrets.`,
 			if err != nil {
 				return err
 			}
-			var key muster.Key
-			if err := c.Call(cmd.Context(), "AddKey", muster.AddKeyRequest{Name: args[0], ReadOnly: readOnly}, &key); err != nil {
+			key, err := client.AddKey.Call(cmd.Context(), c, client.AddKeyRequest{Name: args[0], ReadOnly: readOnly})
+			if err != nil {
 				return err
 			}
 			if wantsJSON(cmd) {
@@ -66,8 +66,8 @@ func listKeysCommand() *cobra.Command {
 		Example: "  muster keys list",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var reply muster.Keys
-			if err := call(cmd.Context(), "ListKeys", struct{}{}, &reply); err != nil {
+			reply, err := call(cmd.Context(), client.ListKeys, client.Empty{})
+			if err != nil {
 				return err
 			}
 			var rows [][]string
@@ -93,7 +93,7 @@ func revokeKeyCommand() *cobra.Command {
 		Example: "  muster keys revoke ci",
 		Args:    needsArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := call(cmd.Context(), "RevokeKey", muster.RevokeKeyRequest{Key: args[0]}, nil); err != nil {
+			if _, err := call(cmd.Context(), client.RevokeKey, client.RevokeKeyRequest{Key: args[0]}); err != nil {
 				return err
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "The key %s is revoked.\n", args[0])

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -42,7 +42,7 @@ Slurm's daemons, "jobs" a record for each run of a job that has ended, and
 			}
 			out, all := cmd.OutOrStdout(), []diagnosis.Event{}
 			printer := &timelinePrinter{out: out}
-			err = c.readLogs(cmd.Context(), muster.LogsRequest{Cluster: args[0], Node: args[1]}, func(logs muster.Logs) (bool, error) {
+			err = c.readLogs(cmd.Context(), client.LogsRequest{Cluster: args[0], Node: args[1]}, func(logs client.Logs) (bool, error) {
 				switch {
 				case !asJSON:
 					return follow, printer.print(logs)
@@ -72,10 +72,10 @@ const followEvery = 100 * time.Millisecond
 
 // readLogs gives take all that there is of one instance's timeline, and then
 // whatever is added, for as long as take returns true and the instance lasts.
-func (c connection) readLogs(ctx context.Context, request muster.LogsRequest, take func(muster.Logs) (follow bool, err error)) error {
+func (c connection) readLogs(ctx context.Context, request client.LogsRequest, take func(client.Logs) (follow bool, err error)) error {
 	for {
-		var logs muster.Logs
-		if err := c.Call(ctx, "GetLogs", request, &logs); err != nil {
+		logs, err := client.GetLogs.Call(ctx, c, request)
+		if err != nil {
 			return err
 		}
 		request.Node, request.From = logs.Node.InstanceID, logs.Next
@@ -101,7 +101,7 @@ type timelinePrinter struct {
 	midLine bool
 }
 
-func (p *timelinePrinter) print(logs muster.Logs) error {
+func (p *timelinePrinter) print(logs client.Logs) error {
 	var text strings.Builder
 	if node := logs.Node; p.launched.IsZero() {
 		p.launched = node.LaunchedAt

@@ -9,17 +9,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // listNodes gathers every page.
-func listNodes(ctx context.Context, request muster.NodesRequest) (muster.NodeList, error) {
-	list := muster.NodeList{Nodes: []muster.Node{}}
+func listNodes(ctx context.Context, request client.NodesRequest) (client.NodeList, error) {
+	list := client.NodeList{Nodes: []client.Node{}}
 	c, err := connect(ctx)
-	for request.Limit = muster.MaxNodesPage; err == nil; {
-		var page muster.NodeList
-		err = c.Call(ctx, "ListNodes", request, &page)
+	for request.Limit = client.MaxNodesPage; err == nil; {
+		var page client.NodeList
+		page, err = client.ListNodes.Call(ctx, c, request)
 		if list.Nodes, request.NextToken = append(list.Nodes, page.Nodes...), page.NextToken; page.NextToken == "" {
 			break
 		}
@@ -28,7 +28,7 @@ func listNodes(ctx context.Context, request muster.NodesRequest) (muster.NodeLis
 }
 
 func nodesCommand() *cobra.Command {
-	var request muster.NodesRequest
+	var request client.NodesRequest
 	cmd := &cobra.Command{
 		Use:     "nodes CLUSTER [--all]",
 		Short:   "List a cluster's instances",
@@ -41,7 +41,7 @@ func nodesCommand() *cobra.Command {
 				return err
 			}
 			if !request.All { // the history is in order of launch
-				slices.SortFunc(list.Nodes, func(a, b muster.Node) int {
+				slices.SortFunc(list.Nodes, func(a, b client.Node) int {
 					_, i := slurm.SplitNodeName(a.Name)
 					_, j := slurm.SplitNodeName(b.Name)
 					return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(i, j))

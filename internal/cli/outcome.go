@@ -9,35 +9,35 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
-	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
 // outcome is what deploy and destroy print under --json.
 type outcome struct {
-	Action    muster.Action `json:"action"`
+	Action    client.Action `json:"action"`
 	Succeeded bool          `json:"succeeded"`
-	muster.StackDetail
+	client.StackDetail
 	// KeptData is what the operation has deleted, and can be restored.
-	KeptData []*inventory.Item `json:"keptData,omitempty"`
+	KeptData []*client.StorageItem `json:"keptData,omitempty"`
 	took     time.Duration
 }
 
-func await(ctx context.Context, c connection, name string, started muster.Started, began time.Time, log io.Writer) (o outcome, err error) {
-	if o.Action = started.Action; o.Action == muster.ActionNone {
+func await(ctx context.Context, c connection, name string, started client.Started, began time.Time, log io.Writer) (o outcome, err error) {
+	if o.Action = started.Action; o.Action == client.ActionNone {
 		o.Succeeded = true
-		return o, c.Call(ctx, "GetStack", muster.StackRequest{Stack: started.StackID}, &o.StackDetail)
+		o.StackDetail, err = client.GetStack.Call(ctx, c, client.StackRequest{Stack: started.StackID})
+		return o, err
 	}
 	o.StackDetail, err = follow(ctx, c, name, started.StackID, log)
-	o.took, o.Succeeded = time.Since(began), o.Status == map[muster.Action]stack.Status{
-		muster.ActionCreate: stack.CreateComplete, muster.ActionUpdate: stack.UpdateComplete, muster.ActionDelete: stack.DeleteComplete,
+	o.took, o.Succeeded = time.Since(began), o.Status == map[client.Action]stack.Status{
+		client.ActionCreate: stack.CreateComplete, client.ActionUpdate: stack.UpdateComplete, client.ActionDelete: stack.DeleteComplete,
 	}[o.Action]
 	if err != nil {
 		return o, err
 	}
-	var kept muster.StorageList
-	if err := c.Call(ctx, "ListStorage", muster.ListStorageRequest{DeletedBy: started.StackID}, &kept); err != nil {
+	kept, err := client.ListStorage.Call(ctx, c, client.ListStorageRequest{DeletedBy: started.StackID})
+	if err != nil {
 		_, _ = fmt.Fprintf(log, "`muster storage list` shows any data that is kept; it cannot be listed now: %v\n", err) // the operation stands
 	}
 	o.KeptData = kept.Items
@@ -52,7 +52,7 @@ func (o outcome) failure() error {
 }
 
 func (o outcome) headline() string {
-	if o.Action == muster.ActionNone {
+	if o.Action == client.ActionNone {
 		return fmt.Sprintf("The stack %s is up to date.", o.Name)
 	}
 	return fmt.Sprintf("The stack %s is %sd (%.1f s).", o.Name, o.Action, o.took.Seconds())
@@ -70,8 +70,8 @@ func (o outcome) print(cmd *cobra.Command) error {
 		return err
 	}
 	r.line("%s", o.headline())
-	if o.Action != muster.ActionDelete {
-		if o.Action != muster.ActionNone && o.Reason != "" { // what could not be cleaned up
+	if o.Action != client.ActionDelete {
+		if o.Action != client.ActionNone && o.Reason != "" { // what could not be cleaned up
 			r.line("%s", o.Reason)
 		}
 		r.values("Outputs", o.Outputs)

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 // withJSON gives a command the flag --json.
@@ -110,7 +110,7 @@ func printableLines(text string) string {
 	return strings.Join(each(strings.Split(text, "\n"), printable), "\n")
 }
 
-func printPlan(cmd *cobra.Command, plan muster.Plan) error {
+func printPlan(cmd *cobra.Command, plan client.Plan) error {
 	var r report
 	r.plan(plan)
 	return show(cmd, plan, r.String())

@@ -10,22 +10,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
 // follow shows a stack's latest operation until it has ended, and returns the stack as it then is.
-func follow(ctx context.Context, c connection, name, id string, out io.Writer) (detail muster.StackDetail, err error) {
+func follow(ctx context.Context, c connection, name, id string, out io.Writer) (detail client.StackDetail, err error) {
 	view := newProgress(out)
 	defer view.erase()
-	for request := (muster.FollowRequest{Stack: id}); ; {
-		var news muster.Progress
-		if err := c.Call(ctx, "FollowStack", request, &news); err != nil {
+	for request := (client.FollowRequest{Stack: id}); ; {
+		news, err := client.FollowStack.Call(ctx, c, request)
+		if err != nil {
 			return detail, lostSight(err, name)
 		}
 		view.show(news.Events, time.Now())
 		if news.Done {
-			return detail, c.Call(ctx, "GetStack", muster.StackRequest{Stack: id}, &detail)
+			return client.GetStack.Call(ctx, c, client.StackRequest{Stack: id})
 		}
 		request.Cursor = news.Cursor
 	}
@@ -46,7 +46,7 @@ type progress struct {
 	screen func() (columns, rows int, isTerminal bool)
 
 	began, lastLine time.Time
-	underWay        []muster.Event
+	underWay        []client.Event
 	// updated has the resources for which a deletion is that of what they replaced.
 	updated []string
 }
@@ -66,13 +66,13 @@ func (p *progress) erase() {
 	}
 }
 
-func (p *progress) show(events []muster.Event, now time.Time) {
+func (p *progress) show(events []client.Event, now time.Time) {
 	p.erase()
 	for _, e := range events {
 		if p.began.IsZero() {
 			p.began = e.Time
 		}
-		p.underWay = slices.DeleteFunc(p.underWay, func(other muster.Event) bool { return other.Name == e.Name })
+		p.underWay = slices.DeleteFunc(p.underWay, func(other client.Event) bool { return other.Name == e.Name })
 		if e.Name != "" && e.Status.Busy() {
 			p.underWay = append(p.underWay, e)
 		} else if line := describeStep(e); line != "" {
@@ -88,7 +88,7 @@ func (p *progress) show(events []muster.Event, now time.Time) {
 	if len(p.underWay) == 0 {
 		return
 	}
-	names := each(p.underWay, func(e muster.Event) string { return e.Name })
+	names := each(p.underWay, func(e client.Event) string { return e.Name })
 	line := p.stamp(now) + printable("waiting for "+someOf(names))
 	if columns, _, isTerminal := p.screen(); isTerminal {
 		p.write(shorten(line, columns-1)) // a line that wrapped could not be rewritten
@@ -103,7 +103,7 @@ func (p *progress) stamp(at time.Time) string {
 }
 
 // describeStep returns "" for an event that the lines around it make plain.
-func describeStep(e muster.Event) string {
+func describeStep(e client.Event) string {
 	if e.Name == "" {
 		switch e.Status {
 		case stack.RollbackInProgress, stack.UpdateRollbackInProgress:

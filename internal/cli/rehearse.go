@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
@@ -31,7 +31,7 @@ runs after the last of nodeBootstrapped.`,
 		Example: "  muster rehearse demo compute --script setup.sh --shell",
 		Args:    needsArgs(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			request := muster.RehearseRequest{Cluster: args[0], Group: args[1]}
+			request := client.RehearseRequest{Cluster: args[0], Group: args[1]}
 			if cmd.Flags().Changed("script") {
 				if draft.Content, err = readDraft(draft.FileName); err != nil {
 					return err
@@ -55,24 +55,24 @@ func readDraft(name string) ([]byte, error) {
 		return nil, fmt.Errorf("--script: %w", err)
 	}
 	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, muster.MaxDraftBytes+1))
-	if len(content) > muster.MaxDraftBytes {
-		err = fmt.Errorf("%s is larger than the limit of %d KiB; put it in a bucket and update the group", name, muster.MaxDraftBytes>>10)
+	content, err := io.ReadAll(io.LimitReader(file, client.MaxDraftBytes+1))
+	if len(content) > client.MaxDraftBytes {
+		err = fmt.Errorf("%s is larger than the limit of %d KiB; put it in a bucket and update the group", name, client.MaxDraftBytes>>10)
 	}
 	return content, err
 }
 
-func rehearse(cmd *cobra.Command, request muster.RehearseRequest, shell bool) error {
+func rehearse(cmd *cobra.Command, request client.RehearseRequest, shell bool) error {
 	c, err := connect(cmd.Context())
 	if err != nil {
 		return err
 	}
-	lease, err := c.Upgrade(cmd.Context(), "Rehearse", request, muster.RehearsalProtocol)
+	lease, err := client.Rehearse.Open(cmd.Context(), c, request)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lease.Close() }()
-	var rehearsal muster.Rehearsal
+	var rehearsal client.Rehearsal
 	if _, payload, err := link.NewStream(lease).Receive(); err != nil || json.Unmarshal(payload, &rehearsal) != nil {
 		return link.ErrCut
 	}
@@ -80,13 +80,13 @@ func rehearse(cmd *cobra.Command, request muster.RehearseRequest, shell bool) er
 		cmd.PrintErrln(rehearsal.Note)
 	}
 
-	outcome, err := c.watchBoot(cmd.Context(), muster.LogsRequest{Cluster: request.Cluster, Node: rehearsal.InstanceID}, cmd.OutOrStdout())
+	outcome, err := c.watchBoot(cmd.Context(), client.LogsRequest{Cluster: request.Cluster, Node: rehearsal.InstanceID}, cmd.OutOrStdout())
 	if err != nil {
 		return err
 	}
 	if shell {
 		cmd.PrintErrln("The node lasts until this shell ends.")
-		err = runAttached(cmd, withTerminal(muster.ExecRequest{Cluster: request.Cluster, Node: rehearsal.InstanceID, Command: link.Command{User: "root"}}))
+		err = runAttached(cmd, withTerminal(client.ExecRequest{Cluster: request.Cluster, Node: rehearsal.InstanceID, Command: link.Command{User: "root"}}))
 	}
 	if outcome.Kind == link.EntryFailed {
 		return errors.New("the boot failed: " + printable(outcome.Text))
@@ -95,11 +95,11 @@ func rehearse(cmd *cobra.Command, request muster.RehearseRequest, shell bool) er
 }
 
 // watchBoot prints a boot, and returns the entry that ends it.
-func (c connection) watchBoot(ctx context.Context, request muster.LogsRequest, out io.Writer) (outcome link.Entry, err error) {
+func (c connection) watchBoot(ctx context.Context, request client.LogsRequest, out io.Writer) (outcome link.Entry, err error) {
 	printer := &timelinePrinter{out: out}
 	defer printer.finish()
-	var node muster.Node
-	err = c.readLogs(ctx, request, func(logs muster.Logs) (bool, error) {
+	var node client.Node
+	err = c.readLogs(ctx, request, func(logs client.Logs) (bool, error) {
 		for _, event := range logs.Events {
 			if event.Kind == link.EntryBooted || event.Kind == link.EntryFailed {
 				outcome = event.Entry

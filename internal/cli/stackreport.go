@@ -12,7 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
@@ -50,7 +50,7 @@ func (r *report) values(title string, values map[string]string) {
 	r.section(title, columns(rows))
 }
 
-func (r *report) notices(notices []muster.Notice) {
+func (r *report) notices(notices []client.Notice) {
 	var lines []string
 	for _, n := range notices {
 		lines = append(lines, strings.TrimPrefix(someOf(n.Subjects)+": "+n.Message, ": "))
@@ -65,21 +65,21 @@ func (r *report) kept(parameters []string) {
 	}
 }
 
-func (r *report) plan(plan muster.Plan) {
+func (r *report) plan(plan client.Plan) {
 	r.kept(plan.Kept)
-	if plan.Action == muster.ActionNone {
+	if plan.Action == client.ActionNone {
 		r.line("The stack %s is up to date.", plan.Stack)
 		return
 	}
-	counts := map[muster.Action]int{}
+	counts := map[client.Action]int{}
 	var rows [][]string
 	for _, change := range plan.Changes {
 		counts[change.Action]++
 		rows = append(rows, []string{string(change.Action), change.Name, change.Type})
 	}
 	var totals []string
-	for _, action := range []muster.Action{muster.ActionCreate, muster.ActionUpdate, muster.ActionReplace, muster.ActionMayReplace, muster.ActionDelete} {
-		if n := counts[action]; n > 0 && action == muster.ActionMayReplace {
+	for _, action := range []client.Action{client.ActionCreate, client.ActionUpdate, client.ActionReplace, client.ActionMayReplace, client.ActionDelete} {
+		if n := counts[action]; n > 0 && action == client.ActionMayReplace {
 			totals = append(totals, fmt.Sprintf("%d that may be replaced", n))
 		} else if n > 0 {
 			totals = append(totals, fmt.Sprintf("%d to %s", n, action))
@@ -99,10 +99,10 @@ func (r *report) plan(plan muster.Plan) {
 	r.notices(plan.Notices)
 }
 
-func (r *report) impact(plan muster.Plan) {
+func (r *report) impact(plan client.Plan) {
 	var nodes, data []string
 	for _, n := range plan.Nodes {
-		fate := map[muster.Fate]string{muster.FateReplaced: "replaced once idle", muster.FateDrained: "ended once idle", muster.FateEnded: "ended at once"}[n.Fate]
+		fate := map[client.Fate]string{client.FateReplaced: "replaced once idle", client.FateDrained: "ended once idle", client.FateEnded: "ended at once"}[n.Fate]
 		if !n.Certain {
 			fate = "may be " + fate
 		}
@@ -124,7 +124,7 @@ func (r *report) impact(plan muster.Plan) {
 }
 
 // describeProperty has a line for each innermost value that changes.
-func describeProperty(p muster.PropertyChange) []string {
+func describeProperty(p client.PropertyChange) []string {
 	lines := differences(p.Name, p.Before, p.After)
 	if len(lines) == 0 {
 		lines = []string{p.Name + " changes"} // both are masked, or it is not a property
@@ -176,7 +176,7 @@ func excerpts(a, b string) (string, string) {
 }
 
 // failureOf explains a stack that is not as its last operation was to leave it, with the root cause first.
-func failureOf(s muster.Stack) error {
+func failureOf(s client.Stack) error {
 	var outcome string
 	switch s.Status {
 	case stack.DeleteComplete:

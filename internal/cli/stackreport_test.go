@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
@@ -22,7 +22,7 @@ func TestAPlanShowsTheInnermostValuesThatDiffer(t *testing.T) {
 		{`"****"`, `"****"`, []string{"P changes"}},
 		{`"` + long + `old"`, `"` + long + `new"`, []string{`P: ...` + long[:20] + `old" -> ...` + long[:20] + `new"`}},
 	} {
-		if got := describeProperty(muster.PropertyChange{Name: "P", Before: []byte(c.before), After: []byte(c.after)}); !slices.Equal(got, c.want) {
+		if got := describeProperty(client.PropertyChange{Name: "P", Before: []byte(c.before), After: []byte(c.after)}); !slices.Equal(got, c.want) {
 			t.Errorf("%s to %s: got %q, want %q", c.before, c.after, got, c.want)
 		}
 	}
@@ -30,10 +30,10 @@ func TestAPlanShowsTheInnermostValuesThatDiffer(t *testing.T) {
 
 func TestProgressSaysWhatItWaitsFor(t *testing.T) {
 	began := time.Now()
-	event := func(name string, status stack.Status, reason string) muster.Event {
-		return muster.Event{Time: began, StackResource: muster.StackResource{Name: name, Type: "T", Status: status, Reason: reason}}
+	event := func(name string, status stack.Status, reason string) client.Event {
+		return client.Event{Time: began, StackResource: client.StackResource{Name: name, Type: "T", Status: status, Reason: reason}}
 	}
-	events := []muster.Event{
+	events := []client.Event{
 		event("SlowResource", stack.CreateInProgress, ""), event("Bad", stack.CreateInProgress, ""), event("Bad", stack.CreateFailed, "no\x1b[2J\nmore"),
 	}
 	const failed = "   0.0 s  FAILED   Bad (T): no [2J\n"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
@@ -25,8 +25,8 @@ func stacksCommand() *cobra.Command {
 			if following {
 				return errors.New("--follow is for one stack; name it")
 			}
-			var list muster.StackList
-			if err := call(cmd.Context(), "ListStacks", struct{}{}, &list); err != nil {
+			list, err := call(cmd.Context(), client.ListStacks, client.Empty{})
+			if err != nil {
 				return err
 			}
 			var rows [][]string
@@ -45,8 +45,8 @@ func showStack(cmd *cobra.Command, name string, following bool) error {
 	if err != nil {
 		return err
 	}
-	var s muster.StackDetail
-	if err := c.Call(cmd.Context(), "GetStack", muster.StackRequest{Stack: name}, &s); err != nil {
+	s, err := client.GetStack.Call(cmd.Context(), c, client.StackRequest{Stack: name})
+	if err != nil {
 		return err
 	}
 	var failure error

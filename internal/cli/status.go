@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/problem"
 )
 
@@ -42,12 +42,13 @@ func statusCommand() *cobra.Command {
 }
 
 // readStatus keeps only the cluster that args names, if it names one.
-func readStatus(ctx context.Context, args []string) (status muster.Status, err error) {
-	if err := call(ctx, "GetStatus", struct{}{}, &status); err != nil {
+func readStatus(ctx context.Context, args []string) (status client.Status, err error) {
+	status, err = call(ctx, client.GetStatus, client.Empty{})
+	if err != nil {
 		return status, err
 	}
 	for _, name := range args {
-		status.Clusters = slices.DeleteFunc(status.Clusters, func(c muster.ClusterStatus) bool { return c.Name != name && c.ID != name })
+		status.Clusters = slices.DeleteFunc(status.Clusters, func(c client.ClusterStatus) bool { return c.Name != name && c.ID != name })
 		if len(status.Clusters) == 0 {
 			return status, fmt.Errorf("there is no cluster %q; `muster status` lists them", name)
 		}
@@ -56,7 +57,7 @@ func readStatus(ctx context.Context, args []string) (status muster.Status, err e
 	return status, nil
 }
 
-func describeStatus(status muster.Status) string {
+func describeStatus(status client.Status) string {
 	var text strings.Builder
 	host := status.Host
 	fmt.Fprintf(&text, "Muster %s at http://%s, egress %s\n", status.Server.Version, status.Server.Listen, status.Server.Egress)
@@ -98,7 +99,7 @@ func describeProblem(text *strings.Builder, p problem.Problem) {
 // maxJobsShown keeps a long queue from pushing the rest off the screen.
 const maxJobsShown = 20
 
-func describeCluster(text *strings.Builder, c muster.ClusterStatus, stopping []problem.Problem) {
+func describeCluster(text *strings.Builder, c client.ClusterStatus, stopping []problem.Problem) {
 	place := c.Region
 	if c.Stack != "" {
 		place += ", stack " + c.Stack
@@ -110,7 +111,7 @@ func describeCluster(text *strings.Builder, c muster.ClusterStatus, stopping []p
 	fmt.Fprintf(text, "\nCluster %s (%s, %s): %s, Slurm %s\n", c.Name, c.ID, place, state, c.SlurmVersion)
 	var groups, queues, jobs [][]string
 	var remarks, notices []string
-	remarkOn := func(subject string, r muster.Resource) {
+	remarkOn := func(subject string, r client.Resource) {
 		for _, message := range r.Errors {
 			remarks = append(remarks, fmt.Sprintf("Error (%s): %s", subject, message))
 		}

@@ -11,8 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/server/inventory"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func storageCommand() *cobra.Command {
@@ -35,8 +34,8 @@ Homes and strays stay until they are removed.`,
 		Example: "  muster storage list --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var list muster.StorageList
-			if err := call(cmd.Context(), "ListStorage", muster.ListStorageRequest{}, &list); err != nil {
+			list, err := call(cmd.Context(), client.ListStorage, client.ListStorageRequest{})
+			if err != nil {
 				return err
 			}
 			var rows [][]string
@@ -50,7 +49,7 @@ Homes and strays stay until they are removed.`,
 	})
 }
 
-func sizeOf(item *inventory.Item) string {
+func sizeOf(item *client.StorageItem) string {
 	if item.Bytes == nil {
 		return "unknown"
 	}
@@ -59,9 +58,9 @@ func sizeOf(item *inventory.Item) string {
 
 const expiryLayout = "2006-01-02 15:04"
 
-func expiryOf(item *inventory.Item) string {
+func expiryOf(item *client.StorageItem) string {
 	switch {
-	case item.State == inventory.Live:
+	case item.State == client.StorageLive:
 		return "-"
 	case item.ExpiresAt.IsZero():
 		return "never"
@@ -72,22 +71,22 @@ func expiryOf(item *inventory.Item) string {
 }
 
 // describeItem is a phrase such as "the accounting database of the cluster lab".
-func describeItem(item *inventory.Item) string {
+func describeItem(item *client.StorageItem) string {
 	switch item.Kind {
-	case inventory.FileSystem:
+	case client.StorageFileSystem:
 		return "the files of " + item.ResourceID
-	case inventory.Home:
+	case client.StorageHome:
 		return "the /home of the " + item.Owner
-	case inventory.Accounting:
+	case client.StorageAccounting:
 		return "the accounting database of the " + item.Owner
-	case inventory.Objects:
+	case client.StorageObjects:
 		return "content that belongs to no object"
 	}
 	return "the state that a restore replaced"
 }
 
 // keptData says where the data went that an operation has deleted.
-func (r *report) keptData(items []*inventory.Item) {
+func (r *report) keptData(items []*client.StorageItem) {
 	var rows [][]string
 	for _, item := range items {
 		until := "it is removed"
@@ -100,7 +99,7 @@ func (r *report) keptData(items []*inventory.Item) {
 }
 
 func restoreStorageCommand() *cobra.Command {
-	var request muster.RestoreStorageRequest
+	var request client.RestoreStorageRequest
 	cmd := &cobra.Command{
 		Use:   "restore ID [--cluster NAME]",
 		Short: "Bring kept data, or a stray, back into use",
@@ -111,8 +110,8 @@ whose jobs run on meanwhile.`,
 		Args:    needsArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.ID = args[0]
-			var restored inventory.Restored
-			if err := call(cmd.Context(), "RestoreStorage", request, &restored); err != nil {
+			restored, err := call(cmd.Context(), client.RestoreStorage, request)
+			if err != nil {
 				return err
 			}
 			return show(cmd, restored, describeRestored(restored))
@@ -122,7 +121,7 @@ whose jobs run on meanwhile.`,
 	return withJSON(cmd)
 }
 
-func describeRestored(restored inventory.Restored) string {
+func describeRestored(restored client.Restored) string {
 	var r report
 	if restored.Cluster != "" {
 		r.line("The cluster %s now has %s: its accounts, and %s in all.", restored.Cluster, describeItem(restored.From), english.Plural(restored.Jobs, "job", ""))
@@ -148,25 +147,25 @@ and a file system that a node still has mounted, so it harms no job.`,
 			if err != nil {
 				return err
 			}
-			var items []*inventory.Item
+			var items []*client.StorageItem
 			for _, id := range args {
-				var found muster.StorageList
+				var found client.StorageList
 				if id == "" { // it would ask for everything
 					return errors.New("an id is empty; `muster storage list` shows them")
 				}
-				if err := c.Call(ctx, "ListStorage", muster.ListStorageRequest{ID: id}, &found); err != nil {
+				if err := c.Call(ctx, "ListStorage", client.ListStorageRequest{ID: id}, &found); err != nil {
 					return err
 				}
 				items = append(items, found.Items...)
 			}
-			lines := each(items, func(item *inventory.Item) string {
+			lines := each(items, func(item *client.StorageItem) string {
 				return printable(fmt.Sprintf("%s: %s (%s)", item.ID, describeItem(item), sizeOf(item)))
 			})
 			if !mayProceed(cmd, strings.Join(lines, "\n")+"\nErase that for good?") {
 				return errors.New("nothing was erased")
 			}
 			for i, item := range items {
-				if err := c.Call(ctx, "RemoveStorage", muster.RemoveStorageRequest{ID: item.ID}, nil); err != nil {
+				if _, err := client.RemoveStorage.Call(ctx, c, client.RemoveStorageRequest{ID: item.ID}); err != nil {
 					return err
 				}
 				if !wantsJSON(cmd) {

@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/agent/users"
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func tokenCommand() *cobra.Command {
-	var request muster.TokenRequest
+	var request client.TokenRequest
 	var lifetime time.Duration
 	cmd := &cobra.Command{
 		Use:   "token CLUSTER",
@@ -23,8 +23,8 @@ it expires, or until the cluster's key is rotated.`,
 		Args: needsArgs(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.Cluster, request.LifetimeSeconds = args[0], int64(lifetime/time.Second)
-			var token muster.Token
-			if err := call(cmd.Context(), "MintToken", request, &token); err != nil {
+			token, err := call(cmd.Context(), client.MintToken, request)
+			if err != nil {
 				return err
 			}
 			return show(cmd, token, token.Token+"\n")

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 )
 
@@ -17,8 +17,8 @@ func whyCommand() *cobra.Command {
 		Example: "  muster why demo 42\n  muster why demo compute",
 		Args:    needsArgs(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var explanation diagnosis.Explanation
-			if err := call(cmd.Context(), "Explain", muster.ExplainRequest{Cluster: args[0], Subject: args[1]}, &explanation); err != nil {
+			explanation, err := call(cmd.Context(), client.Explain, client.ExplainRequest{Cluster: args[0], Subject: args[1]})
+			if err != nil {
 				return err
 			}
 			return show(cmd, explanation, describeExplanation(explanation))

@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
-	"github.com/muster-hpc/muster/internal/api/pcs"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func actionPath(name string) string { return Path + "actions/" + name }
@@ -59,43 +58,36 @@ func (v visit) resize() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	type scaling struct {
-		Min int `json:"minInstanceCount"`
-		Max int `json:"maxInstanceCount"`
-	}
-	update := struct {
-		Cluster string  `json:"clusterIdentifier"`
-		Group   string  `json:"computeNodeGroupIdentifier"`
-		Scaling scaling `json:"scalingConfiguration"`
-	}{v.field("cluster"), v.field("group"), scaling{least, most}}
-	api := v.api
-	api.SigningName, api.Target, api.Region = pcs.SigningName, pcs.Target, v.field("region")
-	err = api.Call(v.request.Context(), "UpdateComputeNodeGroup", update, nil)
+	access := v.api.Access
+	access.Region = v.field("region")
+	update := client.ResizeRequest{Cluster: v.field("cluster"), Group: v.field("group"), Bounds: client.Bounds{Min: least, Max: most}}
+	err = client.Resize(v.request.Context(), access, update)
 	return fmt.Sprintf("Resizing %s to a minimum of %d and a maximum of %d.", update.Group, least, most), err
 }
 
 func (v visit) resume() (string, error) {
-	_, err := ask[muster.Resumed](v, "Resume", muster.ResumeRequest{Cluster: v.field("cluster"), Group: v.field("group")})
+	_, err := ask(v, client.Resume, client.ResumeRequest{Cluster: v.field("cluster"), Group: v.field("group")})
 	return v.field("group") + " may launch again.", err
 }
 
-func (v visit) intervene(operation string, in any) (string, error) {
-	outcome, err := ask[muster.Outcome](v, operation, in)
+// intervene runs an action on a node or a job, and returns what the API says happens next.
+func intervene[Request any](v visit, operation client.Operation[Request, client.Outcome], request Request) (string, error) {
+	outcome, err := ask(v, operation, request)
 	return outcome.Message, err
 }
 
-func (v visit) nodeRequest() muster.NodeRequest {
-	return muster.NodeRequest{Cluster: v.field("cluster"), Node: v.field("node")}
+func (v visit) nodeRequest() client.NodeRequest {
+	return client.NodeRequest{Cluster: v.field("cluster"), Node: v.field("node")}
 }
 
 func (v visit) drain() (string, error) {
-	return v.intervene("DrainNode", muster.DrainRequest{NodeRequest: v.nodeRequest(), Reason: v.field("reason")})
+	return intervene(v, client.DrainNode, client.DrainRequest{NodeRequest: v.nodeRequest(), Reason: v.field("reason")})
 }
 
-func (v visit) undrain() (string, error) { return v.intervene("UndrainNode", v.nodeRequest()) }
+func (v visit) undrain() (string, error) { return intervene(v, client.UndrainNode, v.nodeRequest()) }
 
 func (v visit) replace() (string, error) {
-	return v.intervene("ReplaceNode", muster.ReplaceRequest{NodeRequest: v.nodeRequest(), Now: v.field("when") == "now"})
+	return intervene(v, client.ReplaceNode, client.ReplaceRequest{NodeRequest: v.nodeRequest(), Now: v.field("when") == "now"})
 }
 
 func (v visit) cancel() (string, error) {
@@ -103,5 +95,5 @@ func (v visit) cancel() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return v.intervene("CancelJob", muster.CancelRequest{Cluster: v.field("cluster"), Job: id, Label: v.field("label")})
+	return intervene(v, client.CancelJob, client.CancelRequest{Cluster: v.field("cluster"), Job: id, Label: v.field("label")})
 }

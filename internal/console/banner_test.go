@@ -4,13 +4,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	health "github.com/muster-hpc/muster/internal/lib/problem"
 )
 
 func TestProblemsHeadEveryPage(t *testing.T) {
 	replies := largestCluster()
-	replies["ListProblems"] = muster.ProblemList{Problems: []health.Problem{
+	replies["ListProblems"] = client.ProblemList{Problems: []health.Problem{
 		{Code: "ControllerDown", Severity: health.Critical, ClusterID: "pcs_1", Cluster: "large", Cause: "It dies of <b>.", Fix: "Run `this`."},
 	}}
 	s := newSite(t, replies)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -20,7 +20,7 @@ const (
 
 // boot is what has been read of an instance's timeline.
 type boot struct {
-	instance muster.Node
+	instance client.Node
 	next     diagnosis.Cursor
 	records  []record
 	// dropped counts the records that came before those.
@@ -47,7 +47,7 @@ func (v visit) readBoot(c clusterView, name string) (boot, error) {
 	b, _ := v.console.boots.get(name)
 	b.records = slices.Clone(b.records)
 	for more := true; more; {
-		logs, err := ask[muster.Logs](v, "GetLogs", muster.LogsRequest{Cluster: c.ID, Node: name, From: b.next})
+		logs, err := ask(v, client.GetLogs, client.LogsRequest{Cluster: c.ID, Node: name, From: b.next})
 		if err != nil {
 			return b, err
 		}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
@@ -28,7 +28,7 @@ type activity struct {
 
 func (v visit) activity(c clusterView) (activity, error) {
 	read := func(w window) (history.Series, error) {
-		return ask[history.Series](v, "GetSeries", muster.SeriesRequest{Cluster: c.ID, Seconds: int(w.length.Seconds())})
+		return ask(v, client.GetSeries, client.SeriesRequest{Cluster: c.ID, Seconds: int(w.length.Seconds())})
 	}
 	chosen := 1
 	if value := v.query("window"); value != "" {
@@ -43,11 +43,11 @@ func (v visit) activity(c clusterView) (activity, error) {
 	}
 	h := activity{chosen: windows[chosen], charts: []chart{
 		plot("Nodes", series,
-			measure{"busy", string(muster.NodeBusy), func(c history.Counts) int { return c.Busy }},
-			measure{"idle", string(muster.NodeIdle), func(c history.Counts) int { return c.Idle }},
-			measure{"booting", string(muster.NodeBooting), func(c history.Counts) int { return c.Booting }}),
+			measure{"busy", string(client.NodeBusy), func(c history.Counts) int { return c.Busy }},
+			measure{"idle", string(client.NodeIdle), func(c history.Counts) int { return c.Idle }},
+			measure{"booting", string(client.NodeBooting), func(c history.Counts) int { return c.Booting }}),
 		plot("Jobs and array tasks", series,
-			measure{"running", string(muster.NodeBusy), func(c history.Counts) int { return c.RunningJobs }},
+			measure{"running", string(client.NodeBusy), func(c history.Counts) int { return c.RunningJobs }},
 			measure{"waiting", "waiting", func(c history.Counts) int { return c.PendingJobs }}),
 	}}
 	for i, w := range windows {

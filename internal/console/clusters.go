@@ -7,17 +7,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
 // clusterView is a cluster, for every page that is about it or a part of it.
-type clusterView struct{ muster.ClusterActivity }
+type clusterView struct{ client.ClusterActivity }
 
 func (v visit) findCluster() (clusterView, error) {
-	activity, err := ask[muster.Activity](v, "GetActivity", muster.ActivityRequest{Cluster: v.request.PathValue("cluster")})
+	activity, err := ask(v, client.GetActivity, client.ActivityRequest{Cluster: v.request.PathValue("cluster")})
 	if err != nil {
 		return clusterView{}, err
 	}
@@ -41,8 +41,8 @@ func (c clusterView) tabs(chosen string) []choice {
 	return tabs
 }
 
-func (c clusterView) nodesOf(groups ...string) []muster.SlurmNode {
-	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n muster.SlurmNode) bool { return !slices.Contains(groups, n.Group) })
+func (c clusterView) nodesOf(groups ...string) []client.SlurmNode {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n client.SlurmNode) bool { return !slices.Contains(groups, n.Group) })
 }
 
 func (c clusterView) instances() (up, most int) {
@@ -54,17 +54,17 @@ func (c clusterView) instances() (up, most int) {
 
 // share is the nodes in one state, as a stretch of a bar.
 type share struct {
-	state    muster.NodeState
+	state    client.NodeState
 	count    int
 	x, width string
 }
 
-func sharesOf(nodes []muster.SlurmNode) (shares []share) {
-	counts, before := map[muster.NodeState]int{}, 0
+func sharesOf(nodes []client.SlurmNode) (shares []share) {
+	counts, before := map[client.NodeState]int{}, 0
 	for _, node := range nodes {
 		counts[node.State]++
 	}
-	for _, state := range muster.NodeStates {
+	for _, state := range client.NodeStates {
 		if count := counts[state]; count > 0 {
 			shares = append(shares, share{state, count, percent(before, len(nodes)), percent(count, len(nodes))})
 			before += count
@@ -73,7 +73,7 @@ func sharesOf(nodes []muster.SlurmNode) (shares []share) {
 	return shares
 }
 
-func describeNode(node muster.SlurmNode) string {
+func describeNode(node client.SlurmNode) string {
 	if node.Reason != "" {
 		return fmt.Sprintf("%s: %s (%s)", node.Name, node.State, visible(node.Reason))
 	}
@@ -93,7 +93,7 @@ type problem struct {
 }
 
 func (c clusterView) problems(budgets []history.Budget) (all []problem) {
-	failed := func(subject string, r muster.Resource) {
+	failed := func(subject string, r client.Resource) {
 		for _, message := range r.Errors {
 			all = append(all, problem{tone: toneBad, subject: subject, text: sentence(message)})
 		}
@@ -121,7 +121,7 @@ func (c clusterView) problems(budgets []history.Budget) (all []problem) {
 		}
 	}
 	// A node that Muster holds down is a symptom of one of the above.
-	if down := slices.DeleteFunc(slices.Clone(c.Nodes), func(n muster.SlurmNode) bool { return n.State != muster.NodeDown || !n.Undrainable }); len(down) > 0 {
+	if down := slices.DeleteFunc(slices.Clone(c.Nodes), func(n client.SlurmNode) bool { return n.State != client.NodeDown || !n.Undrainable }); len(down) > 0 {
 		all = append(all, problem{
 			tone: toneWarning, subject: counted(len(down), "node") + " down", text: describeNode(down[0]),
 			address: c.path("nodes", down[0].Name), action: "See " + down[0].Name,
@@ -130,13 +130,13 @@ func (c clusterView) problems(budgets []history.Budget) (all []problem) {
 	return all
 }
 
-func (c clusterView) notices() (all []muster.Notice) {
-	add := func(subject string, r muster.Resource) {
+func (c clusterView) notices() (all []client.Notice) {
+	add := func(subject string, r client.Resource) {
 		for _, message := range r.Notices {
-			if i := slices.IndexFunc(all, func(n muster.Notice) bool { return n.Message == message }); i >= 0 {
+			if i := slices.IndexFunc(all, func(n client.Notice) bool { return n.Message == message }); i >= 0 {
 				all[i].Subjects = append(all[i].Subjects, subject)
 			} else {
-				all = append(all, muster.Notice{Subjects: []string{subject}, Message: message})
+				all = append(all, client.Notice{Subjects: []string{subject}, Message: message})
 			}
 		}
 	}
@@ -153,7 +153,7 @@ func (c clusterView) notices() (all []muster.Notice) {
 // totals is the row of figures at the top of the overview, and of a cluster's page.
 type totals struct {
 	up, most       int
-	jobs           muster.JobCounts
+	jobs           client.JobCounts
 	unknown        bool
 	perHour, month cost.Money
 }
@@ -181,7 +181,7 @@ func (t totals) jobCount(n int) string {
 }
 
 func (v visit) overview() (page, error) {
-	activity, err := ask[muster.Activity](v, "GetActivity", muster.ActivityRequest{})
+	activity, err := ask(v, client.GetActivity, client.ActivityRequest{})
 	if err != nil {
 		return page{}, err
 	}
@@ -208,6 +208,6 @@ func (v visit) cluster() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	jobs, err := v.listJobs(c, muster.JobsRequest{Paging: muster.Paging{Limit: jobsInSummary}})
+	jobs, err := v.listJobs(c, client.JobsRequest{Paging: client.Paging{Limit: jobsInSummary}})
 	return page{title: c.Name, section: sectionClusters, body: clusterPage(v, c, month, activity, jobs)}, err
 }

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -366,7 +366,7 @@ func clusterPage(v visit, c clusterView, month history.CostReport, h activity, j
 	})
 }
 
-func group(v visit, c clusterView, g muster.GroupStatus) templ.Component {
+func group(v visit, c clusterView, g client.GroupStatus) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

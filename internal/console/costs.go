@@ -8,19 +8,19 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
-type costsKey = muster.CostsRequest
+type costsKey = client.CostsRequest
 
 // costsLife is how long a report serves every page that wants it. Each is a pass over the history.
 const costsLife = 5 * time.Second
 
 // costsOf takes "" for all clusters, a zero time for all the history, and 0 for all rows.
 func (v visit) costsOf(clusterID string, by history.Dimension, since time.Time, limit int) (history.CostReport, error) {
-	request := muster.CostsRequest{Cluster: clusterID, By: by, Limit: limit}
+	request := client.CostsRequest{Cluster: clusterID, By: by, Limit: limit}
 	if !since.IsZero() {
 		request.Since = since.UTC().Format(time.RFC3339)
 	}
@@ -28,7 +28,7 @@ func (v visit) costsOf(clusterID string, by history.Dimension, since time.Time, 
 		return report, nil
 	}
 	began := time.Now()
-	report, err := ask[history.CostReport](v, "GetCosts", request)
+	report, err := ask(v, client.GetCosts, request)
 	if err == nil {
 		v.console.costs.put(request, report, max(costsLife, 10*time.Since(began)))
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/access"
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -66,12 +66,12 @@ func (s site) send(session halves, address string, form url.Values, headers ...s
 	return w
 }
 
-func ticketOf(link muster.ConsoleLink) string {
+func ticketOf(link client.ConsoleLink) string {
 	_, ticket, _ := strings.Cut(link.Path, "=")
 	return ticket
 }
 
-func (s site) redeem(had halves, link muster.ConsoleLink) *httptest.ResponseRecorder {
+func (s site) redeem(had halves, link client.ConsoleLink) *httptest.ResponseRecorder {
 	return s.send(had, Path+"sign-in", url.Values{"ticket": {ticketOf(link)}})
 }
 
@@ -96,19 +96,19 @@ func (s site) expect(what string, reply *httptest.ResponseRecorder, status int) 
 // largestCluster is the API's replies for 2,048 nodes and 16,384 jobs, with a chart that changes at every step.
 func largestCluster() map[string]any {
 	const nodes, jobs = 2048, 16384
-	c := muster.ClusterActivity{JobCounts: muster.JobCounts{Running: nodes, Waiting: jobs - nodes}}
-	c.Resource = muster.Resource{ID: "pcs_1", Name: "large", Status: "ACTIVE"}
-	c.Groups = []muster.GroupStatus{{Resource: muster.Resource{Name: "compute", Status: "ACTIVE"}, Max: nodes, Instances: nodes}}
-	c.Queues = []muster.QueueStatus{{Resource: muster.Resource{Name: "batch", Status: "ACTIVE"}, Groups: []string{"compute"}}}
-	costs, list := history.CostReport{}, muster.JobList{Total: jobs}
+	c := client.ClusterActivity{JobCounts: client.JobCounts{Running: nodes, Waiting: jobs - nodes}}
+	c.Resource = client.Resource{ID: "pcs_1", Name: "large", Status: "ACTIVE"}
+	c.Groups = []client.GroupStatus{{Resource: client.Resource{Name: "compute", Status: "ACTIVE"}, Max: nodes, Instances: nodes}}
+	c.Queues = []client.QueueStatus{{Resource: client.Resource{Name: "batch", Status: "ACTIVE"}, Groups: []string{"compute"}}}
+	costs, list := history.CostReport{}, client.JobList{Total: jobs}
 	for i := range nodes {
-		c.Nodes = append(c.Nodes, muster.SlurmNode{
-			Name: slurm.NodeName("compute", i+1), Group: "compute", State: muster.NodeStates[i%len(muster.NodeStates)], InstanceID: fmt.Sprintf("i-%017x", i),
+		c.Nodes = append(c.Nodes, client.SlurmNode{
+			Name: slurm.NodeName("compute", i+1), Group: "compute", State: client.NodeStates[i%len(client.NodeStates)], InstanceID: fmt.Sprintf("i-%017x", i),
 		})
 		costs.Rows = append(costs.Rows, history.CostRow{Subject: history.Subject{JobID: i}})
 	}
 	for i := range pageSize {
-		list.Jobs = append(list.Jobs, muster.JobDetail{Job: muster.Job{ID: i, Name: "job", State: "RUNNING", Nodes: "compute-1"}, StartedAt: time.Now()})
+		list.Jobs = append(list.Jobs, client.JobDetail{Job: client.Job{ID: i, Name: "job", State: "RUNNING", Nodes: "compute-1"}, StartedAt: time.Now()})
 	}
 	series := history.Series{Since: time.Now().Add(-time.Hour), Until: time.Now(), StepSeconds: 10}
 	for i := range 360 {
@@ -116,5 +116,5 @@ func largestCluster() map[string]any {
 			Time: series.Since.Add(time.Duration(i) * 10 * time.Second), Counts: history.Counts{Busy: i, Idle: 1, Booting: 1, RunningJobs: i, PendingJobs: jobs - i},
 		})
 	}
-	return map[string]any{"GetActivity": muster.Activity{Clusters: []muster.ClusterActivity{c}}, "ListJobs": list, "GetCosts": costs, "GetSeries": series}
+	return map[string]any{"GetActivity": client.Activity{Clusters: []client.ClusterActivity{c}}, "ListJobs": list, "GetCosts": costs, "GetSeries": series}
 }

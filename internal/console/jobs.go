@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -14,17 +14,17 @@ import (
 
 // jobList is some jobs, with what each has cost so far.
 type jobList struct {
-	muster.JobList
+	client.JobList
 	costs map[int]cost.Money
 }
 
 // listJobs returns none while Slurm does not answer, which the cluster's JobsError then says.
-func (v visit) listJobs(c clusterView, request muster.JobsRequest) (list jobList, err error) {
+func (v visit) listJobs(c clusterView, request client.JobsRequest) (list jobList, err error) {
 	if c.JobsError != "" {
 		return list, nil
 	}
 	request.Cluster = c.ID
-	if list.JobList, err = ask[muster.JobList](v, "ListJobs", request); err != nil {
+	if list.JobList, err = ask(v, client.ListJobs, request); err != nil {
 		return list, err
 	}
 	var earliest time.Time
@@ -44,7 +44,7 @@ func (v visit) listJobs(c clusterView, request muster.JobsRequest) (list jobList
 	return list, err
 }
 
-func (l jobList) cost(job muster.JobDetail) string {
+func (l jobList) cost(job client.JobDetail) string {
 	if spent, known := l.costs[job.ID]; known {
 		return dollars(spent)
 	}
@@ -52,7 +52,7 @@ func (l jobList) cost(job muster.JobDetail) string {
 }
 
 // age is how long a job has waited or, once it runs, how long it has run.
-func age(job muster.JobDetail) string {
+func age(job client.JobDetail) string {
 	if job.Why != "" {
 		return roughly(time.Since(job.SubmittedAt))
 	}
@@ -60,16 +60,16 @@ func age(job muster.JobDetail) string {
 }
 
 // jobSign gives a job the sign of the nodes that are in the like state.
-func jobSign(job muster.JobDetail) (sign, label string) {
+func jobSign(job client.JobDetail) (sign, label string) {
 	switch job.State {
 	case slurm.JobPending:
 		return "waiting", "Waiting"
 	case slurm.JobConfiguring:
-		return string(muster.NodeBooting), "Starting"
+		return string(client.NodeBooting), "Starting"
 	case "RUNNING":
-		return string(muster.NodeBusy), "Running"
+		return string(client.NodeBusy), "Running"
 	}
-	return string(muster.NodeStopping), words(job.State)
+	return string(client.NodeStopping), words(job.State)
 }
 
 func (v visit) jobs() (page, error) {
@@ -77,7 +77,7 @@ func (v visit) jobs() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	list, err := v.listJobs(c, muster.JobsRequest{State: v.query("state"), Queue: v.query("queue"), Paging: v.paging()})
+	list, err := v.listJobs(c, client.JobsRequest{State: v.query("state"), Queue: v.query("queue"), Paging: v.paging()})
 	return page{title: "Jobs · " + c.Name, section: sectionClusters, body: jobsPage(v, c, list)}, err
 }
 
@@ -90,7 +90,7 @@ func (v visit) job() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	list, err := v.listJobs(c, muster.JobsRequest{Job: id})
+	list, err := v.listJobs(c, client.JobsRequest{Job: id})
 	p := page{title: "Job " + strconv.Itoa(id) + " · " + c.Name, section: sectionClusters, body: goneJobPage(c, id)}
 	if err == nil && len(list.Jobs) > 0 {
 		p.body = jobPage(v, c, list.Jobs[0], list.cost(list.Jobs[0]))
@@ -101,7 +101,7 @@ func (v visit) job() (page, error) {
 const mostNodesLinked = 64
 
 // nodeNames is nil for a job on too many nodes to name one by one.
-func nodeNames(job muster.JobDetail) []string {
+func nodeNames(job client.JobDetail) []string {
 	if names, err := slurm.ExpandHostlist(job.Nodes); err == nil && len(names) <= mostNodesLinked {
 		return names
 	}

@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func jobsPage(v visit, c clusterView, list jobList) templ.Component {
@@ -41,7 +41,7 @@ func jobsPage(v visit, c clusterView, list jobList) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = links("choices", "State", v.choices("state", "All", "", "Waiting", muster.JobsWaiting, "Running", muster.JobsRunning)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = links("choices", "State", v.choices("state", "All", "", "Waiting", client.JobsWaiting, "Running", client.JobsRunning)).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -85,7 +85,7 @@ func jobsPage(v visit, c clusterView, list jobList) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = jobTable(v, c, list, c.JobCounts != muster.JobCounts{}).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = jobTable(v, c, list, c.JobCounts != client.JobCounts{}).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -326,7 +326,7 @@ func jobTable(v visit, c clusterView, list jobList, filtered bool) templ.Compone
 	})
 }
 
-func cancelOffer(v visit, c clusterView, job muster.JobDetail, button string) templ.Component {
+func cancelOffer(v visit, c clusterView, job client.JobDetail, button string) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -404,7 +404,7 @@ func cancelOffer(v visit, c clusterView, job muster.JobDetail, button string) te
 	})
 }
 
-func jobPage(v visit, c clusterView, job muster.JobDetail, spent string) templ.Component {
+func jobPage(v visit, c clusterView, job client.JobDetail, spent string) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

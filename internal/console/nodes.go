@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/pcs/history"
@@ -16,14 +16,14 @@ import (
 type nodeView struct {
 	name string
 	// node is nil if the page is about an instance that the node no longer has.
-	node *muster.SlurmNode
+	node *client.SlurmNode
 	jobs jobList
 	// boot is nil if the node never had an instance.
 	boot *boot
 	cost cost.Breakdown
 }
 
-func (c clusterView) findNode(match func(muster.SlurmNode) bool) *muster.SlurmNode {
+func (c clusterView) findNode(match func(client.SlurmNode) bool) *client.SlurmNode {
 	if i := slices.IndexFunc(c.Nodes, match); i >= 0 {
 		return &c.Nodes[i]
 	}
@@ -37,7 +37,7 @@ func (v visit) node() (page, error) {
 		return page{}, err
 	}
 	n := nodeView{name: v.request.PathValue("node")}
-	if n.node = c.findNode(func(node muster.SlurmNode) bool { return node.Name == n.name }); n.node == nil {
+	if n.node = c.findNode(func(node client.SlurmNode) bool { return node.Name == n.name }); n.node == nil {
 		return page{}, refusal(http.StatusNotFound, "the cluster %s has no node %.80q; its group may have shrunk", c.Name, n.name)
 	}
 	if b, err := v.readBoot(c, cmp.Or(n.node.InstanceID, n.name)); err == nil {
@@ -58,13 +58,13 @@ func (v visit) instance() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	node := c.findNode(func(node muster.SlurmNode) bool { return node.InstanceID == b.instance.InstanceID })
+	node := c.findNode(func(node client.SlurmNode) bool { return node.InstanceID == b.instance.InstanceID })
 	return v.nodePage(c, nodeView{name: b.instance.Name, node: node, boot: &b})
 }
 
 func (v visit) nodePage(c clusterView, n nodeView) (_ page, err error) {
 	if n.node != nil {
-		if n.jobs, err = v.listJobs(c, muster.JobsRequest{Node: n.name, Paging: muster.Paging{Limit: pageSize}}); err != nil {
+		if n.jobs, err = v.listJobs(c, client.JobsRequest{Node: n.name, Paging: client.Paging{Limit: pageSize}}); err != nil {
 			return page{}, err
 		}
 	}
@@ -78,12 +78,12 @@ func (v visit) nodePage(c clusterView, n nodeView) (_ page, err error) {
 	return page{title: n.name + " · " + c.Name, section: sectionClusters, body: nodePage(v, c, n)}, err
 }
 
-func lifetime(instance muster.Node) string {
+func lifetime(instance client.Node) string {
 	return roughly(cmp.Or(instance.EndedAt, time.Now()).Sub(instance.LaunchedAt))
 }
 
 // instanceSign tells an instance that failed from one that was no longer needed.
-func instanceSign(instance muster.Node) (sign, label string) {
+func instanceSign(instance client.Node) (sign, label string) {
 	switch instance.Reason {
 	case cluster.BootstrapFailed, cluster.LaunchError, cluster.InsufficientCapacity, cluster.UnhealthyNode:
 		return string(toneBad), "Failed"
@@ -96,6 +96,6 @@ func (v visit) instances() (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	list, err := ask[muster.InstanceList](v, "ListInstances", muster.InstancesRequest{Cluster: c.ID, Paging: v.paging()})
+	list, err := ask(v, client.ListInstances, client.InstancesRequest{Cluster: c.ID, Paging: v.paging()})
 	return page{title: "Instances · " + c.Name, section: sectionClusters, body: instancesPage(v, c, list), refresh: slowRefresh}, err
 }

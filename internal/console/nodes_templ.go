@@ -12,7 +12,7 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 func nodePage(v visit, c clusterView, n nodeView) templ.Component {
@@ -84,7 +84,7 @@ func nodePage(v visit, c clusterView, n nodeView) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if c.findNode(func(node muster.SlurmNode) bool { return node.Name == n.name }) != nil {
+			if c.findNode(func(node client.SlurmNode) bool { return node.Name == n.name }) != nil {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<a class=\"button end\" href=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -153,7 +153,7 @@ func nodePage(v visit, c clusterView, n nodeView) templ.Component {
 	})
 }
 
-func nodeOffers(v visit, c clusterView, node muster.SlurmNode) templ.Component {
+func nodeOffers(v visit, c clusterView, node client.SlurmNode) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -222,7 +222,7 @@ func nodeOffers(v visit, c clusterView, node muster.SlurmNode) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if node.InstanceID != "" && node.State != muster.NodeStopping {
+		if node.InstanceID != "" && node.State != client.NodeStopping {
 			templ_7745c5c3_Var8 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -1064,7 +1064,7 @@ func step(b boot, r record) templ.Component {
 	})
 }
 
-func instancesPage(v visit, c clusterView, list muster.InstanceList) templ.Component {
+func instancesPage(v visit, c clusterView, list client.InstanceList) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -1095,7 +1095,7 @@ func instancesPage(v visit, c clusterView, list muster.InstanceList) templ.Compo
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var53 string
-			templ_7745c5c3_Var53, templ_7745c5c3_Err = templ.JoinStringErrs(number(muster.RecentLaunches))
+			templ_7745c5c3_Var53, templ_7745c5c3_Err = templ.JoinStringErrs(number(client.RecentLaunches))
 			if templ_7745c5c3_Err != nil {
 				return templ.Error{Err: templ_7745c5c3_Err, FileName: `nodes.templ`, Line: 187, Col: 61}
 			}

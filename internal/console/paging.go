@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 const pageSize = 50
 
 // paging is the part of a listing that the query's page and q ask for.
-func (v visit) paging() muster.Paging {
+func (v visit) paging() client.Paging {
 	page, _ := strconv.ParseInt(v.query("page"), 10, 24) // anything else is the first
-	return muster.Paging{Search: v.query("q"), Offset: int(max(page-1, 0)) * pageSize, Limit: pageSize}
+	return client.Paging{Search: v.query("q"), Offset: int(max(page-1, 0)) * pageSize, Limit: pageSize}
 }
 
 // pages is where a page is in its listing. The addresses are empty at the ends.

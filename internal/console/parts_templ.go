@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 )
 
@@ -919,7 +919,7 @@ func causeDetail(c clusterView, cause diagnosis.Cause) templ.Component {
 	})
 }
 
-func notices(all []muster.Notice) templ.Component {
+func notices(all []client.Notice) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 	"github.com/muster-hpc/muster/internal/pcs/history"
@@ -31,7 +31,7 @@ func stepEvent(at int, kind link.EntryKind, name, text string) diagnosis.Event {
 }
 
 func TestAFailedBootEndsAtItsScript(t *testing.T) {
-	b := boot{instance: muster.Node{State: cluster.Terminated, LaunchedAt: epoch, EndedAt: second(60)}}
+	b := boot{instance: client.Node{State: cluster.Terminated, LaunchedAt: epoch, EndedAt: second(60)}}
 	for _, event := range []diagnosis.Event{
 		{Entry: link.Entry{Time: second(1), Kind: diagnosis.Milestone}, Status: "REGISTERED"},
 		stepEvent(1, link.EntryStart, "good", ""), stepEvent(3, link.EntryEnd, "good", ""),

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
 const (
@@ -77,13 +77,13 @@ type sessions struct {
 func newSessions() *sessions { return &sessions{links: passes{}, open: passes{}} }
 
 // Invite returns a link that signs one browser in with a key.
-func (c *Console) Invite(keyID string) muster.ConsoleLink {
+func (c *Console) Invite(keyID string) client.ConsoleLink {
 	ticket, expires := rand.Text(), time.Now().Add(linkLife)
 	c.sessions.mu.Lock()
 	defer c.sessions.mu.Unlock()
 	c.sessions.links.add(digestOf(ticket), pass{keyID: keyID, expires: expires})
 	// A browser sends no fragment, so neither a log nor a chat's preview gets the ticket.
-	return muster.ConsoleLink{Path: Path + "#sign-in=" + ticket, ExpiresAt: expires.UTC()}
+	return client.ConsoleLink{Path: Path + "#sign-in=" + ticket, ExpiresAt: expires.UTC()}
 }
 
 var (

@@ -14,10 +14,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 )
 
-func stacksPage(v visit, stacks []muster.Stack) templ.Component {
+func stacksPage(v visit, stacks []client.Stack) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -147,7 +147,7 @@ func stacksPage(v visit, stacks []muster.Stack) templ.Component {
 	})
 }
 
-func stackPage(v visit, s muster.StackDetail, events []muster.Event) templ.Component {
+func stackPage(v visit, s client.StackDetail, events []client.Event) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -313,7 +313,7 @@ func stackPage(v visit, s muster.StackDetail, events []muster.Event) templ.Compo
 	})
 }
 
-func resourceCells(r muster.StackResource) templ.Component {
+func resourceCells(r client.StackResource) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -372,7 +372,7 @@ func resourceCells(r muster.StackResource) templ.Component {
 	})
 }
 
-func stackEvents(v visit, name string, events []muster.Event) templ.Component {
+func stackEvents(v visit, name string, events []client.Event) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -449,7 +449,7 @@ func stackEvents(v visit, name string, events []muster.Event) templ.Component {
 	})
 }
 
-func stackResources(v visit, resources []muster.StackResource) templ.Component {
+func stackResources(v visit, resources []client.StackResource) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -14,9 +14,9 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // visit is one request of a browser that is signed in.
@@ -34,15 +34,16 @@ func (c *Console) admit(r *http.Request) (visit, bool) {
 		return visit{}, false
 	}
 	key, known := c.options.Keys.Find(keyID, time.Now())
-	return visit{c, r, key, awsjson.Client{SigningName: link.SigningName, Target: link.Target, Access: awsjson.Access{
-		Endpoint: c.options.Endpoint, Region: cmp.Or(r.PathValue("region"), account.DefaultRegion), AccessKeyID: keyID, SecretAccessKey: key.Secret,
-	}}}, known
+	api := client.New(awsjson.Access{
+		Endpoint: c.options.Endpoint, Region: cmp.Or(r.PathValue("region"), account.DefaultRegion),
+		AccessKeyID: keyID, SecretAccessKey: key.Secret,
+	})
+	return visit{c, r, key, api}, known
 }
 
-// ask calls an operation of Muster's own API.
-func ask[Out any](v visit, operation string, in any) (out Out, err error) {
-	err = v.api.Call(v.request.Context(), operation, in, &out)
-	return out, err
+// ask calls an operation of Muster's own API, with the visitor's key.
+func ask[Request, Reply any](v visit, operation client.Operation[Request, Reply], request Request) (Reply, error) {
+	return operation.Call(v.request.Context(), v.api, request)
 }
 
 func (v visit) query(name string) string { return v.request.URL.Query().Get(name) }

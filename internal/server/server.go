@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/local"
@@ -50,7 +50,7 @@ type server struct {
 	listener net.Listener
 	// secure is nil without TLS.
 	secure         net.Listener
-	secureEndpoint muster.SecureEndpoint
+	secureEndpoint client.SecureEndpoint
 	images         *image.Store
 	inventory      *inventory.Inventory
 	// backends has the default provider first.

@@ -8,7 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/test/rig"
@@ -55,13 +55,13 @@ func TestLaunchesFindCapacity(t *testing.T) {
 	equal(t, "the place once capacity is back", placeOf("compute-5"), "c7a.large us-east-1a spot")
 
 	held := c.Hold("-w compute-2")
-	var failure muster.NodeFault
+	var failure client.NodeFault
 	c.JSON(&failure, "inject", "pools", "node-failure", "compute-2")
 	equal(t, "the instance that failed", failure.InstanceID, nodes[1].InstanceID)
 	c.UntilSh("squeue -h -j "+held+" -O restartcnt | xargs", "1")
 	c.UntilLogged(failure.InstanceID, "UNHEALTHY_NODE")
 
-	var interruption muster.NodeFault
+	var interruption client.NodeFault
 	c.JSON(&interruption, "inject", "pools", "spot-interruption", "compute-1", "--notice", "1h")
 	c.Run("inject", "pools", "spot-interruption", "compute-3", "--notice", "0s")
 	equal(t, "the stored notice", c.Nodes("--all")[0].InterruptAt, interruption.At)

@@ -12,7 +12,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -133,7 +133,7 @@ func consoleKeepsTheReadersPlace(t *testing.T, c *rig.Cluster, tab browserTab) {
 	tab.until(`document.querySelectorAll("tbody tr").length`, "1")
 	tab.press("tbody th a")
 	tab.see("#why", "JobHeldUser", "scontrol release")
-	var jobs []muster.JobDetail
+	var jobs []client.JobDetail
 	c.JSON(&jobs, "jobs", "web", "--state", "waiting")
 	equal(t, "the jobs that the command line lists", len(jobs), 53)
 	fails(t, c.Try("", "jobs", "web", "--queue", "absent"), `has no queue "absent"`)
@@ -222,7 +222,7 @@ func consoleShowsStacksAndCosts(t *testing.T, c *rig.Cluster, tab browserTab) {
 }
 
 func consoleRefusesAReadOnlyKey(t *testing.T, c *rig.Cluster, tab browserTab) {
-	var key muster.Key
+	var key client.Key
 	c.JSON(&key, "keys", "add", "viewer", "--read-only")
 	link := c.TryProgram("", "env", "MUSTER_ENDPOINT="+c.AWSEnv["AWS_ENDPOINT_URL"],
 		"AWS_ACCESS_KEY_ID="+key.AccessKeyID, "AWS_SECRET_ACCESS_KEY="+key.SecretAccessKey, rig.Binary(), "console")

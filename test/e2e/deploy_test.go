@@ -13,7 +13,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -57,7 +57,7 @@ func TestDeployPlansWhatBecomesOfNodesAndJobs(t *testing.T) {
 	userData := edited("      LaunchTemplateData:\n", "      LaunchTemplateData:\n        UserData: !Base64 \"#!/bin/sh\\ntouch /etc/new\"\n")
 	contains(t, c.Run("deploy", userData, "--stack", "s", "-p", "MaxNodes=2", "--plan"),
 		"2 to update", "ScalingConfiguration.MaxInstanceCount: ", "lab: compute-3: ended once idle", "compute-1, compute-2: replaced once idle")
-	var plan muster.Plan
+	var plan client.Plan
 	c.JSON(&plan, "deploy", edited("Name: compute", "Name: other"), "--stack", "s", "--plan")
 	equal(t, "a new group's nodes", fmt.Sprint(plan.Nodes), "[{lab compute [compute-1 compute-2 compute-3] ended true the group is replaced}]")
 	equal(t, "a new group's jobs", fmt.Sprint(plan.Jobs), "[{lab ["+job+"] }]")
@@ -135,7 +135,7 @@ func TestDeployCommands(t *testing.T) {
 		contains(t, cause, "leaf.yaml:", "vpc-0123456789abcdef0")
 		contains(t, m.Run("stacks"), "nest", "ROLLBACK_COMPLETE")
 
-		var detail muster.StackDetail
+		var detail client.StackDetail
 		result := deploy("-p", "Value=second", "-p", "Password=hunter22", "--json")
 		m.Check(json.Unmarshal([]byte(result.Stdout), &detail))
 		equal(t, "the output", detail.Outputs["Value"], "second")

@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -23,7 +23,7 @@ const slurmState = "/var/spool/slurmctld/"
 func untilProblems(t *testing.T, m *rig.Muster, codes ...problem.Code) (text string) {
 	t.Helper()
 	rig.UntilEqual(t, "the problems", fmt.Sprint(codes), func() string {
-		var status muster.Status
+		var status client.Status
 		m.JSON(&status, "status")
 		var found []problem.Code
 		text = ""

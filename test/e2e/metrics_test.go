@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -73,7 +73,7 @@ func checkLiveMetrics(t *testing.T, c *rig.Cluster) {
 	}
 
 	// A node reaches the same server, and needs a read-only key as any other machine does.
-	var reader muster.Key
+	var reader client.Key
 	c.JSON(&reader, "keys", "add", "prometheus", "--read-only")
 	fromNode := func(flags string) string {
 		return c.RootSh("compute-1", `curl -s --noproxy '*' -o /dev/null -w '%{http_code}' `+flags+` "$AWS_ENDPOINT_URL/metrics"`)

@@ -10,14 +10,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
 // killServerWhen kills the server, and starts another, once the cluster's history has an instance that matches.
-func killServerWhen(t *testing.T, c *rig.Cluster, what string, match func(muster.Node) bool) {
+func killServerWhen(t *testing.T, c *rig.Cluster, what string, match func(client.Node) bool) {
 	t.Helper()
 	rig.Until(t, what, func() string {
 		if nodes := c.Nodes("--all"); !slices.ContainsFunc(nodes, match) {
@@ -50,16 +50,16 @@ func TestRollingUpdateSparesItsJobThroughRestarts(t *testing.T) {
 	c.Up()
 	c.Sh("sbatch -Q --array 1-4 -o later-%a --wrap 'cat /etc/generation'")
 	equal(t, "the busy node", c.Sh("sinfo -h -n compute-1 -o %T"), "draining")
-	killServerWhen(t, c, "an old node to be ending", func(n muster.Node) bool { return !n.State.Before(cluster.Terminating) })
+	killServerWhen(t, c, "an old node to be ending", func(n client.Node) bool { return !n.State.Before(cluster.Terminating) })
 	first := c.Nodes("--all")[:3]
-	isNew := func(n muster.Node) bool {
-		return !slices.ContainsFunc(first, func(old muster.Node) bool { return old.InstanceID == n.InstanceID })
+	isNew := func(n client.Node) bool {
+		return !slices.ContainsFunc(first, func(old client.Node) bool { return old.InstanceID == n.InstanceID })
 	}
 	killServerWhen(t, c, "a new node's launch", isNew)
 	c.UntilSh("cat later-* | xargs", "new new new new")
 
 	c.Release(long)
-	killServerWhen(t, c, "the last old node to be ending", func(n muster.Node) bool { return n.Name == "compute-1" && !n.State.Before(cluster.Terminating) })
+	killServerWhen(t, c, "the last old node to be ending", func(n client.Node) bool { return n.Name == "compute-1" && !n.State.Before(cluster.Terminating) })
 	c.UntilSh("sinfo -h -N -o '%N %T' | xargs", "compute-1 idle compute-2 idle")
 	c.UntilRunning("compute-1", "compute-2")
 	equal(t, "generations", c.Sh("srun -N2 cat /etc/generation | xargs"), "new new")
@@ -115,7 +115,7 @@ func TestDeleteDuringScaleUpOutlastsARestart(t *testing.T) {
 	slow := c.Script("slow", `case $(hostname) in *-[12]) ;; *) sleep infinity ;; esac`, "")
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 6, rig.Stages([]rig.Action{slow}, nil)))
 	c.Sh("sbatch -Q --array 1-6 --exclusive --wrap 'sleep infinity'")
-	killServerWhen(t, c, "a launch", func(muster.Node) bool { return true })
+	killServerWhen(t, c, "a launch", func(client.Node) bool { return true })
 
 	// As on AWS, each must be gone before what it rests on can be deleted.
 	ctx, client := t.Context(), c.PCS()

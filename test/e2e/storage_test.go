@@ -18,18 +18,18 @@ import (
 
 	"github.com/muster-hpc/muster/examples"
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	stored "github.com/muster-hpc/muster/internal/server/inventory"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
 // storedItems returns what `muster storage list` shows of one kind and state.
-func storedItems(m *rig.Muster, kind stored.Kind, state stored.State) (items []stored.Item) {
+func storedItems(m *rig.Muster, kind client.StorageKind, state client.StorageState) (items []client.StorageItem) {
 	m.JSON(&items, "storage", "list")
-	return slices.DeleteFunc(items, func(item stored.Item) bool { return item.Kind != kind || item.State != state })
+	return slices.DeleteFunc(items, func(item client.StorageItem) bool { return item.Kind != kind || item.State != state })
 }
 
-func storedItem(t *testing.T, m *rig.Muster, kind stored.Kind, state stored.State) stored.Item {
+func storedItem(t *testing.T, m *rig.Muster, kind client.StorageKind, state client.StorageState) client.StorageItem {
 	t.Helper()
 	items := storedItems(m, kind, state)
 	equal(t, fmt.Sprintf("items that are %s and of the kind %s", state, kind), len(items), 1)
@@ -101,10 +101,10 @@ func TestALostStoreHarmsNothing(t *testing.T) {
 	m.Kill()
 	m.Up()
 	rig.UntilEqual(t, "the instances left", "0", func() string { return fmt.Sprint(len(m.Agents())) })
-	equal(t, "the files set aside", len(apitest.Call(os.ReadDir(storedItem(t, m, stored.Objects, stored.Stray).Locations[0])).OK(t)), 2)
-	storedItem(t, m, stored.Home, stored.Stray)
-	storedItem(t, m, stored.Accounting, stored.Stray)
-	equal(t, "the stray's expiry", storedItem(t, m, stored.FileSystem, stored.Stray).ExpiresAt.IsZero(), true)
+	equal(t, "the files set aside", len(apitest.Call(os.ReadDir(storedItem(t, m, client.StorageObjects, client.StorageStray).Locations[0])).OK(t)), 2)
+	storedItem(t, m, client.StorageHome, client.StorageStray)
+	storedItem(t, m, client.StorageAccounting, client.StorageStray)
+	equal(t, "the stray's expiry", storedItem(t, m, client.StorageFileSystem, client.StorageStray).ExpiresAt.IsZero(), true)
 	contains(t, m.Run("storage", "restore", files), "The file system "+files)
 
 	// A backup brings it all back, even a file system that was deleted after it.
@@ -114,8 +114,8 @@ func TestALostStoreHarmsNothing(t *testing.T) {
 	m.Up()
 	c.UntilSh("ls started-"+job, "started-"+job)
 	equal(t, "the file", c.RootSh("login", "mkdir /back; mount -t efs "+files+":/ /back; cat /back/file"), "results")
-	m.Run("storage", "rm", storedItem(t, m, stored.Replaced, stored.Kept).ID)
-	equal(t, "what is left of the replaced state", len(storedItems(m, stored.Replaced, stored.Kept)), 0)
+	m.Run("storage", "rm", storedItem(t, m, client.StorageReplaced, client.StorageKept).ID)
+	equal(t, "what is left of the replaced state", len(storedItems(m, client.StorageReplaced, client.StorageKept)), 0)
 }
 
 func TestAReplacedFileSystemIsKept(t *testing.T) {
@@ -140,14 +140,14 @@ Outputs: {Id: {Value: !Ref Files}}
 	told := m.Run(replace...)
 	c.Sh("touch release")
 	c.UntilSh(rig.JobOutcome(job), "COMPLETED 0")
-	kept := storedItem(t, m, stored.FileSystem, stored.Kept)
+	kept := storedItem(t, m, client.StorageFileSystem, client.StorageKept)
 	contains(t, told, kept.ID, "muster storage restore")
 	equal(t, "the owner", kept.Owner, "stack data")
 	equal(t, "the size is counted", *kept.Bytes >= 2<<20, true)
 	equal(t, "the time that it is kept", kept.ExpiresAt.Sub(kept.DeletedAt), 7*24*time.Hour)
 	mount := "mkdir -p /again; mount -t efs " + id + ":/ /again; xargs </again/log"
 	fails(t, m.Try("", "exec", c.Name, "--user", "root", "--", "sh", "-ec", mount), "does not exist")
-	fails(t, m.Try("", "storage", "rm", storedItem(t, m, stored.FileSystem, stored.Live).ID), "is in use")
+	fails(t, m.Try("", "storage", "rm", storedItem(t, m, client.StorageFileSystem, client.StorageLive).ID), "is in use")
 	contains(t, answering(t, m, "n", "storage", "rm", id), "the files of "+id, "2.0 MiB", "[y/N]", "nothing was erased")
 	contains(t, answering(t, m, "n", "deploy", template, "--stack", "data", "-p", "Mode=generalPurpose"), "for 7 days", "[y/N]", "nothing was changed")
 
@@ -171,7 +171,7 @@ func TestAccountingOutlivesItsCluster(t *testing.T) {
 	old.UntilSh(jobs, "first|ec2-user|physics|brief|COMPLETED")
 
 	renamed, told := deploy("new-lab")
-	database, homes := storedItem(t, m, stored.Accounting, stored.Kept), storedItem(t, m, stored.Home, stored.Kept)
+	database, homes := storedItem(t, m, client.StorageAccounting, client.StorageKept), storedItem(t, m, client.StorageHome, client.StorageKept)
 	contains(t, told, database.ID, "the accounting database of the cluster old-lab", homes.ID)
 	equal(t, "homes have no expiry", homes.ExpiresAt.IsZero(), true)
 	fails(t, m.Try("", "storage", "restore", database.ID), "--cluster")
@@ -190,7 +190,7 @@ func TestAccountingOutlivesItsCluster(t *testing.T) {
 	equal(t, "the user's associations", renamed.Sh("sacctmgr -nP show user ec2-user withassoc format=defaultaccount,account,qos | sort | xargs"),
 		"biology|biology|long biology|physics|brief")
 
-	var restored stored.Restored
+	var restored client.Restored
 	m.JSON(&restored, "storage", "restore", homes.ID)
 	equal(t, "the old home", renamed.Sh("sudo mkdir /old; sudo mount -t efs "+restored.FileSystemID+":/ /old; cat /old/ec2-user/notes"), "thesis")
 
@@ -203,7 +203,7 @@ func TestAccountingOutlivesItsCluster(t *testing.T) {
 	renamed.Await("new-lab", "ACTIVE")
 	contains(t, answering(t, m, "n", "destroy", "lab"), "The accounting database of new-lab is deleted", "nothing was deleted")
 	told = m.Run("destroy", "lab")
-	database = storedItem(t, m, stored.Accounting, stored.Kept)
+	database = storedItem(t, m, client.StorageAccounting, client.StorageKept)
 	contains(t, told, database.ID)
 	again, _ := deploy("new-lab")
 	m.Run("storage", "restore", database.ID)

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/provider/image"
@@ -162,12 +162,12 @@ func (c *Cluster) CreateQueue(name string, settings []types.SlurmCustomSetting, 
 
 // Resource returns the cluster itself, or its group or queue, as `muster status` shows it.
 // Its status is "GONE" if there is none of that name.
-func (c *Cluster) Resource(name string) muster.Resource {
+func (c *Cluster) Resource(name string) client.Resource {
 	c.t.Helper()
-	var status muster.Status
+	var status client.Status
 	c.JSON(&status, "status")
 	for _, found := range status.Clusters {
-		all := []muster.Resource{found.Resource}
+		all := []client.Resource{found.Resource}
 		for _, g := range found.Groups {
 			all = append(all, g.Resource)
 		}
@@ -180,13 +180,13 @@ func (c *Cluster) Resource(name string) muster.Resource {
 			}
 		}
 	}
-	return muster.Resource{Status: "GONE"}
+	return client.Resource{Status: "GONE"}
 }
 
 // Await waits for a resource's operation to end, which must leave it with the given status.
 func (c *Cluster) Await(name, status string) {
 	c.t.Helper()
-	var r muster.Resource
+	var r client.Resource
 	Until(c.t, name+"'s operation to end", func() string {
 		if r = c.Resource(name); r.Status.InProgress() {
 			return string(r.Status)
@@ -240,7 +240,7 @@ func JobOutcome(id string) string {
 }
 
 // Nodes runs `muster nodes`.
-func (c *Cluster) Nodes(flags ...string) (nodes []muster.Node) {
+func (c *Cluster) Nodes(flags ...string) (nodes []client.Node) {
 	c.t.Helper()
 	c.JSON(&nodes, append([]string{"nodes", c.Name}, flags...)...)
 	return nodes

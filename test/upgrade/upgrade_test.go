@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/secretsmanager"
 
-	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -89,7 +89,7 @@ func TestUpgradeFromTheRelease(t *testing.T) {
 // contents is what the release was given to keep.
 type contents struct {
 	finished, held, running string // job ids
-	stack                   muster.StackDetail
+	stack                   client.StackDetail
 	operatorKey             string
 }
 
@@ -125,7 +125,7 @@ func (made contents) checkWhole(t *testing.T, c *rig.Cluster) {
 	equal(t, "the operator's key", c.AWSEnv["AWS_SECRET_ACCESS_KEY"], made.operatorKey)
 	contains(t, c.Run("keys", "list"), "pipeline")
 
-	var stack muster.StackDetail
+	var stack client.StackDetail
 	c.JSON(&stack, "stacks", "old")
 	equal(t, "the stack", describe(stack), describe(made.stack))
 	for _, name := range []string{"old", "compute", "batch"} {
@@ -155,7 +155,7 @@ func (made contents) releaseHeld(c *rig.Cluster) {
 	c.UntilSh(accounted(made.held)+"; cat held-output", "COMPLETED\nran")
 }
 
-func describe(stack muster.StackDetail) string {
+func describe(stack client.StackDetail) string {
 	text := fmt.Sprintln(stack.ID, stack.Status)
 	for _, resource := range stack.Resources {
 		text += fmt.Sprintln(resource.Name, resource.ID, resource.Status)

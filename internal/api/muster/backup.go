@@ -7,14 +7,12 @@ import (
 	"net"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// BackupProtocol is what the operation Backup switches to: the archive in a link's frames of output, and then a result.
-const BackupProtocol = "muster-backup/1"
-
-func (a api) backup(ctx context.Context, _ *wire.Request, _ empty) (func(net.Conn), error) {
+func (a api) backup(ctx context.Context, _ *wire.Request, _ client.Empty) (func(net.Conn), error) {
 	return func(conn net.Conn) {
 		if conn == nil {
 			return

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
@@ -17,44 +18,23 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// LogsRequest is the request of GetLogs.
-type LogsRequest struct {
-	Cluster string `json:"cluster" wire:"required"`
-	// Node is an instance's id, or the name of a node or a group for its latest instance.
-	Node string           `json:"node" wire:"required"`
-	From diagnosis.Cursor `json:"from"`
-}
-
-// Logs is the reply of GetLogs: a part of an instance's timeline.
-type Logs struct {
-	Node Node `json:"node"`
-	diagnosis.Timeline
-}
-
-func (a api) logs(ctx context.Context, r *wire.Request, in LogsRequest) (Logs, error) {
+func (a api) getLogs(ctx context.Context, r *wire.Request, in client.LogsRequest) (client.Logs, error) {
 	c, err := a.findCluster(ctx, r.Region, in.Cluster)
 	if err != nil {
-		return Logs{}, err
+		return client.Logs{}, err
 	}
 	if in.From.Offset < 0 || in.From.Milestones < 0 {
-		return Logs{}, fault.Invalid("from", "must be the last reply's next, or left out")
+		return client.Logs{}, fault.Invalid("from", "must be the last reply's next, or left out")
 	}
 	instance, err := a.Clusters.LatestInstance(ctx, c, in.Node)
 	if err != nil {
-		return Logs{}, err
+		return client.Logs{}, err
 	}
 	timeline, err := diagnosis.TimelineOf(instance, a.Evidence, in.From)
-	return Logs{nodeOf(instance), timeline}, err
+	return client.Logs{Node: nodeOf(instance), Timeline: timeline}, err
 }
 
-// ExplainRequest is the request of Explain.
-type ExplainRequest struct {
-	Cluster string `json:"cluster" wire:"required"`
-	// Subject is a job's id, or a group's name or id.
-	Subject string `json:"subject" wire:"required"`
-}
-
-func (a api) explain(ctx context.Context, r *wire.Request, in ExplainRequest) (diagnosis.Explanation, error) {
+func (a api) explain(ctx context.Context, r *wire.Request, in client.ExplainRequest) (diagnosis.Explanation, error) {
 	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
 	if err != nil {
 		return diagnosis.Explanation{}, err
@@ -84,21 +64,8 @@ func (a api) explain(ctx context.Context, r *wire.Request, in ExplainRequest) (d
 	return facts.WithProblems(facts.ExplainGroup(g)), nil
 }
 
-// ResumeRequest is the request of Resume.
-type ResumeRequest struct {
-	Cluster string `json:"cluster" wire:"required"`
-	// Group is empty for all of the cluster's.
-	Group string `json:"group"`
-}
-
-// Resumed is the reply of Resume.
-type Resumed struct {
-	// Groups names those that were paused.
-	Groups []string `json:"groups"`
-}
-
-func (a api) resume(ctx context.Context, r *wire.Request, in ResumeRequest) (Resumed, error) {
-	resumed := Resumed{[]string{}}
+func (a api) resume(ctx context.Context, r *wire.Request, in client.ResumeRequest) (client.Resumed, error) {
+	resumed := client.Resumed{Groups: []string{}}
 	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
 	if err != nil {
 		return resumed, err
@@ -121,28 +88,7 @@ func (a api) resume(ctx context.Context, r *wire.Request, in ResumeRequest) (Res
 	return resumed, nil
 }
 
-// RehearsalProtocol is what Rehearse upgrades to. The server sends one frame of a
-// link.Stream, with a Rehearsal, and the node lasts until the connection closes.
-const RehearsalProtocol = "muster-rehearsal/1"
-
-// MaxDraftBytes leaves room for the rest of the request that carries a draft.
-const MaxDraftBytes = wire.MaxBodyBytes / 2
-
-// RehearseRequest is the request of Rehearse.
-type RehearseRequest struct {
-	Cluster string         `json:"cluster" wire:"required"`
-	Group   string         `json:"group" wire:"required"`
-	Draft   *cluster.Draft `json:"draft,omitempty"`
-}
-
-// Rehearsal is a throw-away node.
-type Rehearsal struct {
-	InstanceID string `json:"instanceId"`
-	// Note says where the draft runs.
-	Note string `json:"note"`
-}
-
-func (a api) rehearse(ctx context.Context, r *wire.Request, in RehearseRequest) (func(net.Conn), error) {
+func (a api) rehearse(ctx context.Context, r *wire.Request, in client.RehearseRequest) (func(net.Conn), error) {
 	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
 	if err != nil {
 		return nil, err
@@ -157,7 +103,7 @@ func (a api) rehearse(ctx context.Context, r *wire.Request, in RehearseRequest) 
 	}
 	return func(user net.Conn) {
 		if user != nil {
-			if link.NewStream(user).SendJSON(link.FrameResult, Rehearsal{instance.ID, note}) == nil {
+			if link.NewStream(user).SendJSON(link.FrameResult, client.Rehearsal{InstanceID: instance.ID, Note: note}) == nil {
 				_, _ = io.Copy(io.Discard, user) // however it ends, the user has gone
 			}
 			_ = user.Close()

@@ -8,46 +8,36 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
-// FillRequest is the request of FillBucket, which is a conversation. Its one
-// question is a Holdings, and the answer is a tar archive of the files to store,
-// each named by its key.
-type FillRequest struct {
-	Bucket string `json:"bucket" wire:"required"`
-	Prefix string `json:"prefix"`
-}
-
-// Holdings is the ETag of each object under a prefix, by key.
-type Holdings map[string]string
-
-func (a api) fillBucket(ctx context.Context, region string, in FillRequest, ask asker[Holdings]) (empty, error) {
+func (a api) fillBucket(ctx context.Context, region string, in client.FillRequest, ask asker[client.ObjectETags]) (client.Empty, error) {
 	if err := a.Objects.CreateBucket(ctx, in.Bucket, region); err != nil && !fault.Is(err, fault.KindExists) {
-		return empty{}, err
+		return client.Empty{}, err
 	}
 	batch, err := a.Objects.NewBatch(ctx, in.Bucket)
 	if err != nil {
-		return empty{}, err
+		return client.Empty{}, err
 	}
 	defer batch.Discard()
-	held, err := a.holdings(ctx, in)
+	held, err := a.objectETags(ctx, in)
 	if err != nil {
-		return empty{}, err
+		return client.Empty{}, err
 	}
 	answer, err := ask(held)
 	if err != nil {
-		return empty{}, err
+		return client.Empty{}, err
 	}
 	if err := receiveFiles(ctx, tar.NewReader(markedReader{answer}), batch); err != nil {
-		return empty{}, err
+		return client.Empty{}, err
 	}
-	return empty{}, batch.Commit(ctx)
+	return client.Empty{}, batch.Commit(ctx)
 }
 
-func (a api) holdings(ctx context.Context, in FillRequest) (Holdings, error) {
-	held := Holdings{}
+func (a api) objectETags(ctx context.Context, in client.FillRequest) (client.ObjectETags, error) {
+	held := client.ObjectETags{}
 	for query := (s3.Query{Prefix: in.Prefix, Limit: s3.MaxPage}); ; {
 		page, err := a.Objects.List(ctx, in.Bucket, query)
 		for _, object := range page.Items {

@@ -7,19 +7,20 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-func (l live) cancelJob(ctx context.Context, r *wire.Request, in CancelRequest) (Outcome, error) {
-	return l.intervene(ctx, r.Region, in.Cluster, func(snapshot *cluster.Snapshot, controller *slurm.Controller) (string, error) {
+func (a api) cancelJob(ctx context.Context, r *wire.Request, in client.CancelRequest) (client.Outcome, error) {
+	return a.intervene(ctx, r.Region, in.Cluster, func(snapshot *cluster.Snapshot, controller *slurm.Controller) (string, error) {
 		jobs, err := controller.Jobs(ctx)
 		if err != nil {
 			return "", slurmIsAway(snapshot, err)
 		}
-		ref, message, err := in.choose(jobs, snapshot.Cluster.Name)
+		ref, message, err := chooseJobs(in, jobs, snapshot.Cluster.Name)
 		if err != nil {
 			return "", err
 		}
@@ -27,8 +28,8 @@ func (l live) cancelJob(ctx context.Context, r *wire.Request, in CancelRequest) 
 	})
 }
 
-// choose says what to cancel, and what to tell the user.
-func (in CancelRequest) choose(jobs []slurm.Job, clusterName string) (ref slurm.JobRef, message string, err error) {
+// chooseJobs says what to cancel, and what to tell the user.
+func chooseJobs(in client.CancelRequest, jobs []slurm.Job, clusterName string) (ref slurm.JobRef, message string, err error) {
 	if strings.Contains(in.Label, "[") {
 		return stillWaiting(in.Label, jobs)
 	}

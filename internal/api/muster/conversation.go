@@ -9,23 +9,12 @@ import (
 	"net"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
-
-// ConversationProtocol is what an operation upgrades to if it needs the caller's
-// files, which may be many and large. The server sends Turns, as JSON. The
-// caller answers each question, and closes the connection after the last turn.
-const ConversationProtocol = "muster-conversation/1"
-
-// Turn is a question, or else the end: a reply or an error.
-type Turn[Question, Reply any] struct {
-	Question *Question `json:"question,omitempty"`
-	Reply    *Reply    `json:"reply,omitempty"`
-	Error    string    `json:"error,omitempty"`
-}
 
 // asker puts a question to the caller, and returns where to read the answer.
 type asker[Question any] func(Question) (io.Reader, error)
@@ -36,8 +25,12 @@ var errCallerGone = fault.Conflict(fault.Resource{}, "the command line stopped a
 // answerPatience frees what a conversation holds if its caller hangs.
 const answerPatience = time.Hour
 
-func conversation[In, Question, Reply any](log *slog.Logger, run func(context.Context, string, In, asker[Question]) (Reply, error)) awsjson.Operation {
-	return awsjson.Upgrade(ConversationProtocol, func(ctx context.Context, r *wire.Request, in In) (func(net.Conn), error) {
+// handleConversation is handle for a method that asks the caller for files. The method is given the request's region.
+func handleConversation[In, Question, Reply any](
+	all operations, conversation client.Conversation[In, Question, Reply],
+	run func(context.Context, string, In, asker[Question]) (Reply, error), log *slog.Logger,
+) {
+	all[conversation.Name] = awsjson.Upgrade(client.ConversationProtocol, func(ctx context.Context, r *wire.Request, in In) (func(net.Conn), error) {
 		return func(caller net.Conn) {
 			if caller == nil {
 				return
@@ -46,14 +39,14 @@ func conversation[In, Question, Reply any](log *slog.Logger, run func(context.Co
 			_ = caller.SetDeadline(time.Now().Add(answerPatience)) // it fails only on a closed connection
 			turns := json.NewEncoder(caller)
 			reply, err := run(ctx, r.Region, in, func(q Question) (io.Reader, error) {
-				if turns.Encode(Turn[Question, Reply]{Question: &q}) != nil {
+				if turns.Encode(client.Turn[Question, Reply]{Question: &q}) != nil {
 					return nil, errCallerGone
 				}
 				return caller, nil
 			})
-			last := Turn[Question, Reply]{Reply: &reply}
+			last := client.Turn[Question, Reply]{Reply: &reply}
 			if err != nil {
-				last = Turn[Question, Reply]{Error: messageOf(log, r.ID, err)}
+				last = client.Turn[Question, Reply]{Error: messageOf(log, r.ID, err)}
 			}
 			text, _ := json.Marshal(last) // it is plain data
 			if turns.Encode(json.RawMessage(r.MaskView(text))) == nil {

@@ -6,30 +6,30 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/server/inventory"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // dataImpacts says what a change means for the data that its resource holds, if it holds any.
-func (a api) dataImpacts(ctx context.Context, c Change, snapshots []*cluster.Snapshot) []DataImpact {
+func (a api) dataImpacts(ctx context.Context, c client.Change, snapshots []*cluster.Snapshot) []client.DataImpact {
 	verb := "is"
-	if c.Action == ActionMayReplace {
+	if c.Action == client.ActionMayReplace {
 		verb = "may be"
 	}
-	say := func(lost bool, format string, args ...any) []DataImpact {
-		return []DataImpact{{Name: c.Name, Lost: lost, Message: fmt.Sprintf(format, args...)}}
+	say := func(lost bool, format string, args ...any) []client.DataImpact {
+		return []client.DataImpact{{Name: c.Name, Lost: lost, Message: fmt.Sprintf(format, args...)}}
 	}
-	sayKept := func(what string) []DataImpact {
-		message := fmt.Sprintf("%s %s deleted. `muster storage restore` can bring it back for %d days; then it is erased.", what, verb, inventory.KeptDays)
-		return []DataImpact{{Name: c.Name, Lost: true, KeptDays: inventory.KeptDays, Message: message}}
+	sayKept := func(what string) []client.DataImpact {
+		message := fmt.Sprintf("%s %s deleted. `muster storage restore` can bring it back for %d days; then it is erased.", what, verb, client.KeptDays)
+		return []client.DataImpact{{Name: c.Name, Lost: true, KeptDays: client.KeptDays, Message: message}}
 	}
 	switch {
 	case c.ID == "":
 		return nil
-	case c.Retained && c.Action != ActionUpdate:
+	case c.Retained && c.Action != client.ActionUpdate:
 		return say(false, "%s is kept, outside the stack, as the template asks.", c.ID)
-	case !c.removes():
+	case !removes(c):
 		return nil
 	}
 	switch c.Type {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
@@ -29,7 +30,7 @@ func (d deployment) updates() bool {
 	return d.existing != nil && d.existing.Status != stack.RollbackComplete
 }
 
-func (a api) readDeployment(ctx context.Context, region string, in DeployRequest, ask asker[TemplateWanted]) (d deployment, err error) {
+func (a api) readDeployment(ctx context.Context, region string, in client.DeployRequest, ask asker[client.TemplateWanted]) (d deployment, err error) {
 	d.Request = stack.Request{
 		Region: region, Name: in.Stack, Parameters: in.Parameters, KeepRest: true,
 		Source: stack.Source{File: in.File, Local: templatesFrom(ask)},
@@ -63,13 +64,13 @@ func (a api) readDeployment(ctx context.Context, region string, in DeployRequest
 	return d, nil
 }
 
-func templatesFrom(ask asker[TemplateWanted]) func(string) ([]byte, bool, error) {
+func templatesFrom(ask asker[client.TemplateWanted]) func(string) ([]byte, bool, error) {
 	return func(location string) ([]byte, bool, error) {
-		answer, err := ask(TemplateWanted{location})
+		answer, err := ask(client.TemplateWanted{Location: location})
 		if err != nil {
 			return nil, false, err
 		}
-		var given TemplateGiven
+		var given client.TemplateGiven
 		if json.NewDecoder(io.LimitReader(answer, 2*template.MaxFileBytes)).Decode(&given) != nil { // base 64 adds a third
 			return nil, false, errCallerGone
 		}
@@ -80,25 +81,25 @@ func templatesFrom(ask asker[TemplateWanted]) func(string) ([]byte, bool, error)
 	}
 }
 
-func (a api) deploy(ctx context.Context, region string, in DeployRequest, ask asker[TemplateWanted]) (Started, error) {
+func (a api) deploy(ctx context.Context, region string, in client.DeployRequest, ask asker[client.TemplateWanted]) (client.Started, error) {
 	d, err := a.readDeployment(ctx, region, in, ask)
 	if err == nil && d.existing != nil && !d.updates() {
 		err = a.clearRolledBack(ctx, d)
 	}
 	if err != nil {
-		return Started{}, err
+		return client.Started{}, err
 	}
-	start, action := a.Stacks.Create, ActionCreate
+	start, action := a.Stacks.Create, client.ActionCreate
 	if d.updates() {
-		start, action = a.Stacks.Update, ActionUpdate
+		start, action = a.Stacks.Update, client.ActionUpdate
 	}
 	s, err := start(ctx, d.Request)
 	if errors.Is(err, stack.ErrNoChanges) {
-		return Started{d.existing.ID, ActionNone, d.unusual}, nil
+		return client.Started{StackID: d.existing.ID, Action: client.ActionNone, Kept: d.unusual}, nil
 	} else if err != nil {
-		return Started{}, err
+		return client.Started{}, err
 	}
-	return Started{s.ID, action, d.unusual}, nil
+	return client.Started{StackID: s.ID, Action: action, Kept: d.unusual}, nil
 }
 
 // clearRolledBack deletes the empty stack that a failed creation leaves, once the request is known to be sound.
@@ -113,20 +114,20 @@ func (a api) clearRolledBack(ctx context.Context, d deployment) error {
 	return err
 }
 
-func (a api) planDeploy(ctx context.Context, region string, in DeployRequest, ask asker[TemplateWanted]) (Plan, error) {
+func (a api) planDeploy(ctx context.Context, region string, in client.DeployRequest, ask asker[client.TemplateWanted]) (client.Plan, error) {
 	d, err := a.readDeployment(ctx, region, in, ask)
 	if err != nil {
-		return Plan{}, err
+		return client.Plan{}, err
 	}
 	foreseen, err := a.Stacks.Plan(ctx, d.Request)
 	if err != nil {
-		return Plan{}, err
+		return client.Plan{}, err
 	}
-	plan := Plan{Stack: in.Stack, Action: ActionNone, Changes: appendChanges([]Change{}, nil, foreseen), Kept: d.unusual}
+	plan := client.Plan{Stack: in.Stack, Action: client.ActionNone, Changes: appendChanges([]client.Change{}, nil, foreseen), Kept: d.unusual}
 	if !d.updates() {
-		plan.Action = ActionCreate
+		plan.Action = client.ActionCreate
 	} else if foreseen.Differs {
-		plan.Action = ActionUpdate
+		plan.Action = client.ActionUpdate
 	}
 	var notices []stack.Notice
 	for _, message := range foreseen.Notices {
@@ -136,7 +137,7 @@ func (a api) planDeploy(ctx context.Context, region string, in DeployRequest, as
 	return plan, a.addImpact(ctx, &plan)
 }
 
-func appendChanges(changes []Change, stacks []string, plan *stack.Plan) []Change {
+func appendChanges(changes []client.Change, stacks []string, plan *stack.Plan) []client.Change {
 	for _, c := range plan.Changes {
 		if changes = append(changes, changeOf(nameOf(stacks, c.LogicalID), c)); c.Nested != nil {
 			changes = appendChanges(changes, append(slices.Clip(stacks), c.LogicalID), c.Nested)
@@ -145,24 +146,24 @@ func appendChanges(changes []Change, stacks []string, plan *stack.Plan) []Change
 	return changes
 }
 
-func changeOf(name string, c stack.Change) Change {
-	change := Change{Name: name, Type: c.Type, ID: c.PhysicalID, Action: ActionUpdate, Retained: c.Retains}
+func changeOf(name string, c stack.Change) client.Change {
+	change := client.Change{Name: name, Type: c.Type, ID: c.PhysicalID, Action: client.ActionUpdate, Retained: c.Retains}
 	switch {
 	case c.Action == stack.Add:
-		change.Action = ActionCreate
+		change.Action = client.ActionCreate
 	case c.Action == stack.Remove:
-		change.Action = ActionDelete
+		change.Action = client.ActionDelete
 	case c.Replacement == stack.Replaces:
-		change.Action = ActionReplace
+		change.Action = client.ActionReplace
 	case c.Replacement == stack.MayReplace:
-		change.Action = ActionMayReplace
+		change.Action = client.ActionMayReplace
 	}
 	for _, p := range c.Properties {
-		after := bytes.ReplaceAll(p.After, []byte(stack.UnknownText), []byte(UnknownText))
-		change.Properties = append(change.Properties, PropertyChange{p.Name, p.Before, after, p.Unknown, p.Replacement != stack.InPlace})
+		after := bytes.ReplaceAll(p.After, []byte(stack.UnknownText), []byte(client.UnknownText))
+		change.Properties = append(change.Properties, client.PropertyChange{Name: p.Name, Before: p.Before, After: after, Unknown: p.Unknown, Replaces: p.Replacement != stack.InPlace})
 	}
 	for _, attribute := range c.Attributes {
-		change.Properties = append(change.Properties, PropertyChange{Name: attribute})
+		change.Properties = append(change.Properties, client.PropertyChange{Name: attribute})
 	}
 	return change
 }

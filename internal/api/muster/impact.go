@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -17,9 +18,9 @@ import (
 )
 
 // addImpact works out what a plan's changes mean for the nodes, jobs and data that there are now.
-func (a api) addImpact(ctx context.Context, plan *Plan) error {
-	plan.Nodes, plan.Jobs, plan.Data = []NodeImpact{}, []JobImpact{}, []DataImpact{}
-	byID := map[string]Change{}
+func (a api) addImpact(ctx context.Context, plan *client.Plan) error {
+	plan.Nodes, plan.Jobs, plan.Data = []client.NodeImpact{}, []client.JobImpact{}, []client.DataImpact{}
+	byID := map[string]client.Change{}
 	for _, change := range plan.Changes {
 		if change.ID != "" {
 			byID[change.ID] = change
@@ -32,7 +33,7 @@ func (a api) addImpact(ctx context.Context, plan *Plan) error {
 	for _, change := range plan.Changes {
 		plan.Data = append(plan.Data, a.dataImpacts(ctx, change, snapshots)...)
 	}
-	jobs := make([]JobImpact, len(snapshots))
+	jobs := make([]client.JobImpact, len(snapshots))
 	askEach(ctx, snapshots, func(ctx context.Context, i int, snapshot *cluster.Snapshot) {
 		jobs[i] = a.jobImpact(ctx, snapshot, byID)
 	})
@@ -52,8 +53,8 @@ func (a api) addImpact(ctx context.Context, plan *Plan) error {
 }
 
 // removes reports whether the resource that there is now would, or might, be deleted.
-func (c Change) removes() bool {
-	return !c.Retained && (c.Action == ActionDelete || c.Action == ActionReplace || c.Action == ActionMayReplace)
+func removes(c client.Change) bool {
+	return !c.Retained && (c.Action == client.ActionDelete || c.Action == client.ActionReplace || c.Action == client.ActionMayReplace)
 }
 
 // launchProperties are the properties of a node group that make up cluster.GroupSpec.Revision.
@@ -63,9 +64,9 @@ var launchProperties = []string{
 }
 
 // refine returns a group's change as its nodes would see it, given the change to its launch template.
-func (a api) refine(ctx context.Context, g *cluster.Group, change, ofTemplate Change) (Change, error) {
-	newVersion := ofTemplate.Action == ActionReplace ||
-		slices.ContainsFunc(ofTemplate.Properties, func(p PropertyChange) bool { return p.Name == "LaunchTemplateData" && !p.Unknown })
+func (a api) refine(ctx context.Context, g *cluster.Group, change, ofTemplate client.Change) (client.Change, error) {
+	newVersion := ofTemplate.Action == client.ActionReplace ||
+		slices.ContainsFunc(ofTemplate.Properties, func(p client.PropertyChange) bool { return p.Name == "LaunchTemplateData" && !p.Unknown })
 	properties := change.Properties
 	change.Properties = nil
 	for _, p := range properties {
@@ -86,7 +87,7 @@ func (a api) refine(ctx context.Context, g *cluster.Group, change, ofTemplate Ch
 	return change, nil
 }
 
-func nodeImpacts(snapshot *cluster.Snapshot, g *cluster.Group, change Change) (impacts []NodeImpact) {
+func nodeImpacts(snapshot *cluster.Snapshot, g *cluster.Group, change client.Change) (impacts []client.NodeImpact) {
 	var nodes []string
 	for _, i := range snapshot.Instances {
 		if i.Role == link.Compute && i.Compute.GroupID == g.ID && i.State.Before(cluster.Terminating) {
@@ -95,19 +96,19 @@ func nodeImpacts(snapshot *cluster.Snapshot, g *cluster.Group, change Change) (i
 	}
 	indexOf := func(node string) int { _, index := slurm.SplitNodeName(node); return index }
 	slices.SortFunc(nodes, func(a, b string) int { return cmp.Compare(indexOf(a), indexOf(b)) })
-	add := func(nodes []string, fate Fate, certain bool, reason string) {
+	add := func(nodes []string, fate client.Fate, certain bool, reason string) {
 		if len(nodes) > 0 {
-			impacts = append(impacts, NodeImpact{snapshot.Cluster.Name, g.Name, nodes, fate, certain, reason})
+			impacts = append(impacts, client.NodeImpact{Cluster: snapshot.Cluster.Name, Group: g.Name, Nodes: nodes, Fate: fate, Certain: certain, Reason: reason})
 		}
 	}
 	switch {
-	case change.removes() && change.Action == ActionDelete:
-		add(nodes, FateEnded, true, "the group is deleted")
+	case removes(change) && change.Action == client.ActionDelete:
+		add(nodes, client.FateEnded, true, "the group is deleted")
 		return impacts
-	case change.removes():
-		add(nodes, FateEnded, change.Action == ActionReplace, "the group is replaced")
+	case removes(change):
+		add(nodes, client.FateEnded, change.Action == client.ActionReplace, "the group is replaced")
 		return impacts
-	case change.Action == ActionReplace: // it is retained, as it is
+	case change.Action == client.ActionReplace: // it is retained, as it is
 		return nil
 	}
 
@@ -120,27 +121,27 @@ func nodeImpacts(snapshot *cluster.Snapshot, g *cluster.Group, change Change) (i
 		} else if p.Name == "ScalingConfiguration" && json.Unmarshal(p.After, &scaling) == nil {
 			most, err := scaling.MaxInstanceCount.Int64()
 			if surplus := slices.IndexFunc(nodes, func(node string) bool { return int64(indexOf(node)) > most }); err == nil && surplus >= 0 {
-				add(nodes[surplus:], FateDrained, true, fmt.Sprintf("the maximum falls to %d", most))
+				add(nodes[surplus:], client.FateDrained, true, fmt.Sprintf("the maximum falls to %d", most))
 				nodes = nodes[:surplus]
 			}
 		}
 	}
 	if len(causes) > 0 {
-		add(nodes, FateReplaced, certain, "of a change to "+strings.Join(causes, " and "))
+		add(nodes, client.FateReplaced, certain, "of a change to "+strings.Join(causes, " and "))
 	}
 	return impacts
 }
 
-func (a api) jobImpact(ctx context.Context, snapshot *cluster.Snapshot, byID map[string]Change) JobImpact {
-	impact := JobImpact{Cluster: snapshot.Cluster.Name, IDs: []int{}}
+func (a api) jobImpact(ctx context.Context, snapshot *cluster.Snapshot, byID map[string]client.Change) client.JobImpact {
+	impact := client.JobImpact{Cluster: snapshot.Cluster.Name, IDs: []int{}}
 	var queues, groups []string
 	for _, q := range snapshot.Queues {
-		if byID[q.ARN()].removes() {
+		if removes(byID[q.ARN()]) {
 			queues = append(queues, q.Name)
 		}
 	}
 	for _, g := range snapshot.Groups {
-		if byID[g.ARN()].removes() {
+		if removes(byID[g.ARN()]) {
 			groups = append(groups, g.Name)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -14,19 +15,19 @@ import (
 )
 
 // intervene runs an action on a cluster's Slurm, and has the reconciler and all watchers look again.
-func (l live) intervene(ctx context.Context, region, name string, act func(*cluster.Snapshot, *slurm.Controller) (string, error)) (Outcome, error) {
-	snapshot, err := l.findSnapshot(ctx, region, name)
+func (a api) intervene(ctx context.Context, region, name string, act func(*cluster.Snapshot, *slurm.Controller) (string, error)) (client.Outcome, error) {
+	snapshot, err := a.findSnapshot(ctx, region, name)
 	if err != nil {
-		return Outcome{}, err
+		return client.Outcome{}, err
 	}
-	controller := l.controllerOf(snapshot)
+	controller := a.controllerOf(snapshot)
 	if controller == nil {
-		return Outcome{}, slurmIsAway(snapshot, errNoController)
+		return client.Outcome{}, slurmIsAway(snapshot, errNoController)
 	}
 	message, err := act(snapshot, controller)
-	l.sightings.forget(snapshot.Cluster.ID)
-	l.Fleet.Wake(snapshot.Cluster.ID)
-	return Outcome{message}, err
+	a.sightings.forget(snapshot.Cluster.ID)
+	a.Fleet.Wake(snapshot.Cluster.ID)
+	return client.Outcome{Message: message}, err
 }
 
 // target is a node as it is now: an action never goes by a shared sighting.
@@ -36,8 +37,8 @@ type target struct {
 	controller *slurm.Controller
 }
 
-func (l live) onNode(ctx context.Context, r *wire.Request, in NodeRequest, act func(target) (string, error)) (Outcome, error) {
-	return l.intervene(ctx, r.Region, in.Cluster, func(snapshot *cluster.Snapshot, controller *slurm.Controller) (string, error) {
+func (a api) onNode(ctx context.Context, r *wire.Request, in client.NodeRequest, act func(target) (string, error)) (client.Outcome, error) {
+	return a.intervene(ctx, r.Region, in.Cluster, func(snapshot *cluster.Snapshot, controller *slurm.Controller) (string, error) {
 		nodes, err := controller.Nodes(ctx)
 		if err != nil {
 			return "", slurmIsAway(snapshot, err)
@@ -64,11 +65,11 @@ func refusedBySlurm(err error) error {
 
 const maxReasonBytes = 256
 
-func (l live) drainNode(ctx context.Context, r *wire.Request, in DrainRequest) (Outcome, error) {
+func (a api) drainNode(ctx context.Context, r *wire.Request, in client.DrainRequest) (client.Outcome, error) {
 	if len(in.Reason) > maxReasonBytes {
-		return Outcome{}, fault.Invalid("reason", "must have at most %d bytes, not %d", maxReasonBytes, len(in.Reason))
+		return client.Outcome{}, fault.Invalid("reason", "must have at most %d bytes, not %d", maxReasonBytes, len(in.Reason))
 	}
-	return l.onNode(ctx, r, in.NodeRequest, func(node target) (_ string, err error) {
+	return a.onNode(ctx, r, in.NodeRequest, func(node target) (_ string, err error) {
 		var unbegun []slurm.Job
 		message := in.Node + " is drained, and takes no job until it is undrained."
 		switch {
@@ -114,8 +115,8 @@ func undrainable(node slurm.Node) string {
 	return ""
 }
 
-func (l live) undrainNode(ctx context.Context, r *wire.Request, in NodeRequest) (Outcome, error) {
-	return l.onNode(ctx, r, in, func(node target) (string, error) {
+func (a api) undrainNode(ctx context.Context, r *wire.Request, in client.NodeRequest) (client.Outcome, error) {
+	return a.onNode(ctx, r, in, func(node target) (string, error) {
 		if !node.OutOfService() {
 			return in.Node + " is in service already.", nil
 		}
@@ -126,18 +127,18 @@ func (l live) undrainNode(ctx context.Context, r *wire.Request, in NodeRequest) 
 	})
 }
 
-func (l live) replaceNode(ctx context.Context, r *wire.Request, in ReplaceRequest) (Outcome, error) {
+func (a api) replaceNode(ctx context.Context, r *wire.Request, in client.ReplaceRequest) (client.Outcome, error) {
 	if in.Node == loginHost {
-		return l.replaceLogin(ctx, r, in)
+		return a.replaceLogin(ctx, r, in)
 	}
 	const next = " The node gets a new instance when it is next needed."
-	return l.onNode(ctx, r, in.NodeRequest, func(node target) (string, error) {
+	return a.onNode(ctx, r, in.NodeRequest, func(node target) (string, error) {
 		instance, err := node.snapshot.InstanceNamed(in.Node)
 		switch {
 		case err != nil:
 			return "", fault.Conflict(fault.Resource{}, "%s has no instance to replace; its next one will be new", in.Node)
 		case in.Now:
-			return "The instance of " + in.Node + " is being terminated." + next, l.Clusters.Record(ctx, cluster.Progress{
+			return "The instance of " + in.Node + " is being terminated." + next, a.Clusters.Record(ctx, cluster.Progress{
 				InstanceID: instance.ID, State: cluster.Terminating, Reason: cluster.ReplacementRequested, Detail: "an operator had it replaced at once",
 			})
 		case node.Power != slurm.On:

@@ -5,12 +5,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
-func (a api) costs(ctx context.Context, _ *wire.Request, in CostsRequest) (history.CostReport, error) {
+func (a api) getCosts(ctx context.Context, _ *wire.Request, in client.CostsRequest) (history.CostReport, error) {
 	var bad fault.List
 	parse := func(field, text string) time.Time {
 		t, err := time.Parse(time.RFC3339, text)
@@ -28,7 +29,7 @@ func (a api) costs(ctx context.Context, _ *wire.Request, in CostsRequest) (histo
 	return a.Ledger.Costs(ctx, query)
 }
 
-func (a api) series(ctx context.Context, r *wire.Request, in SeriesRequest) (history.Series, error) {
+func (a api) getSeries(ctx context.Context, r *wire.Request, in client.SeriesRequest) (history.Series, error) {
 	c, err := a.findCluster(ctx, r.Region, in.Cluster)
 	if err != nil {
 		return history.Series{}, err
@@ -36,7 +37,7 @@ func (a api) series(ctx context.Context, r *wire.Request, in SeriesRequest) (his
 	return a.Ledger.Series(ctx, c.ID, in.Seconds)
 }
 
-func (a api) clusterLog(ctx context.Context, r *wire.Request, in ClusterLogRequest) (history.LogPage, error) {
+func (a api) getClusterLog(ctx context.Context, r *wire.Request, in client.ClusterLogRequest) (history.LogPage, error) {
 	c, err := a.findCluster(ctx, r.Region, in.Cluster)
 	if err == nil {
 		return a.Ledger.ReadLog(ctx, c.ID, in.LogQuery)

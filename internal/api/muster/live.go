@@ -4,51 +4,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// live is the operations for those who watch a cluster and step in.
-type live struct {
-	api
-	sightings *sightings
-	invite    func(keyID string) ConsoleLink
-}
-
-// withLive adds live's operations to others. Invite makes a link to the console.
-func (a api) withLive(invite func(keyID string) ConsoleLink, operations map[string]awsjson.Operation) map[string]awsjson.Operation {
-	l := live{a, &sightings{byCluster: map[string]*sharedSighting{}}, invite}
-	maps.Copy(operations, map[string]awsjson.Operation{
-		"GetActivity":     awsjson.Op(l.activity),
-		"ListJobs":        awsjson.Op(l.listJobs),
-		"ListInstances":   awsjson.Op(l.listInstances),
-		"ListAllStacks":   awsjson.Op(l.listAllStacks),
-		"ListStackEvents": awsjson.Op(l.listStackEvents),
-		"DrainNode":       awsjson.Op(l.drainNode),
-		"UndrainNode":     awsjson.Op(l.undrainNode),
-		"ReplaceNode":     awsjson.Op(l.replaceNode),
-		"CancelJob":       awsjson.Op(l.cancelJob),
-		"GetConsoleLink":  awsjson.Op(l.consoleLink),
-	})
-	return operations
-}
-
 var errNoController = errors.New("the controller is not up")
 
-func (l live) see(ctx context.Context, snapshot *cluster.Snapshot) sighting {
-	controller := l.controllerOf(snapshot)
+func (a api) see(ctx context.Context, snapshot *cluster.Snapshot) sighting {
+	controller := a.controllerOf(snapshot)
 	if controller == nil {
 		return sighting{err: errNoController}
 	}
-	return l.sightings.of(ctx, snapshot.Cluster.ID, func(ctx context.Context) sighting {
+	return a.sightings.of(ctx, snapshot.Cluster.ID, func(ctx context.Context) sighting {
 		jobs, err := controller.Jobs(ctx)
 		if err != nil {
 			return sighting{err: err}
@@ -60,37 +34,37 @@ func (l live) see(ctx context.Context, snapshot *cluster.Snapshot) sighting {
 	})
 }
 
-func (l live) activity(ctx context.Context, r *wire.Request, in ActivityRequest) (Activity, error) {
+func (a api) getActivity(ctx context.Context, r *wire.Request, in client.ActivityRequest) (client.Activity, error) {
 	var snapshots []*cluster.Snapshot
 	var err error
 	if in.Cluster == "" {
-		snapshots, err = l.snapshots(ctx)
+		snapshots, err = a.snapshots(ctx)
 	} else {
 		snapshots = make([]*cluster.Snapshot, 1)
-		snapshots[0], err = l.findSnapshot(ctx, r.Region, in.Cluster)
+		snapshots[0], err = a.findSnapshot(ctx, r.Region, in.Cluster)
 	}
 	if err != nil {
-		return Activity{}, err
+		return client.Activity{}, err
 	}
-	activity := Activity{make([]ClusterActivity, len(snapshots))}
+	activity := client.Activity{Clusters: make([]client.ClusterActivity, len(snapshots))}
 	askEach(ctx, snapshots, func(ctx context.Context, i int, snapshot *cluster.Snapshot) {
-		activity.Clusters[i] = l.clusterActivity(snapshot, l.see(ctx, snapshot))
+		activity.Clusters[i] = a.clusterActivity(snapshot, a.see(ctx, snapshot))
 	})
 	owners := map[string]map[string]string{}
 	for i, snapshot := range snapshots {
 		c := snapshot.Cluster
 		if owners[c.Region] == nil && err == nil {
-			owners[c.Region], err = l.stacksByResource(ctx, c.Region)
+			owners[c.Region], err = a.stacksByResource(ctx, c.Region)
 		}
 		activity.Clusters[i].Stack = owners[c.Region][c.ARN()]
 	}
 	return activity, err
 }
 
-func (l live) clusterActivity(snapshot *cluster.Snapshot, seen sighting) ClusterActivity {
-	c := ClusterActivity{
-		ClusterStatus: l.storedStatus(snapshot), Nodes: slurmNodes(snapshot, seen.nodes),
-		QueueJobs: map[string]JobCounts{}, Waits: l.explainer(snapshot, seen).waits(seen.jobs),
+func (a api) clusterActivity(snapshot *cluster.Snapshot, seen sighting) client.ClusterActivity {
+	c := client.ClusterActivity{
+		ClusterStatus: a.storedStatus(snapshot), Nodes: slurmNodes(snapshot, seen.nodes),
+		QueueJobs: map[string]client.JobCounts{}, Waits: a.explainer(snapshot, seen).waits(seen.jobs),
 	}
 	if seen.err != nil {
 		c.JobsError = seen.err.Error()
@@ -99,15 +73,15 @@ func (l live) clusterActivity(snapshot *cluster.Snapshot, seen sighting) Cluster
 		c.CostPerHour += cost.FromDollars(instance.Compute.PricePerHour)
 	}
 	for _, job := range seen.jobs {
-		c.JobCounts = c.JobCounts.with(job)
+		c.JobCounts = countJob(c.JobCounts, job)
 		for queue := range strings.SplitSeq(job.Queue, ",") {
-			c.QueueJobs[queue] = c.QueueJobs[queue].with(job)
+			c.QueueJobs[queue] = countJob(c.QueueJobs[queue], job)
 		}
 	}
 	return c
 }
 
-func (c JobCounts) with(job slurm.Job) JobCounts {
+func countJob(c client.JobCounts, job slurm.Job) client.JobCounts {
 	if job.Waits() {
 		c.Waiting++
 	} else {
@@ -116,19 +90,19 @@ func (c JobCounts) with(job slurm.Job) JobCounts {
 	return c
 }
 
-func slurmNodes(snapshot *cluster.Snapshot, seen map[string]slurm.Node) []SlurmNode {
+func slurmNodes(snapshot *cluster.Snapshot, seen map[string]slurm.Node) []client.SlurmNode {
 	instances := map[string]*cluster.Instance{}
 	for _, instance := range snapshot.Instances {
 		if instance.Role == link.Compute {
 			instances[instance.Hostname] = instance
 		}
 	}
-	nodes := []SlurmNode{}
+	nodes := []client.SlurmNode{}
 	for _, g := range snapshot.Groups {
 		for index := 1; index <= g.Nodes; index++ {
 			name := slurm.NodeName(g.Name, index)
 			view, known := seen[name]
-			node := SlurmNode{Name: name, Group: g.Name, State: stateOf(view, known, instances[name])}
+			node := client.SlurmNode{Name: name, Group: g.Name, State: stateOf(view, known, instances[name])}
 			if view.OutOfService() {
 				node.Reason, node.Undrainable = strings.TrimPrefix(view.Reason, slurm.ReasonPrefix), undrainable(view) == ""
 			}
@@ -145,46 +119,46 @@ func slurmNodes(snapshot *cluster.Snapshot, seen map[string]slurm.Node) []SlurmN
 }
 
 // stateOf takes a nil instance for a node that has none.
-func stateOf(node slurm.Node, known bool, instance *cluster.Instance) NodeState {
+func stateOf(node slurm.Node, known bool, instance *cluster.Instance) client.NodeState {
 	switch {
 	case instance != nil && !instance.State.Before(cluster.Terminating):
-		return NodeStopping
+		return client.NodeStopping
 	case instance != nil && instance.State.Before(cluster.Running) && node.Power != slurm.On:
-		return NodeBooting
+		return client.NodeBooting
 	case instance != nil && !known:
-		return NodeUnknown
+		return client.NodeUnknown
 	case node.Down:
-		return NodeDown
+		return client.NodeDown
 	case node.Drained && node.Busy():
-		return NodeDraining
+		return client.NodeDraining
 	case node.Drained:
-		return NodeDrained
+		return client.NodeDrained
 	case node.Power == slurm.PoweringUp, node.Power == slurm.Off && node.Allocated:
-		return NodeBooting
+		return client.NodeBooting
 	case instance == nil:
-		return NodeOff
+		return client.NodeOff
 	case node.Power == slurm.PoweringDown:
-		return NodeStopping
+		return client.NodeStopping
 	case node.Busy():
-		return NodeBusy
+		return client.NodeBusy
 	}
-	return NodeIdle
+	return client.NodeIdle
 }
 
-func (l live) listInstances(ctx context.Context, r *wire.Request, in InstancesRequest) (InstanceList, error) {
-	c, err := l.findCluster(ctx, r.Region, in.Cluster)
+func (a api) listInstances(ctx context.Context, r *wire.Request, in client.InstancesRequest) (client.InstanceList, error) {
+	c, err := a.findCluster(ctx, r.Region, in.Cluster)
 	if err != nil {
-		return InstanceList{}, err
+		return client.InstanceList{}, err
 	}
-	if err := in.check(); err != nil {
-		return InstanceList{}, err
+	if err := checkPaging(in.Paging); err != nil {
+		return client.InstanceList{}, err
 	}
-	skip, limit := in.Offset, cmp.Or(in.Limit, MaxPageSize)
+	skip, limit := in.Offset, cmp.Or(in.Limit, client.MaxPageSize)
 	if in.Search != "" { // only a search has to read them all
-		skip, limit = 0, RecentLaunches
+		skip, limit = 0, client.RecentLaunches
 	}
-	all, total, err := l.Clusters.Launches(ctx, c.ID, RecentLaunches, skip, limit)
-	list := InstanceList{Instances: []Node{}, Total: total, More: total == RecentLaunches}
+	all, total, err := a.Clusters.Launches(ctx, c.ID, client.RecentLaunches, skip, limit)
+	list := client.InstanceList{Instances: []client.Node{}, Total: total, More: total == client.RecentLaunches}
 	if in.Search != "" && err == nil {
 		all, list.Total, err = page(in.Paging, all, func(i *cluster.Instance) string {
 			return strings.Join([]string{i.Hostname, i.ID, i.Compute.Type, string(i.State), string(i.Reason), i.Detail}, " ")
@@ -196,6 +170,6 @@ func (l live) listInstances(ctx context.Context, r *wire.Request, in InstancesRe
 	return list, err
 }
 
-func (l live) consoleLink(_ context.Context, r *wire.Request, _ empty) (ConsoleLink, error) {
-	return l.invite(r.Caller.AccessKeyID), nil
+func (a api) getConsoleLink(_ context.Context, r *wire.Request, _ client.Empty) (client.ConsoleLink, error) {
+	return a.Invite(r.Caller.AccessKeyID), nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -13,26 +14,26 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-func (l live) listJobs(ctx context.Context, r *wire.Request, in JobsRequest) (JobList, error) {
-	if in.State != "" && in.State != JobsWaiting && in.State != JobsRunning {
-		return JobList{}, fault.Invalid("state", "must be %s or %s, not %.40q", JobsWaiting, JobsRunning, in.State)
+func (a api) listJobs(ctx context.Context, r *wire.Request, in client.JobsRequest) (client.JobList, error) {
+	if in.State != "" && in.State != client.JobsWaiting && in.State != client.JobsRunning {
+		return client.JobList{}, fault.Invalid("state", "must be %s or %s, not %.40q", client.JobsWaiting, client.JobsRunning, in.State)
 	}
-	snapshot, err := l.findSnapshot(ctx, r.Region, in.Cluster)
+	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
 	if err != nil {
-		return JobList{}, err
+		return client.JobList{}, err
 	}
-	if err := in.checkNames(snapshot); err != nil {
-		return JobList{}, err
+	if err := checkJobFilter(in, snapshot); err != nil {
+		return client.JobList{}, err
 	}
-	seen := l.see(ctx, snapshot)
+	seen := a.see(ctx, snapshot)
 	if seen.err != nil {
-		return JobList{}, slurmIsAway(snapshot, seen.err)
+		return client.JobList{}, slurmIsAway(snapshot, seen.err)
 	}
-	return l.explainer(snapshot, seen).list(seen.jobs, in)
+	return a.explainer(snapshot, seen).list(seen.jobs, in)
 }
 
-// checkNames keeps a slip of the pen from reading as a queue or node with no jobs.
-func (in JobsRequest) checkNames(snapshot *cluster.Snapshot) error {
+// checkJobFilter keeps a slip of the pen from reading as a queue or node with no jobs.
+func checkJobFilter(in client.JobsRequest, snapshot *cluster.Snapshot) error {
 	if in.Queue != "" && !slices.ContainsFunc(snapshot.Queues, func(q *cluster.Queue) bool { return q.Name == in.Queue }) {
 		return fault.NotFound(fault.Resource{}, "the cluster %s has no queue %.40q; `muster status` lists them", snapshot.Cluster.Name, in.Queue)
 	}
@@ -53,10 +54,10 @@ func slurmIsAway(snapshot *cluster.Snapshot, err error) error {
 	return fault.Conflict(fault.Resource{}, "Slurm in %s does not answer: %v", snapshot.Cluster.Name, err)
 }
 
-func (in JobsRequest) matches(job *slurm.Job) bool {
+func matchesFilter(in client.JobsRequest, job *slurm.Job) bool {
 	switch {
 	case in.Job != 0 && job.ID != in.Job,
-		in.State != "" && job.Waits() != (in.State == JobsWaiting),
+		in.State != "" && job.Waits() != (in.State == client.JobsWaiting),
 		in.Queue != "" && !slices.Contains(job.Queues(), in.Queue):
 		return false
 	case in.Node == "":
@@ -78,8 +79,8 @@ func predicamentOf(job *slurm.Job) predicament {
 	return predicament{job.Queue, job.State, job.Reason, job.Note, job.Nodes}
 }
 
-func (l live) explainer(snapshot *cluster.Snapshot, seen sighting) explainer {
-	return explainer{diagnosis.Facts{Snapshot: snapshot, Nodes: seen.nodes, Journals: l.Evidence}, map[predicament]diagnosis.Cause{}}
+func (a api) explainer(snapshot *cluster.Snapshot, seen sighting) explainer {
+	return explainer{diagnosis.Facts{Snapshot: snapshot, Nodes: seen.nodes, Journals: a.Evidence}, map[predicament]diagnosis.Cause{}}
 }
 
 func (e explainer) causes(job *slurm.Job) []diagnosis.Cause {
@@ -113,19 +114,19 @@ func chiefCause(job *slurm.Job, causes []diagnosis.Cause) diagnosis.Cause {
 	return cause
 }
 
-func (e explainer) list(jobs []slurm.Job, in JobsRequest) (JobList, error) {
+func (e explainer) list(jobs []slurm.Job, in client.JobsRequest) (client.JobList, error) {
 	var matching []*slurm.Job
 	for i := range jobs {
-		if in.matches(&jobs[i]) {
+		if matchesFilter(in, &jobs[i]) {
 			matching = append(matching, &jobs[i])
 		}
 	}
 	matching, total, err := page(in.Paging, matching, func(j *slurm.Job) string {
 		return strings.Join([]string{j.Label, j.Name, j.User, j.Queue, j.State, j.Reason, j.Nodes}, " ")
 	})
-	list := JobList{[]JobDetail{}, total}
+	list := client.JobList{Jobs: []client.JobDetail{}, Total: total}
 	for _, j := range matching {
-		detail := JobDetail{
+		detail := client.JobDetail{
 			Job:       jobOf(*j),
 			NodeCount: j.NodeCount, CPUs: j.CPUs, TimeLimit: j.TimeLimit, SubmittedAt: j.Submitted, StartedAt: j.Started,
 		}
@@ -142,7 +143,7 @@ func (e explainer) list(jobs []slurm.Job, in JobsRequest) (JobList, error) {
 
 const mostWaits = 6
 
-func (e explainer) waits(jobs []slurm.Job) []Wait {
+func (e explainer) waits(jobs []slurm.Job) []client.Wait {
 	type crowd struct {
 		first *slurm.Job
 		size  int
@@ -164,10 +165,10 @@ func (e explainer) waits(jobs []slurm.Job) []Wait {
 	slices.SortStableFunc(crowds, func(a, b *crowd) int {
 		return cmp.Or(compareBools(b.first.WaitsForNodes(), a.first.WaitsForNodes()), cmp.Compare(b.size, a.size))
 	})
-	waits := []Wait{}
+	waits := []client.Wait{}
 	for _, c := range crowds {
-		wait := Wait{c.first.Queue, c.size, c.first.ID, e.why(c.first)}
-		if i := slices.IndexFunc(waits, func(w Wait) bool { return w.Queue == wait.Queue && w.Why.Text == wait.Why.Text }); i >= 0 {
+		wait := client.Wait{Queue: c.first.Queue, Jobs: c.size, FirstJob: c.first.ID, Why: e.why(c.first)}
+		if i := slices.IndexFunc(waits, func(w client.Wait) bool { return w.Queue == wait.Queue && w.Why.Text == wait.Why.Text }); i >= 0 {
 			waits[i].Jobs += wait.Jobs
 		} else if waits = append(waits, wait); len(waits) == mostWaits {
 			break
@@ -186,8 +187,8 @@ func compareBools(a, b bool) int {
 	return -1
 }
 
-func jobOf(j slurm.Job) Job {
-	return Job{
+func jobOf(j slurm.Job) client.Job {
+	return client.Job{
 		ID: j.ID, Label: j.Label, Name: j.Name, User: j.User, Queue: j.Queue,
 		State: j.State, Reason: j.Reason, Nodes: j.Nodes, Note: j.Note,
 	}

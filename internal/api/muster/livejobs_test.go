@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -34,7 +35,7 @@ func largestQueue() (*cluster.Snapshot, sighting) {
 
 func TestEachWaitHasItsOwnCause(t *testing.T) {
 	snapshot, seen := largestQueue()
-	waits := live{}.explainer(snapshot, seen).waits(seen.jobs)
+	waits := api{}.explainer(snapshot, seen).waits(seen.jobs)
 	want := []struct {
 		jobs int
 		text string
@@ -51,13 +52,13 @@ func TestEachWaitHasItsOwnCause(t *testing.T) {
 
 func TestJobsArePagedAfterTheyAreSearched(t *testing.T) {
 	snapshot, seen := largestQueue()
-	e := live{}.explainer(snapshot, seen)
-	list, err := e.list(seen.jobs, JobsRequest{Paging: Paging{Search: "held run-", Offset: 1, Limit: 2}})
+	e := api{}.explainer(snapshot, seen)
+	list, err := e.list(seen.jobs, client.JobsRequest{Paging: client.Paging{Search: "held run-", Offset: 1, Limit: 2}})
 	if err != nil || list.Total != 4 || len(list.Jobs) != 2 || list.Jobs[0].ID != 8192 {
 		t.Errorf("got %+v, %v", list, err)
 	}
-	for _, bad := range []Paging{{Offset: -1}, {Limit: MaxPageSize + 1}, {Search: strings.Repeat("x", maxSearchBytes+1)}} {
-		if _, err := e.list(seen.jobs, JobsRequest{Paging: bad}); !fault.Is(err, fault.KindInvalid) {
+	for _, bad := range []client.Paging{{Offset: -1}, {Limit: client.MaxPageSize + 1}, {Search: strings.Repeat("x", maxSearchBytes+1)}} {
+		if _, err := e.list(seen.jobs, client.JobsRequest{Paging: bad}); !fault.Is(err, fault.KindInvalid) {
 			t.Errorf("%+v: got %v", bad, err)
 		}
 	}
@@ -65,15 +66,15 @@ func TestJobsArePagedAfterTheyAreSearched(t *testing.T) {
 
 func TestJobsOfWhatDoesNotExistAreRefused(t *testing.T) {
 	snapshot, _ := largestQueue()
-	if err := (JobsRequest{Queue: "batch", Node: "compute-2048"}).checkNames(snapshot); err != nil {
+	if err := checkJobFilter(client.JobsRequest{Queue: "batch", Node: "compute-2048"}, snapshot); err != nil {
 		t.Errorf("a node that is not up: got %v", err)
 	}
-	for want, bad := range map[string]JobsRequest{
+	for want, bad := range map[string]client.JobsRequest{
 		`no queue "bach"`:         {Queue: "bach"},
 		`no node "compute-2049"`:  {Node: "compute-2049"},
 		`no node "compute-[1-2]"`: {Node: "compute-[1-2]"},
 	} {
-		if err := bad.checkNames(snapshot); !fault.Is(err, fault.KindNotFound) || !strings.Contains(err.Error(), want) {
+		if err := checkJobFilter(bad, snapshot); !fault.Is(err, fault.KindNotFound) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -84,8 +85,8 @@ func BenchmarkLargestQueue(b *testing.B) {
 	snapshot, seen := largestQueue()
 	for b.Loop() {
 		slurmNodes(snapshot, seen.nodes)
-		live{}.explainer(snapshot, seen).waits(seen.jobs)
-		if _, err := (live{}).explainer(snapshot, seen).list(seen.jobs, JobsRequest{Paging: Paging{Search: "run", Limit: 50}}); err != nil {
+		api{}.explainer(snapshot, seen).waits(seen.jobs)
+		if _, err := (api{}).explainer(snapshot, seen).list(seen.jobs, client.JobsRequest{Paging: client.Paging{Search: "run", Limit: 50}}); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/adopt"
@@ -26,13 +27,12 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/inventory"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // Options configures the service.
 type Options struct {
-	Server   Server
+	Server   client.Server
 	Capacity provider.Resources
 	Keys     *access.Keyring
 	DB       *store.DB
@@ -48,59 +48,23 @@ type Options struct {
 	Ledger   *history.Recorder
 	Stacks   *stack.Engine
 	Objects  *s3.Store
-	Storage  *inventory.Inventory
+	Storage  Storage
 	Problems *problem.Board
 	// Invite makes a link that signs a browser in to the console with a key.
-	Invite func(keyID string) ConsoleLink
+	Invite func(keyID string) client.ConsoleLink
 	Log    *slog.Logger
 }
 
-type api struct{ Options }
-
-type empty struct{}
+// api has a method for each operation.
+type api struct {
+	Options
+	sightings *sightings
+}
 
 // New returns the service.
 func New(options Options) wire.Service {
-	a := api{options}
-	return &awsjson.Service{
-		Target: link.Target, Version: "1.0", Fault: faultError, Log: options.Log,
-		Operations: a.withStorage(options.Storage, a.withLive(options.Invite, map[string]awsjson.Operation{
-			"GetServer":     awsjson.Op(a.server),
-			"GetStatus":     awsjson.Op(a.status),
-			"ListProblems":  awsjson.Op(a.listProblems),
-			"ListNodes":     awsjson.Op(a.nodes),
-			"GetLogs":       awsjson.Op(a.logs),
-			"GetClusterLog": awsjson.Op(a.clusterLog),
-			"GetCosts":      awsjson.Op(a.costs),
-			"GetSeries":     awsjson.Op(a.series),
-			"Explain":       awsjson.Op(a.explain),
-			"Resume":        awsjson.Op(a.resume),
-			"Rehearse":      awsjson.Upgrade(RehearsalProtocol, a.rehearse),
-			"Adopt":         awsjson.Op(a.adopt),
-			"AddKey":        awsjson.Op(a.addKey),
-			"ListKeys":      awsjson.Op(a.listKeys),
-			"RevokeKey":     awsjson.Op(a.revokeKey),
-			"MintToken":     awsjson.Op(a.mintToken),
-			"Backup":        awsjson.Upgrade(BackupProtocol, a.backup),
-			"PrepareToStop": awsjson.Op(a.prepareToStop),
-			"Exec":          awsjson.Upgrade(ExecProtocol, a.exec),
-			"ListStacks":    awsjson.Op(a.listStacks),
-			"GetStack":      awsjson.Op(a.getStack),
-			"FollowStack":   awsjson.Op(a.followStack),
-			"PlanDelete":    awsjson.Op(a.planDelete),
-			"DeleteStack":   awsjson.Op(a.deleteStack),
-			"PlanDeploy":    conversation(a.Log, a.planDeploy),
-			"Deploy":        conversation(a.Log, a.deploy),
-			"FillBucket":    conversation(a.Log, a.fillBucket),
-			link.Operation:  awsjson.Upgrade(link.Protocol, a.link).ForInstances(),
-
-			link.DirectoryOperation: awsjson.Op(a.directory).ForInstances(),
-
-			"InjectNodeFailure":      awsjson.Op(a.injectNodeFailure),
-			"InjectSpotInterruption": awsjson.Op(a.injectSpotInterruption),
-			"InjectNoCapacity":       awsjson.Op(a.injectNoCapacity),
-		})),
-	}
+	a := api{options, &sightings{byCluster: map[string]*sharedSighting{}}}
+	return &awsjson.Service{Target: link.Target, Version: "1.0", Operations: a.operations(), Fault: faultError, Log: options.Log}
 }
 
 func faultError(f *fault.Error) awsjson.Error {
@@ -116,16 +80,16 @@ func faultError(f *fault.Error) awsjson.Error {
 	return awsjson.Error{Status: status, Body: awsjson.ErrorBody{Type: code, Message: f.Message}}
 }
 
-func (a api) server(ctx context.Context, _ *wire.Request, _ empty) (Server, error) {
+func (a api) getServer(ctx context.Context, _ *wire.Request, _ client.Empty) (client.Server, error) {
 	server := a.Server
 	server.Settling = a.Fleet.Settling(ctx) || a.Downtime.Settling()
 	return server, nil
 }
 
-func (a api) adopt(ctx context.Context, r *wire.Request, in AdoptRequest) (AdoptReply, error) {
-	reply, err := store.Write(ctx, a.DB, func(tx *store.Tx) (reply AdoptReply, err error) {
+func (a api) adopt(ctx context.Context, r *wire.Request, in client.AdoptRequest) (client.AdoptReply, error) {
+	reply, err := store.Write(ctx, a.DB, func(tx *store.Tx) (reply client.AdoptReply, err error) {
 		for _, id := range in.IDs {
-			adopted := Adopted{ID: id}
+			adopted := client.Adopted{ID: id}
 			if adopted.Description, adopted.Created, err = adopt.ID(tx, r.Region, id); err != nil {
 				return reply, err
 			}

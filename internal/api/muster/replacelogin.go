@@ -3,6 +3,7 @@ package muster
 import (
 	"context"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -12,22 +13,22 @@ import (
 const loginHost = "login"
 
 // replaceLogin is how the instance whose sshd is published gets a refreshed image.
-func (l live) replaceLogin(ctx context.Context, r *wire.Request, in ReplaceRequest) (Outcome, error) {
-	snapshot, err := l.findSnapshot(ctx, r.Region, in.Cluster)
+func (a api) replaceLogin(ctx context.Context, r *wire.Request, in client.ReplaceRequest) (client.Outcome, error) {
+	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
 	if err != nil {
-		return Outcome{}, err
+		return client.Outcome{}, err
 	}
 	instance, err := snapshot.InstanceNamed(loginHost)
 	if err != nil {
-		return Outcome{}, err
+		return client.Outcome{}, err
 	}
 	if !in.Now {
-		return Outcome{}, fault.Conflict(fault.Resource{},
+		return client.Outcome{}, fault.Conflict(fault.Resource{},
 			"replacing the login instance ends its sessions, with the srun and salloc jobs that they run, though no batch job; add --now to go ahead")
 	}
-	err = l.Clusters.Record(ctx, cluster.Progress{
+	err = a.Clusters.Record(ctx, cluster.Progress{
 		InstanceID: instance.ID, State: cluster.Terminating, Reason: cluster.ReplacementRequested, Detail: "an operator had it replaced at once",
 	})
-	l.Fleet.Wake(snapshot.Cluster.ID)
-	return Outcome{Message: "The login instance is being replaced."}, err
+	a.Fleet.Wake(snapshot.Cluster.ID)
+	return client.Outcome{Message: "The login instance is being replaced."}, err
 }

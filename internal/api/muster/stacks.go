@@ -11,14 +11,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
-func stackOf(s *stack.Stack) Stack {
-	return Stack{
+func stackOf(s *stack.Stack) client.Stack {
+	return client.Stack{
 		Name: s.Name, ID: s.ID, Region: s.Region, Description: s.Description, Status: s.Status, Reason: s.Reason,
 		ChangedAt: cmp.Or(s.Operation.StartedAt, s.CreatedAt),
 	}
@@ -32,9 +33,9 @@ func (a api) outermost(ctx context.Context, region string) ([]*stack.Stack, erro
 	return all, err
 }
 
-func (a api) listStacks(ctx context.Context, r *wire.Request, _ empty) (StackList, error) {
+func (a api) listStacks(ctx context.Context, r *wire.Request, _ client.Empty) (client.StackList, error) {
 	all, err := a.outermost(ctx, r.Region)
-	list := StackList{[]Stack{}}
+	list := client.StackList{Stacks: []client.Stack{}}
 	for _, s := range all {
 		list.Stacks = append(list.Stacks, stackOf(s))
 	}
@@ -96,12 +97,12 @@ func nameOf(stacks []string, logicalID string) string {
 	return path.Join(path.Join(stacks...), logicalID)
 }
 
-func (a api) getStack(ctx context.Context, r *wire.Request, in StackRequest) (StackDetail, error) {
+func (a api) getStack(ctx context.Context, r *wire.Request, in client.StackRequest) (client.StackDetail, error) {
 	s, err := a.findStack(ctx, r.Region, in.Stack)
 	if err != nil {
-		return StackDetail{}, err
+		return client.StackDetail{}, err
 	}
-	detail := StackDetail{Stack: stackOf(s), Parameters: map[string]string{}, Outputs: map[string]string{}, Resources: []StackResource{}}
+	detail := client.StackDetail{Stack: stackOf(s), Parameters: map[string]string{}, Outputs: map[string]string{}, Resources: []client.StackResource{}}
 	for _, p := range s.Parameters {
 		detail.Parameters[p.Name] = p.Shown()
 	}
@@ -114,7 +115,7 @@ func (a api) getStack(ctx context.Context, r *wire.Request, in StackRequest) (St
 	}
 	detail.Notices = gather(notices)
 	err = a.eachResource(ctx, s, func(name string, r *stack.Resource) bool {
-		detail.Resources = append(detail.Resources, StackResource{name, r.Type, r.ShownID(), r.Status, r.Reason})
+		detail.Resources = append(detail.Resources, client.StackResource{Name: name, Type: r.Type, ID: r.ShownID(), Status: r.Status, Reason: r.Reason})
 		return true
 	})
 	return detail, err
@@ -124,8 +125,8 @@ func (a api) getStack(ctx context.Context, r *wire.Request, in StackRequest) (St
 var placedNotice = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?s)^(.+?:\d+): (?:(\S+): )?(.+)$`) })
 
 // gather puts like notices together.
-func gather(notices []stack.Notice) []Notice {
-	gathered, at := []Notice{}, map[string]int{}
+func gather(notices []stack.Notice) []client.Notice {
+	gathered, at := []client.Notice{}, map[string]int{}
 	for _, n := range notices {
 		subject, message := n.Resource, n.Message
 		if parts := placedNotice().FindStringSubmatch(message); subject == "" && parts != nil {
@@ -135,7 +136,7 @@ func gather(notices []stack.Notice) []Notice {
 		i, seen := at[message]
 		if !seen {
 			i, at[message] = len(gathered), len(gathered)
-			gathered = append(gathered, Notice{[]string{}, message})
+			gathered = append(gathered, client.Notice{Subjects: []string{}, Message: message})
 		}
 		if subject != "" && !slices.Contains(gathered[i].Subjects, subject) {
 			gathered[i].Subjects = append(gathered[i].Subjects, subject)
@@ -147,24 +148,24 @@ func gather(notices []stack.Notice) []Notice {
 // followPatience is how often a follower hears from a stack that has no news.
 const followPatience = time.Second
 
-func (a api) followStack(ctx context.Context, r *wire.Request, in FollowRequest) (Progress, error) {
+func (a api) followStack(ctx context.Context, r *wire.Request, in client.FollowRequest) (client.Progress, error) {
 	after, err := strconv.ParseInt(in.Cursor, 10, 64)
 	if in.Cursor == "" {
 		s, err := a.findStack(ctx, r.Region, in.Stack)
 		if err != nil {
-			return Progress{}, err
+			return client.Progress{}, err
 		}
 		after = s.Operation.FirstEvent - 1
 	} else if err != nil {
-		return Progress{}, fault.Invalid("cursor", "must be the last reply's, or empty")
+		return client.Progress{}, fault.Invalid("cursor", "must be the last reply's, or empty")
 	}
 	news, err := a.Stacks.Follow(ctx, r.Region, in.Stack, after, followPatience)
 	if err != nil {
-		return Progress{}, err
+		return client.Progress{}, err
 	}
-	progress := Progress{Events: []Event{}, Done: !news.More && !news.Stack.Status.Busy()}
+	progress := client.Progress{Events: []client.Event{}, Done: !news.More && !news.Stack.Status.Busy()}
 	for _, e := range news.Events {
-		event := Event{e.Time, StackResource{nameOf(e.Path, e.LogicalID), e.Type, e.PhysicalID, e.Status, e.Reason}}
+		event := client.Event{Time: e.Time, StackResource: client.StackResource{Name: nameOf(e.Path, e.LogicalID), Type: e.Type, ID: e.PhysicalID, Status: e.Status, Reason: e.Reason}}
 		if after = e.Number; e.OfStack() {
 			event.Name = ""
 		}
@@ -176,15 +177,15 @@ func (a api) followStack(ctx context.Context, r *wire.Request, in FollowRequest)
 	return progress, nil
 }
 
-func (a api) planDelete(ctx context.Context, r *wire.Request, in StackRequest) (Plan, error) {
+func (a api) planDelete(ctx context.Context, r *wire.Request, in client.StackRequest) (client.Plan, error) {
 	s, err := a.findStack(ctx, r.Region, in.Stack)
 	if err != nil {
-		return Plan{}, err
+		return client.Plan{}, err
 	}
-	plan := Plan{Stack: s.Name, Action: ActionDelete, Changes: []Change{}, Kept: []string{}, Notices: []Notice{}}
+	plan := client.Plan{Stack: s.Name, Action: client.ActionDelete, Changes: []client.Change{}, Kept: []string{}, Notices: []client.Notice{}}
 	err = a.eachResource(ctx, s, func(name string, r *stack.Resource) bool {
 		retained := !r.Incomplete && (r.DeletionPolicy == template.Retain || r.DeletionPolicy == template.RetainExceptOnCreate)
-		plan.Changes = append(plan.Changes, Change{Name: name, Type: r.Type, ID: r.ShownID(), Action: ActionDelete, Retained: retained})
+		plan.Changes = append(plan.Changes, client.Change{Name: name, Type: r.Type, ID: r.ShownID(), Action: client.ActionDelete, Retained: retained})
 		return !retained
 	})
 	if err != nil {
@@ -193,10 +194,10 @@ func (a api) planDelete(ctx context.Context, r *wire.Request, in StackRequest) (
 	return plan, a.addImpact(ctx, &plan)
 }
 
-func (a api) deleteStack(ctx context.Context, r *wire.Request, in StackRequest) (Started, error) {
+func (a api) deleteStack(ctx context.Context, r *wire.Request, in client.StackRequest) (client.Started, error) {
 	s, err := a.Stacks.Delete(ctx, stack.DeleteRequest{Region: r.Region, Name: in.Stack})
 	if err != nil {
-		return Started{}, err
+		return client.Started{}, err
 	}
-	return Started{StackID: s.ID, Action: ActionDelete}, nil
+	return client.Started{StackID: s.ID, Action: client.ActionDelete}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -44,9 +45,9 @@ func askEach(ctx context.Context, snapshots []*cluster.Snapshot, ask func(contex
 	asking.Wait()
 }
 
-func (a api) status(ctx context.Context, _ *wire.Request, _ empty) (Status, error) {
+func (a api) getStatus(ctx context.Context, _ *wire.Request, _ client.Empty) (client.Status, error) {
 	snapshots, err := a.snapshots(ctx)
-	status := Status{Server: a.Server, Host: Host{CPUs: a.Capacity.CPUs, MemoryMiB: a.Capacity.MemoryMiB}, Clusters: make([]ClusterStatus, len(snapshots))}
+	status := client.Status{Server: a.Server, Host: client.Host{CPUs: a.Capacity.CPUs, MemoryMiB: a.Capacity.MemoryMiB}, Clusters: make([]client.ClusterStatus, len(snapshots))}
 	askEach(ctx, snapshots, func(ctx context.Context, i int, snapshot *cluster.Snapshot) {
 		status.Clusters[i] = a.clusterStatus(ctx, snapshot)
 	})
@@ -68,17 +69,17 @@ func (a api) status(ctx context.Context, _ *wire.Request, _ empty) (Status, erro
 	return status, err
 }
 
-func (a api) listProblems(context.Context, *wire.Request, empty) (ProblemList, error) {
-	return ProblemList{a.Problems.All()}, nil
+func (a api) listProblems(context.Context, *wire.Request, client.Empty) (client.ProblemList, error) {
+	return client.ProblemList{Problems: a.Problems.All()}, nil
 }
 
 // storedStatus is all of a cluster's status that Slurm need not be asked for.
-func (a api) storedStatus(snapshot *cluster.Snapshot) ClusterStatus {
+func (a api) storedStatus(snapshot *cluster.Snapshot) client.ClusterStatus {
 	notices := snapshot.Notices(a.Clusters.HostOf(snapshot.Cluster), time.Now())
-	status := ClusterStatus{
+	status := client.ClusterStatus{
 		Resource: resourceOf(&snapshot.Cluster.Resource, snapshot.Cluster.Errors, notices), Region: snapshot.Cluster.Region,
 		SlurmVersion: a.Clusters.HostOf(snapshot.Cluster).Slurm.Version.String(),
-		Groups:       []GroupStatus{}, Queues: []QueueStatus{}, Jobs: []Job{}, Budgets: a.Ledger.Budgets(snapshot.Family),
+		Groups:       []client.GroupStatus{}, Queues: []client.QueueStatus{}, Jobs: []client.Job{}, Budgets: a.Ledger.Budgets(snapshot.Family),
 	}
 	instances := map[string]int{}
 	for _, instance := range snapshot.Instances {
@@ -88,17 +89,17 @@ func (a api) storedStatus(snapshot *cluster.Snapshot) ClusterStatus {
 	}
 	for _, g := range snapshot.Groups {
 		scaling := g.Spec.Scaling
-		status.Groups = append(status.Groups, GroupStatus{
-			resourceOf(&g.Resource, g.ErrorInfo(), notices), g.InstanceTypes[0], scaling.Min, scaling.Max, instances[g.ID], g.Boots.Breaker.Paused(),
+		status.Groups = append(status.Groups, client.GroupStatus{
+			Resource: resourceOf(&g.Resource, g.ErrorInfo(), notices), InstanceType: g.InstanceTypes[0], Min: scaling.Min, Max: scaling.Max, Instances: instances[g.ID], Paused: g.Boots.Breaker.Paused(),
 		})
 	}
 	for _, q := range snapshot.Queues {
-		status.Queues = append(status.Queues, QueueStatus{resourceOf(&q.Resource, q.Errors, notices), snapshot.GroupNames(q.Spec.GroupIDs)})
+		status.Queues = append(status.Queues, client.QueueStatus{Resource: resourceOf(&q.Resource, q.Errors, notices), Groups: snapshot.GroupNames(q.Spec.GroupIDs)})
 	}
 	return status
 }
 
-func (a api) clusterStatus(ctx context.Context, snapshot *cluster.Snapshot) ClusterStatus {
+func (a api) clusterStatus(ctx context.Context, snapshot *cluster.Snapshot) client.ClusterStatus {
 	status, controller := a.storedStatus(snapshot), a.controllerOf(snapshot)
 	if controller == nil {
 		status.JobsError = "the controller is not up"
@@ -114,8 +115,8 @@ func (a api) clusterStatus(ctx context.Context, snapshot *cluster.Snapshot) Clus
 	return status
 }
 
-func resourceOf(r *cluster.Resource, errs []cluster.ErrorInfo, notices []cluster.Notice) Resource {
-	resource := Resource{Name: r.Name, ID: r.ID, Status: r.Status, Errors: []string{}, Notices: []string{}}
+func resourceOf(r *cluster.Resource, errs []cluster.ErrorInfo, notices []cluster.Notice) client.Resource {
+	resource := client.Resource{Name: r.Name, ID: r.ID, Status: r.Status, Errors: []string{}, Notices: []string{}}
 	for _, e := range errs {
 		resource.Errors = append(resource.Errors, e.Message)
 	}
@@ -127,10 +128,10 @@ func resourceOf(r *cluster.Resource, errs []cluster.ErrorInfo, notices []cluster
 	return resource
 }
 
-func (a api) nodes(ctx context.Context, r *wire.Request, in NodesRequest) (NodeList, error) {
-	list := NodeList{Nodes: []Node{}, NextToken: in.NextToken}
-	if in.Limit < 0 || in.Limit > MaxNodesPage {
-		return list, fault.Invalid("limit", "must be from 1 to %d, not %d", MaxNodesPage, in.Limit)
+func (a api) listNodes(ctx context.Context, r *wire.Request, in client.NodesRequest) (client.NodeList, error) {
+	list := client.NodeList{Nodes: []client.Node{}, NextToken: in.NextToken}
+	if in.Limit < 0 || in.Limit > client.MaxNodesPage {
+		return list, fault.Invalid("limit", "must be from 1 to %d, not %d", client.MaxNodesPage, in.Limit)
 	}
 	c, err := a.findCluster(ctx, r.Region, in.Cluster)
 	if err != nil {
@@ -141,7 +142,7 @@ func (a api) nodes(ctx context.Context, r *wire.Request, in NodesRequest) (NodeL
 		read = a.Clusters.InstanceHistoryPage
 	}
 	for {
-		page, err := read(ctx, c.ID, list.NextToken, cmp.Or(in.Limit, MaxNodesPage))
+		page, err := read(ctx, c.ID, list.NextToken, cmp.Or(in.Limit, client.MaxNodesPage))
 		for _, i := range page.Items {
 			if i.Role == link.Compute {
 				list.Nodes = append(list.Nodes, nodeOf(i))
@@ -154,8 +155,8 @@ func (a api) nodes(ctx context.Context, r *wire.Request, in NodesRequest) (NodeL
 	}
 }
 
-func nodeOf(i *cluster.Instance) Node {
-	return Node{
+func nodeOf(i *cluster.Instance) client.Node {
+	return client.Node{
 		Name: i.Hostname, Group: i.Compute.GroupName, InstanceID: i.ID, InstanceType: i.Compute.Type, Address: i.Address,
 		State: i.State, Reason: i.Reason, Detail: i.Detail, LaunchedAt: i.LaunchedAt, EndedAt: i.EndedAt, InterruptAt: i.InterruptAt,
 		SubnetID: i.Compute.SubnetID, Zone: i.Compute.Placement.Zone, Spot: i.Compute.Spot, PricePerHour: i.Compute.PricePerHour,

@@ -4,34 +4,19 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/downtime"
-	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
-// Stopping is the reply of PrepareToStop, which is to be repeated until WarningJobs is false and ShuttingDown is 0.
-type Stopping struct {
-	// WarningJobs is true while jobs are being got off their nodes. EndingJobs
-	// counts those that have been sent SIGTERM, and have until JobsDeadline.
-	WarningJobs  bool      `json:"warningJobs,omitempty"`
-	EndingJobs   int       `json:"endingJobs,omitempty"`
-	JobsDeadline time.Time `json:"jobsDeadline,omitzero"`
-	// JobsWarned is true once that is done in every cluster. Failures name those where it could not be.
-	JobsWarned bool                      `json:"jobsWarned,omitempty"`
-	Failures   []string                  `json:"failures,omitempty"`
-	Jobs       []statedir.InterruptedJob `json:"jobs,omitempty"`
-	// ShuttingDown counts the nodes that are running their shutdown scripts.
-	ShuttingDown int `json:"shuttingDown"`
-}
-
-func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ empty) (stopping Stopping, err error) {
+func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ client.Empty) (stopping client.Stopping, err error) {
 	a.Fleet.HoldLaunches(time.Now().Add(downtime.Lease))
 	progress := a.Downtime.Stop()
 	if !progress.Done {
-		return Stopping{WarningJobs: true, EndingJobs: progress.Ending, JobsDeadline: progress.Deadline}, nil
+		return client.Stopping{WarningJobs: true, EndingJobs: progress.Ending, JobsDeadline: progress.Deadline}, nil
 	}
-	stopping = Stopping{JobsWarned: len(progress.Failures) == 0, Failures: progress.Failures, Jobs: progress.Jobs}
+	stopping = client.Stopping{JobsWarned: len(progress.Failures) == 0, Failures: progress.Failures, Jobs: progress.Jobs}
 
 	snapshots, err := a.snapshots(ctx)
 	if err != nil {

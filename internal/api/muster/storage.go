@@ -3,99 +3,63 @@ package muster
 import (
 	"cmp"
 	"context"
-	"maps"
 	"path"
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
-// ListStorageRequest is the request of ListStorage. With no member set, it asks for everything.
-type ListStorageRequest struct {
-	// ID asks for the one item that RestoreStorage or RemoveStorage would take.
-	ID string `json:"id,omitempty"`
-	// DeletedBy asks, without sizes, for what a stack's last operation has deleted and is kept.
-	DeletedBy string `json:"deletedBy,omitempty"`
+// Storage is the inventory of what holds disk space.
+type Storage interface {
+	// List returns every item, with sizes only if measured is true.
+	List(ctx context.Context, measured bool) ([]*client.StorageItem, error)
+	// Find returns, with its size, the item that Restore or Remove would take.
+	Find(ctx context.Context, region, id string) (*client.StorageItem, error)
+	Restore(ctx context.Context, region, id string, into *cluster.Cluster) (client.Restored, error)
+	Remove(ctx context.Context, region, id string) (*client.StorageItem, error)
 }
 
-// StorageList is the reply of ListStorage.
-type StorageList struct {
-	Items []*inventory.Item `json:"items"`
-}
-
-// RestoreStorageRequest is the request of RestoreStorage, whose reply is an inventory.Restored.
-type RestoreStorageRequest struct {
-	ID string `json:"id" wire:"required"`
-	// Cluster is to get accounting records.
-	Cluster string `json:"cluster,omitempty"`
-}
-
-// RemoveStorageRequest is the request of RemoveStorage, whose reply is the item.
-type RemoveStorageRequest struct {
-	ID string `json:"id" wire:"required"`
-}
-
-type storageAPI struct {
-	api
-	inventory *inventory.Inventory
-}
-
-// withStorage adds the operations of `muster storage` to others.
-func (a api) withStorage(inv *inventory.Inventory, operations map[string]awsjson.Operation) map[string]awsjson.Operation {
-	s := storageAPI{a, inv}
-	maps.Copy(operations, map[string]awsjson.Operation{
-		"ListStorage":    awsjson.Op(s.list),
-		"RestoreStorage": awsjson.Op(s.restore),
-		"RemoveStorage":  awsjson.Op(s.remove),
-	})
-	return operations
-}
-
-func (s storageAPI) list(ctx context.Context, r *wire.Request, in ListStorageRequest) (list StorageList, err error) {
+func (a api) listStorage(ctx context.Context, r *wire.Request, in client.ListStorageRequest) (list client.StorageList, err error) {
 	switch {
 	case in.DeletedBy != "":
-		list.Items, err = s.deletedBy(ctx, r.Region, in.DeletedBy)
+		list.Items, err = a.deletedBy(ctx, r.Region, in.DeletedBy)
 		return list, err
 	case in.ID != "":
-		list.Items = make([]*inventory.Item, 1)
-		list.Items[0], err = s.inventory.Find(ctx, r.Region, in.ID)
+		list.Items = make([]*client.StorageItem, 1)
+		list.Items[0], err = a.Storage.Find(ctx, r.Region, in.ID)
 	default:
-		list.Items, err = s.inventory.List(ctx)
+		list.Items, err = a.Storage.List(ctx, true)
 	}
 	if err != nil {
 		return list, err
 	}
-	if err := s.nameStacks(ctx, list.Items); err != nil {
-		return list, err
-	}
-	return list, s.inventory.Measure(ctx, list.Items...)
+	return list, a.nameStacks(ctx, list.Items)
 }
 
-func (s storageAPI) deletedBy(ctx context.Context, region, stackName string) ([]*inventory.Item, error) {
-	deleter, err := s.findStack(ctx, region, stackName)
+func (a api) deletedBy(ctx context.Context, region, stackName string) ([]*client.StorageItem, error) {
+	deleter, err := a.findStack(ctx, region, stackName)
 	if err != nil {
 		return nil, err
 	}
-	deleted, err := s.deletedResources(ctx, deleter, deleter.Operation.FirstEvent-1)
+	deleted, err := a.deletedResources(ctx, deleter, deleter.Operation.FirstEvent-1)
 	if err != nil || len(deleted) == 0 {
-		return []*inventory.Item{}, err
+		return []*client.StorageItem{}, err
 	}
-	items, err := s.inventory.List(ctx)
-	return slices.DeleteFunc(items, func(item *inventory.Item) bool {
-		return item.State != inventory.Kept || item.Region != region || !deleted[item.ResourceID]
+	items, err := a.Storage.List(ctx, false)
+	return slices.DeleteFunc(items, func(item *client.StorageItem) bool {
+		return item.State != client.StorageKept || item.Region != region || !deleted[item.ResourceID]
 	}), err
 }
 
 // deletedResources returns the ids of what a stack and those in it have begun to delete since an event.
-func (s storageAPI) deletedResources(ctx context.Context, of *stack.Stack, after int64) (map[string]bool, error) {
+func (a api) deletedResources(ctx context.Context, of *stack.Stack, after int64) (map[string]bool, error) {
 	ids := map[string]bool{}
 	for {
-		news, err := s.Stacks.Follow(ctx, of.Region, of.ID, after, 0)
+		news, err := a.Stacks.Follow(ctx, of.Region, of.ID, after, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -112,14 +76,14 @@ func (s storageAPI) deletedResources(ctx context.Context, of *stack.Stack, after
 }
 
 // nameStacks makes the stack that has or had a file system or a bucket its owner.
-func (s storageAPI) nameStacks(ctx context.Context, items []*inventory.Item) error {
+func (a api) nameStacks(ctx context.Context, items []*client.StorageItem) error {
 	stacksIn := map[string]map[string]string{}
 	for _, item := range items {
-		if item.Kind != inventory.FileSystem && item.Kind != inventory.Bucket || item.State == inventory.Stray {
+		if item.Kind != client.StorageFileSystem && item.Kind != client.StorageBucket || item.State == client.StorageStray {
 			continue
 		}
 		if stacksIn[item.Region] == nil {
-			names, err := s.presentAndRecentOwners(ctx, item.Region)
+			names, err := a.presentAndRecentOwners(ctx, item.Region)
 			if err != nil {
 				return err
 			}
@@ -133,42 +97,42 @@ func (s storageAPI) nameStacks(ctx context.Context, items []*inventory.Item) err
 }
 
 // presentAndRecentOwners returns stacks' names by an item's state and its resource's id, such as "kept fs-1".
-func (s storageAPI) presentAndRecentOwners(ctx context.Context, region string) (map[string]string, error) {
-	present, err := s.stacksByResource(ctx, region)
+func (a api) presentAndRecentOwners(ctx context.Context, region string) (map[string]string, error) {
+	present, err := a.stacksByResource(ctx, region)
 	if err != nil {
 		return nil, err
 	}
 	owners := map[string]string{}
 	for id, name := range present {
-		owners[string(inventory.Live)+" "+id] = name
+		owners[string(client.StorageLive)+" "+id] = name
 	}
-	all, err := s.Stacks.List(ctx, region)
+	all, err := a.Stacks.List(ctx, region)
 	for _, candidate := range all {
-		const recently = (inventory.KeptDays + 1) * 24 * time.Hour
+		const recently = (client.KeptDays + 1) * 24 * time.Hour
 		if candidate.Nested() || time.Since(cmp.Or(candidate.Operation.StartedAt, candidate.CreatedAt)) > recently {
 			continue
 		}
-		deleted, err := s.deletedResources(ctx, candidate, 0)
+		deleted, err := a.deletedResources(ctx, candidate, 0)
 		if err != nil {
 			return nil, err
 		}
 		for id := range deleted {
-			owners[string(inventory.Kept)+" "+id] = candidate.Name
+			owners[string(client.StorageKept)+" "+id] = candidate.Name
 		}
 	}
 	return owners, err
 }
 
-func (s storageAPI) restore(ctx context.Context, r *wire.Request, in RestoreStorageRequest) (_ inventory.Restored, err error) {
+func (a api) restoreStorage(ctx context.Context, r *wire.Request, in client.RestoreStorageRequest) (_ client.Restored, err error) {
 	var into *cluster.Cluster
 	if in.Cluster != "" {
-		if into, err = s.findCluster(ctx, r.Region, in.Cluster); err != nil {
-			return inventory.Restored{}, err
+		if into, err = a.findCluster(ctx, r.Region, in.Cluster); err != nil {
+			return client.Restored{}, err
 		}
 	}
-	return s.inventory.Restore(ctx, r.Region, in.ID, into)
+	return a.Storage.Restore(ctx, r.Region, in.ID, into)
 }
 
-func (s storageAPI) remove(ctx context.Context, r *wire.Request, in RemoveStorageRequest) (*inventory.Item, error) {
-	return s.inventory.Remove(ctx, r.Region, in.ID)
+func (a api) removeStorage(ctx context.Context, r *wire.Request, in client.RemoveStorageRequest) (*client.StorageItem, error) {
+	return a.Storage.Remove(ctx, r.Region, in.ID)
 }

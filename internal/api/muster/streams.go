@@ -7,6 +7,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -14,7 +15,7 @@ import (
 )
 
 // link takes an agent's connection.
-func (a api) link(ctx context.Context, r *wire.Request, _ empty) (func(net.Conn), error) {
+func (a api) link(ctx context.Context, r *wire.Request, _ client.Empty) (func(net.Conn), error) {
 	instance, err := a.Clusters.Instance(ctx, r.Caller.InstanceID)
 	if err != nil {
 		return nil, err
@@ -41,7 +42,7 @@ func (a api) link(ctx context.Context, r *wire.Request, _ empty) (func(net.Conn)
 const execPatience = 30 * time.Second
 
 // exec joins the caller's connection to a command on an instance.
-func (a api) exec(ctx context.Context, r *wire.Request, in ExecRequest) (func(net.Conn), error) {
+func (a api) exec(ctx context.Context, r *wire.Request, in client.ExecRequest) (func(net.Conn), error) {
 	if in.Command.User == "" {
 		return nil, fault.Invalid("command.user", "is required")
 	}
@@ -71,7 +72,7 @@ func (a api) exec(ctx context.Context, r *wire.Request, in ExecRequest) (func(ne
 
 // startCommand chooses its target anew while that does not answer: after a
 // restart, the store may still name an instance that has gone.
-func (a api) startCommand(ctx context.Context, c *cluster.Cluster, in ExecRequest) (net.Conn, error) {
+func (a api) startCommand(ctx context.Context, c *cluster.Cluster, in client.ExecRequest) (net.Conn, error) {
 	for {
 		instance, err := a.awaitTarget(ctx, c, in.Node)
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -60,11 +61,11 @@ func (inv *Inventory) Expire(ctx context.Context, now time.Time) error {
 
 func (inv *Inventory) erase(ctx context.Context, item *Item) (err error) {
 	switch item.Kind {
-	case FileSystem:
+	case client.StorageFileSystem:
 		err = inv.eraseFileSystem(ctx, item)
-	case Objects:
+	case client.StorageObjects:
 		err = inv.options.Objects.EraseStrays(ctx)
-	case Replaced:
+	case client.StorageReplaced:
 		err = eraseReplaced(item)
 	default:
 		for name, stored := range item.places {

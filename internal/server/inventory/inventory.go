@@ -7,8 +7,8 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
@@ -20,60 +20,18 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// KeptDays is how long a deleted file system or accounting database is kept.
-const KeptDays = 7
-
-// Kind is what an Item holds.
-type Kind string
-
-// The kinds.
-const (
-	FileSystem Kind = "file-system"
-	Home       Kind = "home"
-	// SlurmState is a live cluster's queue, with any accounting database. Accounting is what a deleted one leaves of that.
-	SlurmState Kind = "slurm-state"
-	Accounting Kind = "accounting"
-	Bucket     Kind = "bucket"
-	// Objects is content that belongs to no object.
-	Objects Kind = "objects"
-	// Replaced is the part of a state folder that a restore has moved aside.
-	Replaced Kind = "replaced-state"
-	// Own is Muster's working files.
-	Own Kind = "muster"
-)
-
-// State is whether an Item is in use.
-type State string
-
-// The states. Only what is not Live can be restored or removed.
-const (
-	Live  State = "live"
-	Kept  State = "kept"
-	Stray State = "stray"
-)
-
-// Item is something that holds disk space. `muster storage list --json` prints
-// it, so members may be added, never changed.
+// Item is something that holds disk space, with what it takes to restore or erase it.
 type Item struct {
-	ID     string `json:"id"`
-	Kind   Kind   `json:"kind"`
-	State  State  `json:"state"`
-	Region string `json:"region,omitempty"`
-	// ResourceID is the id of the file system, cluster or bucket whose data this is or was.
-	ResourceID string `json:"resourceId,omitempty"`
-	// Owner is such as "cluster lab" or "stack demo", or empty if there is none or it is not known.
-	Owner string `json:"owner"`
-	// Bytes is nil if it was not measured.
-	Bytes     *int64    `json:"bytes"`
-	DeletedAt time.Time `json:"deletedAt,omitzero"`
-	// ExpiresAt is zero for what stays until it is removed.
-	ExpiresAt time.Time `json:"expiresAt,omitzero"`
-	// Locations are paths on the server's machine, or names of Kubernetes claims.
-	Locations []string `json:"locations"`
+	client.StorageItem
 
 	// places has the item's volume or share on each provider that has one. Without any, Locations are the server's own files.
 	places      map[string]provider.Stored
 	clusterName string
+}
+
+// newItem gives an item with no locations an empty list of them, which JSON shows as [] and not as null.
+func newItem(id string, kind client.StorageKind, state client.StorageState, locations ...string) *Item {
+	return &Item{StorageItem: client.StorageItem{ID: id, Kind: kind, State: state, Locations: append([]string{}, locations...)}}
 }
 
 // Machine is an instance's agent. link.Machine implements it.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/adopt"
 	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/aws/s3"
@@ -27,7 +28,7 @@ import (
 
 const (
 	region, fileSystemID = "eu-west-1", "fs-0123abcd"
-	week                 = inventory.KeptDays * 24 * time.Hour
+	week                 = client.KeptDays * 24 * time.Hour
 )
 
 type fixture struct {
@@ -97,7 +98,7 @@ func (f fixture) leaveVolumes(names ...string) {
 
 func (f fixture) items() []*inventory.Item {
 	all := apitest.Call(f.List(f.t.Context())).OK(f.t)
-	return slices.DeleteFunc(all, func(item *inventory.Item) bool { return item.Kind == inventory.Own })
+	return slices.DeleteFunc(all, func(item *inventory.Item) bool { return item.Kind == client.StorageOwn })
 }
 
 func (f fixture) want(summary string) {

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
@@ -33,7 +34,7 @@ func (inv *Inventory) List(ctx context.Context) ([]*Item, error) {
 		return nil, err
 	}
 	items = append(items, own...)
-	order := []State{Live, Kept, Stray}
+	order := []client.StorageState{client.StorageLive, client.StorageKept, client.StorageStray}
 	slices.SortFunc(items, func(a, b *Item) int {
 		return cmp.Or(cmp.Compare(slices.Index(order, a.State), slices.Index(order, b.State)),
 			cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Region, b.Region))
@@ -78,7 +79,7 @@ func (r records) expiry(deletedAt time.Time) time.Time {
 	if r.acceptance.At.After(from) {
 		from = r.acceptance.At
 	}
-	return from.Add(KeptDays * 24 * time.Hour)
+	return from.Add(client.KeptDays * 24 * time.Hour)
 }
 
 // providersItems matches volumes and shares with their records. What has no name of Muster's is left out.
@@ -118,8 +119,9 @@ func (inv *Inventory) providersItems(ctx context.Context) (items []*Item, err er
 
 func (r records) fileSystemItems() map[provider.Storage]*Item {
 	items := map[provider.Storage]*Item{}
-	add := func(share string, state State, f *filesystem.FileSystem) *Item {
-		item := &Item{ID: share, Kind: FileSystem, State: state, Region: f.Region, ResourceID: f.ID, Locations: []string{}}
+	add := func(share string, state client.StorageState, f *filesystem.FileSystem) *Item {
+		item := newItem(share, client.StorageFileSystem, state)
+		item.Region, item.ResourceID = f.Region, f.ID
 		if name := f.Tags["Name"]; name != "" {
 			item.Owner = "file system " + name
 		}
@@ -127,13 +129,13 @@ func (r records) fileSystemItems() map[provider.Storage]*Item {
 		return item
 	}
 	for _, f := range r.fileSystems {
-		item := add(f.ID, Live, f)
+		item := add(f.ID, client.StorageLive, f)
 		if f.KeptAs != "" { // its files are being moved, and are no stray meanwhile
 			items[provider.Storage{Pool: f.Region, Share: f.KeptAs}] = item
 		}
 	}
 	for _, kept := range r.keptFileSystems {
-		item := add(kept.Share, Kept, &kept.FileSystem)
+		item := add(kept.Share, client.StorageKept, &kept.FileSystem)
 		item.DeletedAt, item.ExpiresAt = kept.DeletedAt, r.expiry(kept.DeletedAt)
 	}
 	return items
@@ -144,7 +146,9 @@ func strayShare(storage provider.Storage) *Item {
 	if !filesystem.IsFileSystemID(id) {
 		return nil
 	}
-	return &Item{ID: storage.Share, Kind: FileSystem, State: Stray, Region: storage.Pool, ResourceID: id}
+	return &Item{StorageItem: client.StorageItem{
+		ID: storage.Share, Kind: client.StorageFileSystem, State: client.StorageStray, Region: storage.Pool, ResourceID: id,
+	}}
 }
 
 // volumeName has a volume's prefix, the end of its cluster's id, and the suffix of the homes that stand beside a host's /home.
@@ -158,22 +162,22 @@ func (r records) volumeItem(volume string) *Item {
 		return nil
 	}
 	prefix, clusterID, suffix := parts[1], "pcs_"+parts[2], parts[3]
-	item := &Item{ID: prefix + clusterID + suffix, Kind: Home, State: Stray, ResourceID: clusterID}
+	item := &Item{StorageItem: client.StorageItem{ID: prefix + clusterID + suffix, Kind: client.StorageHome, State: client.StorageStray, ResourceID: clusterID}}
 	if prefix == cluster.StateVolumePrefix {
-		item.Kind = Accounting
+		item.Kind = client.StorageAccounting
 	}
 	live := slices.IndexFunc(r.clusters, func(c *cluster.Cluster) bool { return c.ID == clusterID })
 	deleted := slices.IndexFunc(r.deletedClusters, func(d *cluster.Deleted) bool { return d.ID == clusterID })
 	switch {
 	case live >= 0:
-		item.State, item.clusterName, item.Region = Live, r.clusters[live].Name, r.clusters[live].Region
-		if item.Kind == Accounting {
-			item.Kind = SlurmState
+		item.State, item.clusterName, item.Region = client.StorageLive, r.clusters[live].Name, r.clusters[live].Region
+		if item.Kind == client.StorageAccounting {
+			item.Kind = client.StorageSlurmState
 		}
 	case deleted >= 0:
 		d := r.deletedClusters[deleted]
-		item.State, item.clusterName, item.Region, item.DeletedAt = Kept, d.Name, d.Region, d.DeletedAt
-		if item.Kind == Accounting {
+		item.State, item.clusterName, item.Region, item.DeletedAt = client.StorageKept, d.Name, d.Region, d.DeletedAt
+		if item.Kind == client.StorageAccounting {
 			item.ExpiresAt = r.expiry(d.DeletedAt)
 		}
 	default:
@@ -188,24 +192,26 @@ func (r records) volumeItem(volume string) *Item {
 func (inv *Inventory) serversItems(ctx context.Context) ([]*Item, error) {
 	dir := inv.options.Home
 	items := []*Item{
-		{ID: "store", Kind: Own, State: Live, Locations: []string{dir.StorePath(), dir.StorePath() + "-wal"}},
-		{ID: "logs", Kind: Own, State: Live, Locations: []string{dir.EvidenceDir(), dir.LogPath(), dir.LogPath() + ".1"}},
-		{ID: "images", Kind: Own, State: Live, Locations: []string{inv.options.Cache}},
+		newItem("store", client.StorageOwn, client.StorageLive, dir.StorePath(), dir.StorePath()+"-wal"),
+		newItem("logs", client.StorageOwn, client.StorageLive, dir.EvidenceDir(), dir.LogPath(), dir.LogPath()+".1"),
+		newItem("images", client.StorageOwn, client.StorageLive, inv.options.Cache),
 	}
 	if inv.options.Providers[provider.Local] != nil {
-		items = append(items, &Item{ID: "node-disks", Kind: Own, State: Live, Locations: []string{filepath.Join(dir.ProviderDir(), "instances")}})
+		items = append(items, newItem("node-disks", client.StorageOwn, client.StorageLive, filepath.Join(dir.ProviderDir(), "instances")))
 	}
 	buckets, bucketsErr := inv.options.Objects.Buckets(ctx)
 	for _, b := range buckets {
-		items = append(items, &Item{ID: "s3://" + b.Name, Kind: Bucket, State: Live, Region: b.Region, ResourceID: b.Name, Locations: []string{dir.ObjectsDir()}})
+		item := newItem("s3://"+b.Name, client.StorageBucket, client.StorageLive, dir.ObjectsDir())
+		item.Region, item.ResourceID = b.Region, b.Name
+		items = append(items, item)
 	}
 	strays, straysErr := s3.ContentFiles(inv.options.Objects.StraysDir())
 	if len(strays) > 0 {
-		items = append(items, &Item{ID: "stray-objects", Kind: Objects, State: Stray, Locations: []string{inv.options.Objects.StraysDir()}})
+		items = append(items, newItem("stray-objects", client.StorageObjects, client.StorageStray, inv.options.Objects.StraysDir()))
 	}
 	replaced, _ := fs.Glob(os.DirFS(dir.BackupDir()), guard.ReplacedPrefix+"[0-9]*") // fails only for a bad pattern
 	for _, name := range replaced {
-		items = append(items, &Item{ID: name, Kind: Replaced, State: Kept, Locations: []string{filepath.Join(dir.BackupDir(), name)}})
+		items = append(items, newItem(name, client.StorageReplaced, client.StorageKept, filepath.Join(dir.BackupDir(), name)))
 	}
 	return items, errors.Join(bucketsErr, straysErr)
 }
@@ -222,10 +228,10 @@ func (inv *Inventory) Find(ctx context.Context, region, id string) (*Item, error
 	var all []string
 	for _, item := range items {
 		all = append(all, item.ID)
-		if item.ID != id && (item.Kind != FileSystem || item.ResourceID != id) {
+		if item.ID != id && (item.Kind != client.StorageFileSystem || item.ResourceID != id) {
 			continue
 		}
-		if item.State == Live {
+		if item.State == client.StorageLive {
 			live = item
 		} else {
 			matches = append(matches, item)
@@ -255,7 +261,7 @@ func (inv *Inventory) Find(ctx context.Context, region, id string) (*Item, error
 
 func (item *Item) howToFree() string {
 	switch {
-	case item.Kind == FileSystem || item.Kind == Bucket:
+	case item.Kind == client.StorageFileSystem || item.Kind == client.StorageBucket:
 		return ". To remove it, delete it or its stack first"
 	case item.clusterName != "":
 		return ". To remove it, delete the cluster " + item.clusterName + " first"

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/diskusage"
 )
 
@@ -22,7 +23,7 @@ func (inv *Inventory) Measure(ctx context.Context, items ...*Item) error {
 	var counting errgroup.Group
 	counting.SetLimit(4)
 	for _, item := range items {
-		if item.Kind == Bucket {
+		if item.Kind == client.StorageBucket {
 			item.Bytes = new(bucketBytes[item.ResourceID])
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -15,39 +16,27 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// Restored is where an item's data is in use again. `muster storage restore --json` prints it.
-type Restored struct {
-	// From is the item as it was.
-	From   *Item  `json:"from"`
-	Region string `json:"region"`
-	// FileSystemID is that of a file system, or of the one that homes have become.
-	FileSystemID string `json:"fileSystemId,omitempty"`
-	// Cluster has been given accounting records, among them those of so many Jobs.
-	Cluster string `json:"cluster,omitempty"`
-	Jobs    int    `json:"jobs,omitempty"`
-}
-
 // Restore brings an item back into use. Accounting goes into the given cluster,
 // or with nil into the one that has the old one's name. Region stands in for an item's own, if that is not known.
-func (inv *Inventory) Restore(ctx context.Context, region, id string, into *cluster.Cluster) (restored Restored, err error) {
+func (inv *Inventory) Restore(ctx context.Context, region, id string, into *cluster.Cluster) (restored client.Restored, err error) {
 	inv.changing.Lock()
 	defer inv.changing.Unlock()
 	item, err := inv.Find(ctx, region, id)
 	if err != nil {
 		return restored, err
 	}
-	restored = Restored{From: item, Region: cmp.Or(item.Region, region)}
-	if into != nil && item.Kind != Accounting {
+	restored = client.Restored{From: &item.StorageItem, Region: cmp.Or(item.Region, region)}
+	if into != nil && item.Kind != client.StorageAccounting {
 		return restored, fault.Invalid("--cluster", "is only for accounting, and %s is of the kind %s; leave it out", item.ID, item.Kind)
 	}
 	switch item.Kind {
-	case FileSystem:
+	case client.StorageFileSystem:
 		restored.FileSystemID, err = inv.options.FileSystems.Restore(ctx, restored.Region, provider.Storage{Pool: item.Region, Share: item.ID})
-	case Home:
+	case client.StorageHome:
 		restored.FileSystemID, err = inv.options.FileSystems.Restore(ctx, restored.Region, provider.Storage{Volume: item.ID})
-	case Accounting:
-		err = inv.restoreAccounting(ctx, &restored, into)
-	case Objects:
+	case client.StorageAccounting:
+		err = inv.restoreAccounting(ctx, item, into, &restored)
+	case client.StorageObjects:
 		err = fault.Conflict(item.resource(), "the store has no bucket or key for this content; it returns by itself with a store that has. "+
 			"Otherwise take what you need from %s, where each file is one object or a part of one", item.Locations[0])
 	default:
@@ -60,8 +49,7 @@ func (inv *Inventory) Restore(ctx context.Context, region, id string, into *clus
 	return restored, nil
 }
 
-func (inv *Inventory) restoreAccounting(ctx context.Context, restored *Restored, into *cluster.Cluster) (err error) {
-	item := restored.From
+func (inv *Inventory) restoreAccounting(ctx context.Context, item *Item, into *cluster.Cluster, restored *client.Restored) (err error) {
 	if into == nil {
 		if into, err = inv.namesake(ctx, item); err != nil {
 			return err
@@ -115,11 +103,11 @@ func (inv *Inventory) ReclaimShares(ctx context.Context) error {
 	}
 	items, err := inv.providersItems(ctx)
 	for _, live := range items {
-		if live.Kind != FileSystem || live.State != Live || len(live.places) > 0 {
+		if live.Kind != client.StorageFileSystem || live.State != client.StorageLive || len(live.places) > 0 {
 			continue
 		}
 		strays := slices.DeleteFunc(slices.Clone(items), func(item *Item) bool {
-			return item.State != Stray || item.Region != live.Region || item.ResourceID != live.ID
+			return item.State != client.StorageStray || item.Region != live.Region || item.ResourceID != live.ID
 		})
 		if len(strays) != 1 { // of several, only the operator knows which
 			continue

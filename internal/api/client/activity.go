@@ -1,4 +1,4 @@
-package muster
+package client
 
 import (
 	"time"
@@ -6,9 +6,6 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 )
-
-// The command line prints these shapes under --json, so programs depend on
-// them: members may be added, never changed.
 
 // NodeState is what Slurm and the store together say of a node, in one word.
 type NodeState string
@@ -148,49 +145,4 @@ type InstanceList struct {
 	Total int `json:"total"`
 	// More says that there may be older launches, which ListNodes has.
 	More bool `json:"more"`
-}
-
-// NodeRequest is the request of UndrainNode, and a part of others.
-type NodeRequest struct {
-	Cluster string `json:"cluster" wire:"required"`
-	Node    string `json:"node" wire:"required"`
-}
-
-// DrainRequest is the request of DrainNode.
-type DrainRequest struct {
-	NodeRequest
-	Reason string `json:"reason"`
-}
-
-// ReplaceRequest is the request of ReplaceNode.
-type ReplaceRequest struct {
-	NodeRequest
-	// Now does not wait for the node's jobs, which Slurm then requeues if it may.
-	Now bool `json:"now"`
-}
-
-// CancelRequest is the request of CancelJob.
-type CancelRequest struct {
-	Cluster string `json:"cluster" wire:"required"`
-	Job     int    `json:"job" wire:"required"`
-	// Label is the job as the user was shown it. If it is given, nothing else is cancelled.
-	Label string `json:"label,omitempty"`
-}
-
-// Outcome is the reply of an action on a node or a job.
-type Outcome struct {
-	// Message says what happens next.
-	Message string `json:"message"`
-}
-
-// EventList is the reply of ListStackEvents: the latest, newest first.
-type EventList struct {
-	Events []Event `json:"events"`
-}
-
-// ConsoleLink is the reply of GetConsoleLink.
-type ConsoleLink struct {
-	// Path follows the server's endpoint. It signs one browser in, with the caller's key.
-	Path      string    `json:"path"`
-	ExpiresAt time.Time `json:"expiresAt"`
 }

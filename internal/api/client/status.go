@@ -1,4 +1,4 @@
-package muster
+package client
 
 import (
 	"time"
@@ -6,25 +6,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/history"
-	"github.com/muster-hpc/muster/internal/protocol/link"
 )
-
-// The command line prints these shapes under --json, so programs depend on
-// them: members may be added, never changed.
-
-// Server describes a running server.
-type Server struct {
-	Version string         `json:"version"`
-	Listen  string         `json:"listen"`
-	Egress  string         `json:"egress"`
-	Secure  SecureEndpoint `json:"tls,omitzero"`
-	// Settings is a digest of the muster.yaml that the server read.
-	Settings string `json:"settings"`
-	// Background is true if `muster up` started the server.
-	Background bool `json:"background"`
-	// Settling is true for the moment after a start in which live instances are given muster.yaml's accounts.
-	Settling bool `json:"settling,omitempty"`
-}
 
 // Status is the reply of GetStatus.
 type Status struct {
@@ -144,33 +126,4 @@ type Node struct {
 	LaunchedAt   time.Time             `json:"launchedAt"`
 	InterruptAt  time.Time             `json:"interruptAt,omitzero"`
 	EndedAt      time.Time             `json:"endedAt,omitzero"`
-}
-
-// AdoptRequest is the request of Adopt.
-type AdoptRequest struct {
-	IDs []string `json:"ids" wire:"required"`
-}
-
-// AdoptReply is the reply of Adopt.
-type AdoptReply struct {
-	Adopted []Adopted `json:"adopted"`
-}
-
-// Adopted says what an id now stands for.
-type Adopted struct {
-	ID          string `json:"id"`
-	Description string `json:"description"`
-	// Created is false if the id existed already.
-	Created bool `json:"created"`
-}
-
-// ExecProtocol is what Exec upgrades to: the frames of a link.Stream.
-const ExecProtocol = "muster-exec/1"
-
-// ExecRequest is the request of Exec.
-type ExecRequest struct {
-	Cluster string `json:"cluster" wire:"required"`
-	// Node is a host name or an instance id. Empty means the login node.
-	Node    string       `json:"node"`
-	Command link.Command `json:"command" wire:"required"`
 }

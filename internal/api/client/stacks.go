@@ -1,4 +1,4 @@
-package muster
+package client
 
 import (
 	"encoding/json"
@@ -7,8 +7,7 @@ import (
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 )
 
-// The command line prints these shapes under --json, so programs depend on
-// them: members may be added, never changed. None holds a NoEcho value or a secret.
+// No type in this file holds a NoEcho value or a secret.
 
 // Stack is a stack in a listing.
 type Stack struct {
@@ -206,4 +205,9 @@ type DataImpact struct {
 	Lost     bool   `json:"lost"`
 	KeptDays int    `json:"keptDays,omitempty"`
 	Message  string `json:"message"`
+}
+
+// EventList is the reply of ListStackEvents: the latest, newest first.
+type EventList struct {
+	Events []Event `json:"events"`
 }
