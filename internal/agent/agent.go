@@ -16,22 +16,19 @@ import (
 	"syscall"
 
 	"github.com/muster-hpc/muster/internal/agent/amazon"
+	"github.com/muster-hpc/muster/internal/agent/cloudinit"
 	"github.com/muster-hpc/muster/internal/agent/imds"
 	"github.com/muster-hpc/muster/internal/agent/journal"
 	"github.com/muster-hpc/muster/internal/agent/lifecycle"
 	"github.com/muster-hpc/muster/internal/agent/mounts"
 	"github.com/muster-hpc/muster/internal/agent/systemd"
-	"github.com/muster-hpc/muster/internal/agent/userdata"
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/agent/wipe"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
-
-// Command is the first process of an instance.
-var Command = []string{nodepath.Binary, "agent"}
 
 const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -40,7 +37,7 @@ var helpers = map[string]func(args []string) error{
 	"reboot":       askForReboot,
 	"mount":        mounts.Main,
 	"shim":         amazon.Main,
-	"cloud-config": userdata.Main,
+	"cloud-config": cloudinit.Main,
 	"systemd":      systemd.Main,
 }
 
@@ -49,13 +46,13 @@ func Main(args []string) error {
 	if len(args) > 0 && helpers[args[0]] != nil {
 		return helpers[args[0]](args[1:])
 	}
-	if len(args) > 0 && args[0] == relayArgument {
+	if len(args) > 0 && args[0] == nodepath.RelayArgument {
 		return runRelayed(args[1:])
 	}
 	if len(args) > 0 || os.Getpid() != 1 && !systemd.Running() {
 		return errors.New("the agent is the first process of an instance; Muster starts it itself")
 	}
-	if err := systemd.HandOver(Command); err != nil {
+	if err := systemd.HandOver(nodepath.AgentCommand); err != nil {
 		return err
 	}
 	if !systemd.Running() {
@@ -206,10 +203,10 @@ func nudge(requests chan<- struct{}) {
 	}
 }
 
-func (a *agent) client(signingName, target string) awsjson.Client {
-	access := awsjson.Access{
+func (a *agent) client(signingName, target string) apiclient.Client {
+	access := apiclient.Access{
 		Endpoint: a.boot.Endpoint, Region: a.boot.Region,
 		AccessKeyID: a.boot.AccessKeyID, SecretAccessKey: a.boot.SecretAccessKey,
 	}
-	return awsjson.Client{Access: access, SigningName: signingName, Target: target}
+	return apiclient.Client{Access: access, SigningName: signingName, Target: target}
 }

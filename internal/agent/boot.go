@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/cloudinit"
 	"github.com/muster-hpc/muster/internal/agent/lifecycle"
 	"github.com/muster-hpc/muster/internal/agent/mounts"
-	"github.com/muster-hpc/muster/internal/agent/userdata"
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -64,12 +64,12 @@ func (a *agent) bootNode(ctx context.Context) {
 
 // bootInOrder has PCS's order.
 func (a *agent) bootInOrder(ctx context.Context) error {
-	userData, err := userdata.Unpack(a.boot.Node.UserData, a.boot.InstanceID, a.steps.FirstBoot)
+	userData, err := cloudinit.Unpack(a.boot.Node.UserData, a.boot.InstanceID, a.steps.FirstBoot)
 	if err != nil {
 		a.steps.Notice("A node booted on, though not all of its user data could be used: %v.", err)
 	}
 	if remount := mounts.Remount(); remount != nil {
-		userData.Early = append([]userdata.Step{{Name: "fstab", Args: remount}}, userData.Early...)
+		userData.Early = append([]cloudinit.Step{{Name: "fstab", Args: remount}}, userData.Early...)
 	}
 	a.runUserData(ctx, userData.Early)
 	a.openSSH(ctx) // early, for those who debug a boot that way
@@ -103,7 +103,7 @@ func (a *agent) bootInOrder(ctx context.Context) error {
 	return a.steps.RunStage(ctx, ready)
 }
 
-func (a *agent) runUserData(ctx context.Context, steps []userdata.Step) {
+func (a *agent) runUserData(ctx context.Context, steps []cloudinit.Step) {
 	for _, step := range steps {
 		if ctx.Err() != nil {
 			return

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -125,7 +125,7 @@ func (a *agent) register(ctx context.Context) (registration, error) {
 	for retry := reachServer(); ; {
 		var reply registration
 		err := client.Call(ctx, "RegisterComputeNodeGroupInstance", request, &reply)
-		if err == nil || awsjson.IsType(err, "AccessDeniedException") || !retry.wait(ctx) {
+		if err == nil || apiclient.IsType(err, "AccessDeniedException") || !retry.wait(ctx) {
 			return reply, err
 		}
 	}

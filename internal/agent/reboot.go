@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/systemd"
 	"github.com/muster-hpc/muster/internal/agent/wipe"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 const (
@@ -36,5 +37,5 @@ func reboot() error {
 	if err := wipe.Instance(); err != nil {
 		return fmt.Errorf("reboot: %w", err)
 	}
-	return syscall.Exec(Command[0], os.Args, os.Environ())
+	return syscall.Exec(nodepath.Binary, os.Args, os.Environ())
 }

@@ -14,11 +14,6 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
-const relayArgument = "relay"
-
-// RelayCommand goes before another command, and runs that with a relay to the server on loopback.
-var RelayCommand = []string{nodepath.Binary, "agent", relayArgument}
-
 // runRelayed runs the agent in this process, which must stay the instance's
 // first. Any other command, such as a function's, is a child whose exit code is passed on.
 func runRelayed(command []string) error {
@@ -34,7 +29,7 @@ func runRelayed(command []string) error {
 		return err
 	}
 	go toServer.Serve(listener)
-	if slices.Equal(command, Command) {
+	if slices.Equal(command, nodepath.AgentCommand) {
 		return Main(nil)
 	}
 

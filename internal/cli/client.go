@@ -11,22 +11,22 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/client"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // connection is a client of a server that has just answered.
 type connection struct {
-	awsjson.Client
+	apiclient.Client
 	server client.Server
 	// remote says that the server was named by the environment.
 	remote bool
 }
 
 func newConnection(endpoint, keyID, secret string) connection {
-	access := awsjson.Access{Endpoint: endpoint, Region: currentRegion(), AccessKeyID: keyID, SecretAccessKey: secret}
+	access := apiclient.Access{Endpoint: endpoint, Region: currentRegion(), AccessKeyID: keyID, SecretAccessKey: secret}
 	return connection{Client: client.New(access)}
 }
 
@@ -76,7 +76,7 @@ func connect(ctx context.Context) (connection, error) {
 	if err = cmp.Or(startingErr, lastErr, keyErr); err == nil {
 		err = c.greet(ctx)
 	}
-	if _, answered := errors.AsType[*awsjson.ReplyError](err); err != nil && !answered {
+	if _, answered := errors.AsType[*apiclient.ReplyError](err); err != nil && !answered {
 		err = fmt.Errorf("the server (process %d) is not ready; `muster up` waits for it: %w", pid, err)
 	}
 	return c, err

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/client"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/pcs/history"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 )
 
 // clusterLog is the part of `muster logs` that shows a cluster's logs and not a node's.
@@ -58,7 +58,7 @@ func (l *clusterLog) print(cmd *cobra.Command, c connection, cluster string, fol
 	}
 	for ctx, away := cmd.Context(), false; ; {
 		page, err := client.GetClusterLog.Call(ctx, c, request)
-		_, refused := errors.AsType[*awsjson.ReplyError](err)
+		_, refused := errors.AsType[*apiclient.ReplyError](err)
 		switch {
 		case err == nil:
 			request.Cluster, request.From, away = page.ClusterID, page.Next, false

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/examples"
-	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 const (
@@ -103,7 +103,7 @@ Nodes start when a job needs them, and go after a minute idle. Things to try nex
 }
 
 func (d demo) run(ctx context.Context, script, input string) error {
-	request := client.ExecRequest{Cluster: demoCluster, Command: link.Command{User: users.Default, Args: []string{"sh", "-c", script}}}
+	request := client.ExecRequest{Cluster: demoCluster, Command: link.Command{User: unixuser.Default, Args: []string{"sh", "-c", script}}}
 	stream, err := d.muster.start(ctx, request, strings.NewReader(input))
 	if err != nil {
 		return err

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/client"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 )
 
 func deployCommand() *cobra.Command {
@@ -94,7 +94,7 @@ func isURL(location string) bool { return strings.Contains(location, "://") }
 // existing returns the zero value if there is no such stack.
 func (d *deployment) existing(ctx context.Context) (s client.StackDetail, err error) {
 	s, err = client.GetStack.Call(ctx, d.server, client.StackRequest{Stack: d.stack})
-	if awsjson.IsType(err, "ResourceNotFoundException") {
+	if apiclient.IsType(err, "ResourceNotFoundException") {
 		err = nil
 	}
 	return s, err

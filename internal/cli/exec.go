@@ -12,14 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 func addTargetFlags(cmd *cobra.Command, request *client.ExecRequest) {
 	cmd.Flags().StringVar(&request.Node, "node", "", "a node that is up, an instance id, or controller (default: the login node)")
-	cmd.Flags().StringVar(&request.Command.User, "user", users.Default, "the user to be")
+	cmd.Flags().StringVar(&request.Command.User, "user", unixuser.Default, "the user to be")
 }
 
 func execCommand() *cobra.Command {

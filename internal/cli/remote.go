@@ -11,7 +11,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 )
 
 // endpointVariable names a server to use in place of the state folder's. The
@@ -42,7 +42,7 @@ func connectRemote(ctx context.Context, endpoint string) (connection, error) {
 	err = c.greet(ctx)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return c, fmt.Errorf("%w; AWS_CA_BUNDLE must name a file with the output of `muster keys authority`, and the URL one of tls.names", err)
-	} else if _, answered := errors.AsType[*awsjson.ReplyError](err); err != nil && !answered {
+	} else if _, answered := errors.AsType[*apiclient.ReplyError](err); err != nil && !answered {
 		return c, fmt.Errorf("the server of %s does not answer: %w", endpointVariable, err)
 	}
 	return c, err

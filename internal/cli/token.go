@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/api/client"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 func tokenCommand() *cobra.Command {
@@ -30,7 +30,7 @@ it expires, or until the cluster's key is rotated.`,
 			return show(cmd, token, token.Token+"\n")
 		},
 	}
-	cmd.Flags().StringVar(&request.User, "user", users.Default, "whom the bearer acts as")
+	cmd.Flags().StringVar(&request.User, "user", unixuser.Default, "whom the bearer acts as")
 	cmd.Flags().Var(spanFlag(&lifetime, time.Hour), "lifetime", "how long the token lasts, a year at most")
 	return withJSONUsage(cmd, "print JSON, with the time of expiry and slurmrestd's address")
 }

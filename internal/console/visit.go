@@ -15,8 +15,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/client"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 )
 
 // visit is one request of a browser that is signed in.
@@ -24,7 +24,7 @@ type visit struct {
 	console *Console
 	request *http.Request
 	key     access.Grant
-	api     awsjson.Client
+	api     apiclient.Client
 }
 
 // admit looks the key up each time, so a session lasts no longer than its key.
@@ -34,7 +34,7 @@ func (c *Console) admit(r *http.Request) (visit, bool) {
 		return visit{}, false
 	}
 	key, known := c.options.Keys.Find(keyID, time.Now())
-	api := client.New(awsjson.Access{
+	api := client.New(apiclient.Access{
 		Endpoint: c.options.Endpoint, Region: cmp.Or(r.PathValue("region"), account.DefaultRegion),
 		AccessKeyID: keyID, SecretAccessKey: key.Secret,
 	})
@@ -103,11 +103,11 @@ func (c *Console) page(load func(visit) (page, error)) http.HandlerFunc {
 
 // refusal is an error of the console's own, in the form of the API's.
 func refusal(status int, format string, args ...any) error {
-	return &awsjson.ReplyError{Status: status, ErrorBody: awsjson.ErrorBody{Message: fmt.Sprintf(format, args...)}}
+	return &apiclient.ReplyError{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
 func statusOf(err error) int {
-	if reply, ok := errors.AsType[*awsjson.ReplyError](err); ok {
+	if reply, ok := errors.AsType[*apiclient.ReplyError](err); ok {
 		return reply.Status
 	}
 	return http.StatusBadGateway

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/agent"
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/ec2"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
@@ -33,7 +33,7 @@ func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
 	if err != nil {
 		return b, err
 	}
-	options.Authority, options.RelayCommand = certificate.AuthorityPEM, agent.RelayCommand
+	options.Authority, options.RelayCommand = certificate.AuthorityPEM, nodepath.RelayCommand
 	listener, err := listenForPods(s.Config.Kubernetes, certificate)
 	if err != nil {
 		return b, err

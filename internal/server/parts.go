@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/agent"
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/pcs"
 	"github.com/muster-hpc/muster/internal/api/wire"
@@ -19,6 +18,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
 	"github.com/muster-hpc/muster/internal/pcs/hostusers"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -35,7 +35,7 @@ type parts struct {
 	keys     *access.Keyring
 	types    *instancetype.Catalog
 	site     *hostusers.Site
-	hub      *link.Hub
+	hub      *link.Agents
 	clusters *cluster.Service
 	fleet    *fleet.Manager
 	objects  *s3.Store
@@ -83,14 +83,14 @@ func (s *server) addClusters(context.Context) (err error) {
 		return err
 	}
 	quotas := s.Config.Quotas
-	s.hub = link.NewHub()
+	s.hub = link.NewAgents()
 	s.clusters = cluster.NewService(cluster.Options{
 		DB: s.db, Types: s.types, HasImage: s.hasImage, Hosts: s.backends.hosts(),
 		Quotas:  cluster.Quotas{ClustersPerRegion: quotas.ClustersPerRegion, GroupsPerCluster: quotas.NodeGroupsPerCluster, QueuesPerCluster: quotas.QueuesPerCluster},
 		Changed: func(clusterID string) { s.fleet.Wake(clusterID) },
 	})
 	s.fleet = fleet.NewManager(fleet.Options{
-		Clusters: s.clusters, Providers: s.backends.byName(), AgentCommand: agent.Command, Log: s.Log, Problems: &s.problems, MakeRoom: s.db.ShareReserve,
+		Clusters: s.clusters, Providers: s.backends.byName(), AgentCommand: nodepath.AgentCommand, Log: s.Log, Problems: &s.problems, MakeRoom: s.db.ShareReserve,
 		Site: s.site, SharedMounts: s.sharedMounts, Scripts: scripts,
 		Evidence: s.evidence(), Retention: s.retention(), LaunchBar: s.launchBar, PrepareController: s.backups().PrepareController,
 		BeforeDeleting: func(ctx context.Context, id string) { s.ledger.ReadLastLogs(ctx, id) },

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -60,11 +60,11 @@ func TestJobsHaveTheInstancesRole(t *testing.T) {
 	apitest.Call(objects.PutObject(ctx, &s3.PutObjectInput{Bucket: new("kept"), Key: new("note")})).Fails(t, "AccessDenied", "as root")
 	apitest.Call(m.PCS().UntagResource(ctx, &pcs.UntagResourceInput{ResourceArn: group.Arn, TagKeys: []string{"muster:on-shutdown"}})).OK(t)
 
-	musterAPI := awsjson.Client{SigningName: link.SigningName, Target: link.Target, Access: awsjson.Access{
+	musterAPI := apiclient.Client{SigningName: link.SigningName, Target: link.Target, Access: apiclient.Access{
 		Endpoint: *config.BaseEndpoint, Region: config.Region, AccessKeyID: key.AccessKeyID, SecretAccessKey: key.SecretAccessKey,
 	}}
 	for _, operation := range []string{link.Operation, "Exec", "GetStatus"} {
-		if err := musterAPI.Call(ctx, operation, struct{}{}, nil); !awsjson.IsType(err, denied) {
+		if err := musterAPI.Call(ctx, operation, struct{}{}, nil); !apiclient.IsType(err, denied) {
 			t.Errorf("%s gave %v, want %s", operation, err, denied)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/muster-hpc/muster/internal/agent/script"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/script"
 )
 
 const (
@@ -75,7 +75,7 @@ func (r *Runner) Download(ctx context.Context) (bootstrapped, ready []*Action) {
 }
 
 func (r *Runner) download(ctx context.Context, a *Action) {
-	fetcher := script.Fetcher{
+	fetcher := Fetcher{
 		Endpoint: r.Boot.Endpoint, Region: r.Boot.Region, Settings: r.Boot.Node.Scripts,
 		Key:    aws.Credentials{AccessKeyID: r.Boot.RoleKeyID, SecretAccessKey: r.Boot.RoleSecret},
 		Pauses: []time.Duration{time.Second, 4 * time.Second},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/protocol/mountspec"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
@@ -39,12 +40,12 @@ func mountFstab() error {
 	commands := [][]string{{"-a"}}
 	var errs []error
 	for _, fields := range readFstab() {
-		if !slices.Contains(mountTypes, fields[2]) {
+		if !slices.Contains(mountspec.Types, fields[2]) {
 			continue
 		}
-		errs = append(errs, os.MkdirAll(unescape(fields[1]), 0o755))
+		errs = append(errs, os.MkdirAll(mountspec.Unescape(fields[1]), 0o755))
 		if len(fields) > 3 && strings.Contains(fields[3], "noauto") && strings.Contains(fields[3], "x-systemd.automount") {
-			commands = append(commands, []string{"--target", unescape(fields[1])})
+			commands = append(commands, []string{"--target", mountspec.Unescape(fields[1])})
 		}
 	}
 	for _, args := range commands {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
+	"github.com/muster-hpc/muster/internal/protocol/mountspec"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
@@ -26,33 +27,33 @@ func runHelper(typ string, args []string) error {
 		return err
 	}
 	if flags.NArg() != 2 {
-		return fmt.Errorf("usage: mount -t %s [-o OPTIONS] %s TARGET", typ, example(typ, "fs-ID"))
+		return fmt.Errorf("usage: mount -t %s [-o OPTIONS] %s TARGET", typ, mountspec.Example(typ, "fs-ID"))
 	}
 	if os.Geteuid() != 0 {
 		return errors.New("only root can mount a file system; use sudo, user data or a lifecycle action")
 	}
-	from, sourceErr := parseSource(typ, flags.Arg(0))
-	chosen, optionsErr := parseOptions(strings.Join(*list, ","))
+	from, sourceErr := mountspec.ParseSource(typ, flags.Arg(0))
+	chosen, optionsErr := mountspec.ParseOptions(strings.Join(*list, ","))
 	target, targetErr := resolveTarget(flags.Arg(1))
 	if err := errors.Join(sourceErr, optionsErr, targetErr); err != nil {
 		return err
 	}
-	stored, err := findStorage(from.id)
+	stored, err := findStorage(from.ID)
 	if err != nil {
 		return err
 	}
-	if err := from.check(stored.label); err != nil || *fake {
+	if err := from.Check(stored.label); err != nil || *fake {
 		return err
 	}
 
-	want := from.mountAt(target, chosen)
+	want := from.MountAt(target, chosen)
 	mounted, err := isMounted(want)
 	switch {
 	case err != nil:
 		return err
-	case chosen.remount && !mounted:
-		return fmt.Errorf("%s is not mounted on %s; leave out the option remount", from.id, target)
-	case chosen.remount:
+	case chosen.Remount && !mounted:
+		return fmt.Errorf("%s is not mounted on %s; leave out the option remount", from.ID, target)
+	case chosen.Remount:
 		return stored.restrict(want)
 	case mounted: // mount -a cannot tell, so it asks again for every line
 		return nil
@@ -61,17 +62,17 @@ func runHelper(typ string, args []string) error {
 		return err
 	}
 	if *verbose {
-		fmt.Printf("mount.%s: %s is mounted on %s\n", typ, from.id, target)
+		fmt.Printf("mount.%s: %s is mounted on %s\n", typ, from.ID, target)
 	}
-	stored.tellNotices(from.id, chosen)
+	stored.tellNotices(from.ID, chosen)
 	return nil
 }
 
-func (s storage) tellNotices(id string, chosen options) {
-	if len(chosen.idle) > 0 {
-		notice.Tell("%s is a local directory, so these mount options have no effect here: %s.", id, strings.Join(chosen.idle, ", "))
+func (s storage) tellNotices(id string, chosen mountspec.Options) {
+	if len(chosen.Ignored) > 0 {
+		notice.Tell("%s is a local directory, so these mount options have no effect here: %s.", id, strings.Join(chosen.Ignored, ", "))
 	}
-	if s.readOnly() && !chosen.readOnly {
+	if s.readOnly() && !chosen.ReadOnly {
 		notice.Tell("%s is mounted read-only; to change that, set writable: true for it under fileSystems in muster.yaml.", id)
 	}
 	for _, text := range s.label.Notices {
@@ -87,7 +88,7 @@ func resolveTarget(text string) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("the mount point %s does not exist; make it first, with mkdir -p", text)
 	}
-	if err == nil && (within(nodepath.Binary, target) || within(nodepath.Storage, target) || within(target, nodepath.Storage)) {
+	if err == nil && (mountspec.Within(nodepath.Binary, target) || mountspec.Within(nodepath.Storage, target) || mountspec.Within(target, nodepath.Storage)) {
 		return "", fmt.Errorf("a mount on %s would hide Muster's own files in /opt/muster; choose another folder, such as /opt/shared", target)
 	}
 	return target, err

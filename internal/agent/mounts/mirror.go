@@ -3,21 +3,12 @@ package mounts
 import (
 	"errors"
 	"fmt"
-	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/mountspec"
 )
-
-const maxMirrored = 100
-
-// systemFolders are where another instance may not have this one mount anything,
-// since what lies there decides what this one's root runs.
-const systemFolders = `/bin /boot /dev /etc /lib /lib32 /lib64 /opt/aws /opt/muster /proc /root /run /sbin /sys /usr
-	/var/lib /var/log /var/run /var/spool`
 
 var mirroring sync.Mutex
 
@@ -26,21 +17,21 @@ var mirroring sync.Mutex
 // One that is refused or fails is named in the error, and the rest are still
 // made. It starts no process.
 func Mirror(given []link.SharedMount) error {
-	if len(given) > maxMirrored {
-		return fmt.Errorf("%d shared mounts are more than the limit of %d", len(given), maxMirrored)
+	if len(given) > mountspec.MaxMirrored {
+		return fmt.Errorf("%d shared mounts are more than the limit of %d", len(given), mountspec.MaxMirrored)
 	}
 	mirroring.Lock()
 	defer mirroring.Unlock()
 	var want []link.SharedMount
 	var errs []error
 	for _, m := range given {
-		if err := checkMirrored(m); err != nil {
+		if err := mountspec.CheckMirrored(m); err != nil {
 			errs = append(errs, err)
 		} else if !slices.ContainsFunc(want, func(other link.SharedMount) bool { return other.Target == m.Target }) {
 			want = append(want, m)
 		}
 	}
-	slices.SortFunc(want, byTarget) // a folder comes before those in it
+	slices.SortFunc(want, mountspec.ByTarget) // a folder comes before those in it
 	if err := detachAllBut(want); err != nil {
 		return err
 	}
@@ -48,24 +39,6 @@ func Mirror(given []link.SharedMount) error {
 		errs = append(errs, ensureMounted(m))
 	}
 	return errors.Join(errs...)
-}
-
-func checkMirrored(m link.SharedMount) error {
-	switch {
-	case !isID(m.FileSystemID):
-		return fmt.Errorf("%.100q is not the id of a file system", m.FileSystemID)
-	case m.Folder != "" && (!filepath.IsLocal(m.Folder) || path.Clean(m.Folder) != m.Folder || m.Folder == "."):
-		return fmt.Errorf("%.100q is not a folder of %s", m.Folder, m.FileSystemID)
-	case !path.IsAbs(m.Target) || path.Clean(m.Target) != m.Target:
-		return fmt.Errorf("%.100q is not a mount point for %s", m.Target, m.FileSystemID)
-	}
-	for folder := range strings.FieldsSeq(systemFolders) {
-		if within(m.Target, folder) || within(folder, m.Target) {
-			return fmt.Errorf("%s is not mounted on %.100q here, because %s belongs to the system; use a login node group to have it there",
-				m.FileSystemID, m.Target, folder)
-		}
-	}
-	return nil
 }
 
 // detachAllBut looks again after each mount, as its removal may uncover another.

@@ -10,27 +10,17 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
+	"github.com/muster-hpc/muster/internal/protocol/mountspec"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
-
-// The types that mount knows a shared file system by.
-const (
-	typeEFS    = "efs"
-	typeLustre = "lustre"
-	typeNFS    = "nfs"
-	typeNFS4   = "nfs4"
-)
-
-var mountTypes = []string{typeEFS, typeLustre, typeNFS, typeNFS4}
 
 const diversionsPath = "/var/lib/dpkg/diversions"
 
 // Install puts mount's helpers in place. It starts no process.
 func Install() error {
-	for _, typ := range mountTypes {
+	for _, typ := range mountspec.Types {
 		path := "/sbin/mount." + typ
 		_ = os.Remove(path) // the image's own may be a link, or setuid
 		script := fmt.Sprintf("#!/bin/sh\nexec %s agent mount %s \"$@\"\n", nodepath.Binary, typ)
@@ -53,7 +43,7 @@ func divertHelpers(path string) error {
 	}
 	lines := append([]byte("\n"), diversions...)
 	for _, folder := range []string{"/sbin", "/usr/sbin"} {
-		for _, typ := range mountTypes {
+		for _, typ := range mountspec.Types {
 			if helper := folder + "/mount." + typ; !bytes.Contains(lines, []byte("\n"+helper+"\n")) {
 				lines = fmt.Appendf(lines, "%s\n%s.distrib\n:\n", helper, helper)
 			}
@@ -80,9 +70,4 @@ func Main(args []string) error {
 		os.Exit(failedMount)
 	}
 	return nil
-}
-
-// within reports whether a clean, absolute path is folder or lies below it.
-func within(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }

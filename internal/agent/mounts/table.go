@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/mountspec"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
@@ -29,8 +30,6 @@ func sameAs(a link.SharedMount) func(link.SharedMount) bool {
 	}
 }
 
-func byTarget(a, b link.SharedMount) int { return strings.Compare(a.Target, b.Target) }
-
 func readTable() ([]link.SharedMount, error) {
 	text, err := os.ReadFile("/proc/self/mountinfo")
 	return sharedIn(string(text)), err
@@ -42,14 +41,6 @@ type entry struct {
 	flags                []string
 }
 
-// unescape undoes the escapes of mountinfo and fstab.
-func unescape(field string) string {
-	if !strings.Contains(field, `\`) {
-		return field
-	}
-	return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`, `\043`, "#").Replace(field)
-}
-
 // sharedIn returns the shared mounts that no later mount covers. One whose
 // files have been deleted has no id.
 func sharedIn(mountinfo string) (shown []link.SharedMount) {
@@ -59,23 +50,23 @@ func sharedIn(mountinfo string) (shown []link.SharedMount) {
 		if len(fields) < 6 {
 			continue
 		}
-		e := entry{device: fields[2], root: unescape(fields[3]), target: unescape(fields[4]), flags: strings.Split(fields[5], ",")}
+		e := entry{device: fields[2], root: mountspec.Unescape(fields[3]), target: mountspec.Unescape(fields[4]), flags: strings.Split(fields[5], ",")}
 		if e.target == nodepath.Pool || path.Dir(e.target) == nodepath.HostDirs || isShare(e.target) {
 			attached = append(attached, e)
-		} else if !within(e.target, nodepath.Storage) && e.target != "/" {
+		} else if !mountspec.Within(e.target, nodepath.Storage) && e.target != "/" {
 			others = append(others, e)
 		}
 	}
 	for _, e := range others {
-		shown = slices.DeleteFunc(shown, func(m link.SharedMount) bool { return within(m.Target, e.target) })
+		shown = slices.DeleteFunc(shown, func(m link.SharedMount) bool { return mountspec.Within(m.Target, e.target) })
 		for _, from := range attached {
-			if e.device == from.device && within(e.root, from.root) {
+			if e.device == from.device && mountspec.Within(e.root, from.root) {
 				shown = append(shown, e.sharedFrom(from))
 				break
 			}
 		}
 	}
-	slices.SortFunc(shown, byTarget)
+	slices.SortFunc(shown, mountspec.ByTarget)
 	return shown
 }
 
@@ -92,7 +83,7 @@ func (e entry) sharedFrom(from entry) link.SharedMount {
 		id, folder, _ = strings.Cut(folder, "/")
 		folder = strings.TrimPrefix(strings.TrimPrefix(folder, nodepath.ShareFiles), "/")
 	}
-	if !isID(id) || strings.HasSuffix(e.root, "//deleted") {
+	if !mountspec.IsID(id) || strings.HasSuffix(e.root, "//deleted") {
 		return link.SharedMount{Target: e.target}
 	}
 	return link.SharedMount{

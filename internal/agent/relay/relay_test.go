@@ -1,4 +1,4 @@
-package relay
+package relay_test
 
 import (
 	"crypto/tls"
@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/agent/relay"
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
@@ -45,7 +46,7 @@ func TestOnlyTheServersOwnAuthorityIsTrusted(t *testing.T) {
 		server.TLS, server.Config.ErrorLog = &tls.Config{GetCertificate: test.certificate.Get}, slog.NewLogLogger(log.Handler(), 0)
 		server.StartTLS()
 		defer server.Close()
-		relay, err := New(server.Listener.Addr().String(), pinned, log)
+		toServer, err := relay.New(server.Listener.Addr().String(), pinned, log)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -54,7 +55,7 @@ func TestOnlyTheServersOwnAuthorityIsTrusted(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer listener.Close()
-		go relay.Serve(listener)
+		go toServer.Serve(listener)
 
 		var echo []byte
 		reply, err := http.Post("http://"+listener.Addr().String(), "text/plain", strings.NewReader(upload))

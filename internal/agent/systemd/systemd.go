@@ -13,10 +13,9 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-)
 
-// Marker is the file that makes an image boot systemd. Its content does not matter.
-const Marker = "/etc/muster/boot-systemd"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
+)
 
 const (
 	// unitVariable is set in the environment of the agent's unit.
@@ -39,7 +38,7 @@ func HandOver(command []string) error {
 	if Running() {
 		return os.RemoveAll(fstabMask)
 	}
-	if _, err := os.Lstat(Marker); err != nil {
+	if _, err := os.Lstat(nodepath.SystemdMarker); err != nil {
 		return nil
 	}
 	manager, err := findManager()
@@ -102,7 +101,7 @@ func findManager() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("the image has %s but no /usr/lib/systemd/systemd; install systemd in it, or remove that file", Marker)
+	return "", fmt.Errorf("the image has %s but no /usr/lib/systemd/systemd; install systemd in it, or remove that file", nodepath.SystemdMarker)
 }
 
 // mountCgroups gives systemd a hierarchy to track its units in. A hybrid host

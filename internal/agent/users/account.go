@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-)
 
-// Default is the account that every image has, as on Amazon Linux.
-const Default = "ec2-user"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
+)
 
 // sudoGroup may use sudo and has no members. Only sessions that an operator
 // opens as Default are given it, so a job cannot become root and read Slurm's key.
@@ -25,14 +23,6 @@ const (
 type Account struct {
 	Name, Home, Shell string
 	UID, GID          uint32
-}
-
-// ValidName says whether a user or a group may have a name. Such a name is also
-// safe in a path, in sudoers and as an argument.
-func ValidName(name string) bool {
-	const first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-	return name != "" && len(name) <= 32 && name != "ALL" &&
-		strings.Contains(first, name[:1]) && strings.Trim(name, first+"0123456789.-") == ""
 }
 
 // LookUp returns the account with a name.
@@ -52,7 +42,7 @@ func (t *table) account(name string) (Account, error) {
 			return Account{name, row[homeColumn], cmp.Or(row[shellColumn], "/bin/sh"), uint32(uid), uint32(gid)}, nil
 		}
 	}
-	return Account{}, fmt.Errorf("this instance has no user %q; name %s, root, or a user of muster.yaml, which `muster up` applies after a change", name, Default)
+	return Account{}, fmt.Errorf("this instance has no user %q; name %s, root, or a user of muster.yaml, which `muster up` applies after a change", name, unixuser.Default)
 }
 
 // SessionGroups returns the account's groups, and for Default sudoGroup too.
@@ -65,7 +55,7 @@ func (a Account) SessionGroups() ([]uint32, error) {
 			continue
 		}
 		id, err := strconv.ParseUint(row[idColumn], 10, 32)
-		if err == nil && (row[nameColumn] == sudoGroup && a.Name == Default || slices.Contains(members(row), a.Name)) {
+		if err == nil && (row[nameColumn] == sudoGroup && a.Name == unixuser.Default || slices.Contains(members(row), a.Name)) {
 			ids = append(ids, uint32(id))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 // MakeHomes makes the homes that are missing. It starts no process.
@@ -17,7 +18,7 @@ func MakeHomes(accounts link.Accounts) error {
 	if err != nil {
 		return err
 	}
-	account, err := passwd.account(Default)
+	account, err := passwd.account(unixuser.Default)
 	if err == nil {
 		err = account.makeHome()
 	}

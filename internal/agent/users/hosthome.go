@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 // asideID is the default user's id where /home is the host's. There its usual
@@ -27,10 +28,10 @@ func (a Account) inHostHome() bool {
 }
 
 func (e *editor) moveDefaultAside() {
-	if row := e.passwd.find(nameColumn, Default); row != nil {
-		row[idColumn], row[gidColumn], row[homeColumn] = decimal(asideID), decimal(asideID), path.Join(nodepath.OwnHomes, Default)
+	if row := e.passwd.find(nameColumn, unixuser.Default); row != nil {
+		row[idColumn], row[gidColumn], row[homeColumn] = decimal(asideID), decimal(asideID), path.Join(nodepath.OwnHomes, unixuser.Default)
 	}
-	if row := e.group.find(nameColumn, Default); row != nil {
+	if row := e.group.find(nameColumn, unixuser.Default); row != nil {
 		row[idColumn] = decimal(asideID)
 	}
 }

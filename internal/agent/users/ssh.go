@@ -8,24 +8,16 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
-// Keys are kept outside /home, which boot scripts mount over and which groups
-// with different key pairs share. Each folder has a file for each user.
-const (
-	declaredKeysDir = "/etc/ssh/muster/declared" // from muster.yaml
-	launchKeysDir   = "/etc/ssh/muster/launch"   // from the launch template
-
-	hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
-	sshdPath    = "/usr/sbin/sshd"
-)
+const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
 
 // SSH lets a public key, which may be empty, in as the default user. It returns
 // the daemon to keep, or nil if nobody has a key: neither that one, nor one from
@@ -34,21 +26,21 @@ func SSH(publicKey string) (*link.Daemon, error) { return prepareSSH("/", public
 
 func prepareSSH(root, publicKey string) (*link.Daemon, error) {
 	if publicKey != "" {
-		if err := authorise(root, Default, []string{publicKey}); err != nil {
+		if err := authorise(root, unixuser.Default, []string{publicKey}); err != nil {
 			return nil, err
 		}
 	}
-	if len(keyFiles(root, declaredKeysDir))+len(keyFiles(root, launchKeysDir)) == 0 {
+	if len(keyFiles(root, unixuser.DeclaredKeysDir))+len(keyFiles(root, unixuser.LaunchKeysDir)) == 0 {
 		return nil, nil
 	}
-	if _, err := os.Stat(filepath.Join(root, sshdPath)); err != nil {
-		notice.Tell("SSH keys have no effect, as the image has no %s; install openssh-server in it.", sshdPath)
+	if _, err := os.Stat(filepath.Join(root, unixuser.SSHDPath)); err != nil {
+		notice.Tell("SSH keys have no effect, as the image has no %s; install openssh-server in it.", unixuser.SSHDPath)
 		return nil, nil
 	}
 	if err := makeHostKey(filepath.Join(root, hostKeyPath)); err != nil {
 		return nil, err
 	}
-	return new(sshDaemon("sshd", hostKeyPath)), nil
+	return new(unixuser.SSHDaemon("sshd", hostKeyPath)), nil
 }
 
 // Authorise lets keys in as a user, for as long as the instance lasts.
@@ -58,7 +50,7 @@ func authorise(root, user string, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	path := filepath.Join(root, launchKeysDir, user)
+	path := filepath.Join(root, unixuser.LaunchKeysDir, user)
 	old, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -75,14 +67,14 @@ func authorise(root, user string, keys []string) error {
 // setDeclaredKeys makes the keys from muster.yaml exactly those given, by user.
 func setDeclaredKeys(root string, keys map[string][]string) error {
 	var errs []error
-	for _, user := range keyFiles(root, declaredKeysDir) {
+	for _, user := range keyFiles(root, unixuser.DeclaredKeysDir) {
 		if len(keys[user]) == 0 {
-			errs = append(errs, os.Remove(filepath.Join(root, declaredKeysDir, user)))
+			errs = append(errs, os.Remove(filepath.Join(root, unixuser.DeclaredKeysDir, user)))
 		}
 	}
 	for user, lines := range keys {
 		if len(lines) > 0 {
-			errs = append(errs, replaceFile(filepath.Join(root, declaredKeysDir, user), strings.Join(lines, "\n")+"\n", 0o644))
+			errs = append(errs, replaceFile(filepath.Join(root, unixuser.DeclaredKeysDir, user), strings.Join(lines, "\n")+"\n", 0o644))
 		}
 	}
 	return errors.Join(errs...)
@@ -117,26 +109,4 @@ func makeHostKey(path string) error {
 		return err
 	}
 	return replaceFile(path, string(pem.EncodeToMemory(block)), 0o600)
-}
-
-// PublishedPort is where the daemon of PublishedSSH listens.
-const PublishedPort = 1022
-
-// PublishedSSH returns the daemon behind a published port, and the file of its
-// host key. It is apart from the instance's own, which has a key of its own.
-func PublishedSSH(hostKey []byte) (link.Daemon, link.File) {
-	key := link.File{Path: "/etc/ssh/muster_published_key", Mode: 0o600, Content: hostKey}
-	// All clients come from one address, so one's failures must not shut out the
-	// rest, and a class may log in together.
-	return sshDaemon("sshd-published", key.Path, "Port="+strconv.Itoa(PublishedPort), "PidFile=none", "PermitRootLogin=no",
-		"KbdInteractiveAuthentication=no", "PerSourcePenalties=no", "MaxStartups=200:30:400", "LoginGraceTime=60"), key
-}
-
-func sshDaemon(name, hostKey string, options ...string) link.Daemon {
-	args := []string{sshdPath, "-D", "-e", "-h", hostKey}
-	keys := "AuthorizedKeysFile=" + launchKeysDir + "/%u " + declaredKeysDir + "/%u .ssh/authorized_keys"
-	for _, option := range append(options, keys, "PasswordAuthentication=no") {
-		args = append(args, "-o", option)
-	}
-	return link.Daemon{Name: name, Dirs: []string{"/run/sshd"}, Args: args}
 }

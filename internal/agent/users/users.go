@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 // ledgerPath tells what Ensure made from what the image or a script did, so
@@ -123,7 +124,7 @@ func (e *editor) apply(accounts link.Accounts) {
 		e.gshadow.remove(name)
 	}
 	for _, u := range accounts.Users {
-		if e.hostHome && u.Name == Default {
+		if e.hostHome && u.Name == unixuser.Default {
 			u.UID, u.GID = asideID, asideID
 		}
 		if e.addUser(u) {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 var imageFiles = map[string]string{
@@ -79,7 +80,7 @@ func TestEnsureAddsChangesAndRemovesOnlyItsOwn(t *testing.T) {
 		i.has("etc/passwd", imageFiles["etc/passwd"]+"ada:x:2001:3000::/home/ada:/bin/bash\nbob:x:2002:3000::/home/bob:/bin/bash\n")
 		i.has("etc/group", "root:x:0:\nwheel:x:999:app,ada\napp:x:1500:\nlab:x:3000:bob\n")
 		i.has("etc/gshadow", "wheel:!::app,ada\nlab:!::bob\n")
-		i.has(declaredKeysDir+"/ada", "key 1\nkey 2\n")
+		i.has(unixuser.DeclaredKeysDir+"/ada", "key 1\nkey 2\n")
 	}
 	if info, err := os.Stat(filepath.Join(i.root, "etc/shadow")); err != nil || info.Mode() != 0o640 {
 		t.Errorf("shadow lost its mode: %v, %v", info, err)
@@ -94,7 +95,7 @@ func TestEnsureAddsChangesAndRemovesOnlyItsOwn(t *testing.T) {
 	i.has("etc/passwd", imageFiles["etc/passwd"]+"ada:x:2002:3000::/home/ada:/bin/zsh\nbob:x:2001:3000::/home/bob:/bin/bash\n")
 	i.has("etc/group", "root:x:0:\nwheel:x:999:app\napp:x:1500:bob\nlab:x:3000:bob\n")
 	i.has("etc/shadow", imageFiles["etc/shadow"]+"ada:hash:::::::\nbob:*:::::::\n")
-	i.has(declaredKeysDir+"/ada", "")
+	i.has(unixuser.DeclaredKeysDir+"/ada", "")
 
 	i.ensure(link.Accounts{})
 	for path, text := range imageFiles {
@@ -109,13 +110,13 @@ func TestEnsureLeavesTheImagesAccounts(t *testing.T) {
 		Users: []link.User{
 			{Name: "root", UID: 2000, SSHKeys: []string{"key"}},
 			{Name: "ada", UID: 1500, SSHKeys: []string{"key"}},
-			{Name: Default, UID: 1000, GID: 1000, Shell: "/bin/bash", Groups: []string{"wheel", "app"}, SSHKeys: []string{"key"}},
+			{Name: unixuser.Default, UID: 1000, GID: 1000, Shell: "/bin/bash", Groups: []string{"wheel", "app"}, SSHKeys: []string{"key"}},
 		},
 	}, "group wheel (3000)", "own group app has that id", "user root (2000)", "own user app has that id", "not in the group wheel")
 	i.has("etc/passwd", imageFiles["etc/passwd"])
 	i.has("etc/group", "root:x:0:\nwheel:x:999:app\napp:x:1500:ec2-user\n")
-	if got := keyFiles(i.root, declaredKeysDir); !slices.Equal(got, []string{Default}) {
-		t.Errorf("%q have keys, want only %s", got, Default)
+	if got := keyFiles(i.root, unixuser.DeclaredKeysDir); !slices.Equal(got, []string{unixuser.Default}) {
+		t.Errorf("%q have keys, want only %s", got, unixuser.Default)
 	}
 	i.ensure(link.Accounts{})
 	for path, text := range imageFiles {
@@ -136,7 +137,7 @@ func TestSSHRunsOnceAnybodyHasAKey(t *testing.T) {
 		}
 		hostKeys = append(hostKeys, i.read(hostKeyPath))
 	}
-	i.has(launchKeysDir+"/"+Default, "pair\n")
+	i.has(unixuser.LaunchKeysDir+"/"+unixuser.Default, "pair\n")
 	if _, err := ssh.ParsePrivateKey([]byte(hostKeys[0])); err != nil || len(slices.Compact(hostKeys)) != 1 {
 		t.Errorf("want one sound host key throughout: %v", err)
 	}

@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -75,7 +75,7 @@ type Bounds struct {
 }
 
 // Resize changes a group's bounds. Muster's own API has no such operation, as PCS's has one.
-func Resize(ctx context.Context, access awsjson.Access, request ResizeRequest) error {
-	pcs := awsjson.Client{Access: access, SigningName: "pcs", Target: "AWSParallelComputingService"}
+func Resize(ctx context.Context, access apiclient.Access, request ResizeRequest) error {
+	pcs := apiclient.Client{Access: access, SigningName: "pcs", Target: "AWSParallelComputingService"}
 	return pcs.Call(ctx, "UpdateComputeNodeGroup", request, nil)
 }

@@ -10,13 +10,13 @@ import (
 	"context"
 	"net"
 
-	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
+	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // New returns a client of the server's own API, which signs with the given key.
-func New(access awsjson.Access) awsjson.Client {
-	return awsjson.Client{Access: access, SigningName: link.SigningName, Target: link.Target}
+func New(access apiclient.Access) apiclient.Client {
+	return apiclient.Client{Access: access, SigningName: link.SigningName, Target: link.Target}
 }
 
 // Caller carries requests to a server. What New returns is one.

@@ -37,7 +37,7 @@ type Options struct {
 	Keys     *access.Keyring
 	DB       *store.DB
 	Clusters *cluster.Service
-	Hub      *link.Hub
+	Hub      *link.Agents
 	// Adopted makes the storage of the file systems that a region has been given.
 	Adopted func(ctx context.Context, region string) error
 	// Backup writes a backup of the installation.

@@ -1,21 +1,14 @@
 package wire
 
 import (
-	"bufio"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
-
-// BufferedConn is a connection from which Reader may have read ahead.
-type BufferedConn struct {
-	net.Conn
-	Reader *bufio.Reader
-}
-
-func (c BufferedConn) Read(p []byte) (int, error) { return c.Reader.Read(p) }
 
 // Upgrade accepts a request to switch protocols, and hands over its connection.
 func Upgrade(w http.ResponseWriter, protocol string) (net.Conn, error) {
@@ -27,7 +20,7 @@ func Upgrade(w http.ResponseWriter, protocol string) (net.Conn, error) {
 	if err = errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return BufferedConn{conn, buffered.Reader}, nil
+	return link.BufferedConn{Conn: conn, Reader: buffered.Reader}, nil
 }
 
 // CloseOnRevoke closes conn, unless it is nil, if the caller's key is revoked before stop is called.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/agent/userdata"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/protocol/userdata"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/slurm"
 )

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/agent/mounts"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/mountspec"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -105,7 +105,7 @@ func (r *reconciler) mountsOf(g *cluster.Group, spec *cluster.GroupSpec) []link.
 		for _, script := range slices.Concat(scripts.Bootstrapped, scripts.Ready) {
 			commands = append(commands, append([]string{script.Location}, script.Arguments...))
 		}
-		r.predicted[g.ID] = prediction{revision, mounts.Predict(spec.Launch.UserData(), commands)}
+		r.predicted[g.ID] = prediction{revision, mountspec.Predict(spec.Launch.UserData(), commands)}
 	}
 	return slices.Concat(r.predicted[g.ID].mounts, g.Boots.Mounts)
 }

@@ -6,9 +6,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
@@ -51,7 +51,7 @@ func (r *reconciler) publishSSH(ctx context.Context, instanceID string) error {
 	ctx, cancel := context.WithTimeout(ctx, loginSetupTimeout)
 	defer cancel()
 	machine := r.Machine(instanceID)
-	daemon, keyFile := users.PublishedSSH(hostKey)
+	daemon, keyFile := unixuser.PublishedSSH(hostKey)
 	if err := machine.Write(ctx, keyFile); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (r *reconciler) publishSSH(ctx context.Context, instanceID string) error {
 		return err
 	}
 	for _, port := range ports {
-		if err := publisher.Publish(ctx, port.Listen, provider.Target{Network: r.clusterID, Hostname: loginHost, Port: users.PublishedPort}); err != nil {
+		if err := publisher.Publish(ctx, port.Listen, provider.Target{Network: r.clusterID, Hostname: loginHost, Port: unixuser.PublishedPort}); err != nil {
 			return fmt.Errorf("publish SSH at %s: %w", port.Listen, err)
 		}
 	}

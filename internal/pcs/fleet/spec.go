@@ -53,7 +53,7 @@ func (r *reconciler) bootOf(instance *cluster.Instance) link.Boot {
 		Endpoint: r.Provider.Endpoint(), Region: instance.Region, AccessKeyID: instance.ID, SecretAccessKey: instance.Secret,
 		RunningSlurm: r.host().Slurm.Version.String(), Cgroups: r.host().Slurm.Cgroups, Accounts: r.Site.Roster().Accounts,
 	}
-	boot.Orchestrated = r.isOrchestrated()
+	boot.ResolvesNames, boot.SignalsInterruptions = r.isOrchestrated(), r.isOrchestrated()
 	boot.RoleKeyID, boot.RoleSecret = instance.RoleKey()
 	if group := r.Group(instance.Compute.GroupID); group != nil {
 		boot.Node = nodeOf(instance.Compute, group.Applied)

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 const (
@@ -34,7 +34,7 @@ type merger struct {
 func merge(settings Settings, people []person) (link.Accounts, []string) {
 	m := merger{settings, link.Accounts{Users: slices.Clone(settings.Declared.Users), Groups: slices.Clone(settings.Declared.Groups)}}
 	for i, u := range m.accounts.Users {
-		if m.Home != "" && u.Name != users.Default {
+		if m.Home != "" && u.Name != unixuser.Default {
 			m.accounts.Users[i].HostHome = path.Join(nodepath.Home, u.Name)
 		}
 	}
@@ -73,15 +73,15 @@ func (m *merger) refusal(p person) string {
 	case !idmap.Ordinary(p.UID) || !idmap.Ordinary(p.GID) && p.GID != idmap.UsersGroup:
 		return "their ids or their primary groups are the system's"
 	case !m.usable(p.UID) || !m.usable(p.GID) && p.GID != idmap.UsersGroup:
-		return fmt.Sprintf("the id 1000, which is %s's, and ids above %d can be used only with host.home", users.Default, idmap.Size-1)
-	case !users.ValidName(p.Name):
+		return fmt.Sprintf("the id 1000, which is %s's, and ids above %d can be used only with host.home", unixuser.Default, idmap.Size-1)
+	case !unixuser.ValidName(p.Name):
 		return "their names are not up to 32 letters, digits, dots, - and _"
 	case p.Expired:
 		return "their accounts have expired"
 	case p.Shell != "" && !among(loginShells, path.Base(p.Shell)):
 		return "their shells allow no ordinary login"
-	case among(users.ImageUsers, p.Name) || p.Name == users.Default ||
-		slices.ContainsFunc(m.accounts.Users, func(u link.User) bool { return u.Name == p.Name || u.UID == p.UID && u.Name != users.Default }):
+	case among(unixuser.ImageUsers, p.Name) || p.Name == unixuser.Default ||
+		slices.ContainsFunc(m.accounts.Users, func(u link.User) bool { return u.Name == p.Name || u.UID == p.UID && u.Name != unixuser.Default }):
 		return "the image, muster.yaml or another member has their name or their id"
 	}
 	return ""
@@ -115,7 +115,7 @@ func (m *merger) addGroup(group link.Group) string {
 	if i := slices.IndexFunc(groups, func(g link.Group) bool { return g.GID == group.GID }); i >= 0 {
 		return groups[i].Name
 	}
-	if !users.ValidName(group.Name) || among(users.ImageGroups, group.Name) || slices.ContainsFunc(groups, func(g link.Group) bool { return g.Name == group.Name }) {
+	if !unixuser.ValidName(group.Name) || among(unixuser.ImageGroups, group.Name) || slices.ContainsFunc(groups, func(g link.Group) bool { return g.Name == group.Name }) {
 		group.Name = fmt.Sprintf("group-%d", group.GID)
 	}
 	m.accounts.Groups = append(m.accounts.Groups, group)

@@ -1,6 +1,9 @@
 package link
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Role is what an instance is for.
 type Role string
@@ -41,11 +44,43 @@ type Boot struct {
 	// Cgroups says that the instance's cgroup is its own to divide.
 	Cgroups  bool     `json:"cgroups,omitempty"`
 	Accounts Accounts `json:"accounts,omitzero"`
-	// Orchestrated says that the agent must resolve the cluster's names, and that SIGTERM may be only a notice.
-	Orchestrated bool `json:"orchestrated,omitempty"`
+
+	// ResolvesNames says that the provider runs no name server, so the agent answers its instance's look-ups.
+	ResolvesNames bool `json:"resolvesNames,omitempty"`
+	// SignalsInterruptions says that SIGTERM may only announce that the instance is to be taken away.
+	// The agent then lets the instance's work end in good order.
+	SignalsInterruptions bool `json:"signalsInterruptions,omitempty"`
 
 	// Node is zero unless the role is Compute or Rehearsal.
 	Node Node `json:"node,omitzero"`
+}
+
+// bootFile is a Boot as it is written. The first release has one member for both ResolvesNames and SignalsInterruptions.
+// Its files are read at a reboot, and its agent is in the image of new Pods until the operator pushes another.
+type bootFile struct {
+	bootMembers
+	Both bool `json:"orchestrated,omitempty"`
+}
+
+// bootMembers is Boot without its methods, which would call themselves.
+type bootMembers Boot
+
+// MarshalJSON writes a boot file that the agents of every release understand.
+func (b Boot) MarshalJSON() ([]byte, error) {
+	return json.Marshal(bootFile{bootMembers(b), b.ResolvesNames && b.SignalsInterruptions})
+}
+
+// UnmarshalJSON reads the boot file of any release.
+func (b *Boot) UnmarshalJSON(data []byte) error {
+	var file bootFile
+	if err := json.Unmarshal(data, &file); err != nil {
+		return err
+	}
+	*b = Boot(file.bootMembers)
+	if file.Both {
+		b.ResolvesNames, b.SignalsInterruptions = true, true
+	}
+	return nil
 }
 
 // Node is what a compute instance has from its group.

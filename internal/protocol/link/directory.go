@@ -2,7 +2,7 @@ package link
 
 import "net/netip"
 
-// DirectoryOperation is what an agent calls if its Boot has Orchestrated.
+// DirectoryOperation is what an agent calls if its Boot has ResolvesNames or SignalsInterruptions.
 const DirectoryOperation = "GetDirectory"
 
 // DirectoryRequest asks for the names of the caller's cluster.

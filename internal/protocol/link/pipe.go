@@ -12,7 +12,7 @@ func (m Machine) Pipe(ctx context.Context, args []string, stdin io.Reader, stdou
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Only a user's session is given input.
-	conn, err := m.hub.Open(ctx, m.instanceID, Request{Exec: &Command{Args: args, User: "root"}})
+	conn, err := m.agents.Open(ctx, m.instanceID, Request{Exec: &Command{Args: args, User: "root"}})
 	if err != nil {
 		return 0, err
 	}

@@ -9,6 +9,18 @@ const (
 	BootFile = "/opt/muster/boot.json"
 )
 
+// AgentCommand is the first process of an instance.
+var AgentCommand = []string{Binary, "agent"}
+
+// RelayArgument is the agent's argument in RelayCommand.
+const RelayArgument = "relay"
+
+// RelayCommand goes before another command, and runs that with a relay to the server on loopback.
+var RelayCommand = []string{Binary, "agent", RelayArgument}
+
+// SystemdMarker is the file that makes an image boot systemd. Its content does not matter.
+const SystemdMarker = "/etc/muster/boot-systemd"
+
 // Storage is in every instance, and only the instance's root can enter it.
 // Shared file systems are attached below it, and a script's mount binds from there.
 const (

@@ -13,7 +13,7 @@ import (
 
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/muster-hpc/muster/internal/agent/systemd"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 var (
@@ -36,7 +36,7 @@ func adapt(ctx context.Context, c *container, config oci.ImageConfig, bootSystem
 	env := readEnvironment(config.Env)
 
 	c.job.report("Checking what the image has")
-	c.env = append(env.only("LD_LIBRARY_PATH"), "MARKER="+systemd.Marker)
+	c.env = append(env.only("LD_LIBRARY_PATH"), "MARKER="+nodepath.SystemdMarker)
 	var output reply
 	err := c.run(ctx, "inspecting the image", &output, append([]string{"/bin/sh", "-c", inspectScript, "sh"}, env.path()...)...)
 	found := parseFacts(output.text.String())
@@ -65,7 +65,7 @@ func adapt(ctx context.Context, c *container, config oci.ImageConfig, bootSystem
 
 	marker := ""
 	if bootSystemd {
-		marker = systemd.Marker
+		marker = nodepath.SystemdMarker
 	}
 	c.env = append(env.only("LD_LIBRARY_PATH"), "MARKER="+marker, "PROFILE="+env.profile(),
 		"SLURMD="+slurm.slurmd, "COMMANDS="+slurm.commands, "CONFIG="+cmp.Or(slurm.config, "/etc/slurm"))

@@ -7,8 +7,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/muster-hpc/muster/internal/agent/systemd"
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 // systemdPackages give the commands reboot and shutdown, and systemctl to
@@ -16,7 +16,7 @@ import (
 var systemdPackages = []string{"systemd", "systemd-sysv", "dbus"}
 
 // systemdScript also removes the machine id that installing dbus may leave.
-const systemdScript = `install -D -m 644 /dev/null ` + systemd.Marker + `
+const systemdScript = `install -D -m 644 /dev/null ` + nodepath.SystemdMarker + `
 rm -f /var/lib/dbus/machine-id
 : >/etc/machine-id
 `

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 // User is an account on every node.
@@ -74,7 +74,7 @@ func (c Config) primaryGroup(u User) (gid int, own bool) {
 			return g.GID, false
 		}
 	}
-	return gid, u.Name != users.Default
+	return gid, u.Name != unixuser.Default
 }
 
 // claims holds the names and ids that are taken, of users or of groups.
@@ -87,7 +87,7 @@ type claims struct {
 func newClaims(what, reserved string) claims {
 	const slurmID, nobodyID, noID = 64030, 65534, 65535
 	return claims{what, reserved, map[string]bool{}, map[int]string{
-		defaultID: users.Default, slurmID: "slurm", nobodyID: "nobody", noID: "nobody",
+		defaultID: unixuser.Default, slurmID: "slurm", nobodyID: "nobody", noID: "nobody",
 	}}
 }
 
@@ -95,7 +95,7 @@ func (c claims) name(name string) error {
 	switch {
 	case name == "":
 		return fmt.Errorf("the %s needs a name", c.what)
-	case !users.ValidName(name):
+	case !unixuser.ValidName(name):
 		return fmt.Errorf("%q must be at most 32 letters, digits, dots, - and _, and start with a letter or _", name)
 	case among(c.reserved, name):
 		return fmt.Errorf("the image has its own %s %s; choose another name", c.what, name)
@@ -127,7 +127,7 @@ func member(path, name string, given bool) string {
 
 // checkAccounts returns the first bad setting's path, and what is wrong with it.
 func (c Config) checkAccounts() (path string, err error) {
-	people, groups := newClaims("user", users.ImageUsers), newClaims("group", users.ImageGroups)
+	people, groups := newClaims("user", unixuser.ImageUsers), newClaims("group", unixuser.ImageGroups)
 	for i, g := range c.Groups {
 		path := fmt.Sprintf("groups[%d]", i)
 		if err := groups.name(g.Name); err != nil {
@@ -144,8 +144,8 @@ func (c Config) checkAccounts() (path string, err error) {
 	}
 	for i, u := range c.Users {
 		for j, name := range u.Groups {
-			if !groups.names[name] && !among(users.OpenGroups, name) {
-				return fmt.Sprintf("users[%d].groups[%d]", i, j), fmt.Errorf("there is no group %q to join; add it to groups, or name one of: %s", name, users.OpenGroups)
+			if !groups.names[name] && !among(unixuser.OpenGroups, name) {
+				return fmt.Sprintf("users[%d].groups[%d]", i, j), fmt.Errorf("there is no group %q to join; add it to groups, or name one of: %s", name, unixuser.OpenGroups)
 			}
 		}
 	}
@@ -157,7 +157,7 @@ func (c Config) checkUser(path string, u User, people, groups claims) (string, e
 		return member(path, "name", u.Name != ""), err
 	}
 	gid, own := c.primaryGroup(u)
-	if u.Name == users.Default && (u.UID != defaultID || gid != defaultID || cmp.Or(u.Shell, defaultShell) != defaultShell) {
+	if u.Name == unixuser.Default && (u.UID != defaultID || gid != defaultID || cmp.Or(u.Shell, defaultShell) != defaultShell) {
 		return path, fmt.Errorf("%s is the image's; give it uid: %d, and beside that only groups and sshKeys", u.Name, defaultID)
 	}
 	if err := people.id(u.UID, u.Name); err != nil {

@@ -1,4 +1,4 @@
-package script
+package lifecycle
 
 import (
 	"bytes"
@@ -101,7 +101,7 @@ func (f Fetcher) try(ctx context.Context, s link.Script) (text []byte, notice st
 
 func check(text []byte, checksum string) error {
 	// This comes first, as it explains a wrong checksum.
-	if start := bytes.TrimPrefix(text, utf8Mark); strings.HasPrefix(http.DetectContentType(start), "text/html") || bytes.HasPrefix(start, []byte("<?xml")) {
+	if start := bytes.TrimPrefix(text, []byte("\ufeff")); strings.HasPrefix(http.DetectContentType(start), "text/html") || bytes.HasPrefix(start, []byte("<?xml")) {
 		return errors.New("it is an HTML or XML page, not a script; give the address of the raw file, which must need no sign-in")
 	}
 	if sum := sha256.Sum256(text); checksum != "" && !strings.EqualFold(checksum, hex.EncodeToString(sum[:])) {

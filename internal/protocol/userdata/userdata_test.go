@@ -1,42 +1,20 @@
 package userdata
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/muster-hpc/muster/internal/protocol/userdata/sample"
 )
 
-const mimeTop = "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"==B==\"\n\n"
+const mimeTop = sample.Headers
 
-// multipart has no closing boundary, like most real user data. Its first part's body starts on line 7.
-func multipart(typesAndBodies ...string) string {
-	text := mimeTop
-	for pair := range slices.Chunk(typesAndBodies, 2) {
-		text += "--==B==\nContent-Type: " + pair[0] + "\n\n" + pair[1] + "\n"
-	}
-	return text
-}
-
-func config(yaml string) string { return multipart(typeConfig, yaml) }
-
-func gzipped(text string) string {
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	_, _ = w.Write([]byte(text))
-	_ = w.Close()
-	return out.String()
-}
-
-func encoded(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+var multipart, config, gzipped, encoded = sample.Multipart, sample.Config, sample.Gzip, sample.Base64
 
 func scriptNamed(name string) string {
 	return typeScript + "\nContent-Disposition: attachment; filename=\"" + name + "\""
@@ -125,10 +103,10 @@ var readings = []struct {
 	{"deep dashes", config("a:\n" + strings.Repeat("- ", 5000)), "", []string{"more than 32 deep"}},
 }
 
-func taskNames(p *plan) string {
+func taskNames(p *Plan) string {
 	var names []string
-	for _, t := range p.tasks {
-		names = append(names, t.name)
+	for _, t := range p.Tasks {
+		names = append(names, t.Name)
 	}
 	return strings.Join(names, ", ")
 }
@@ -136,7 +114,7 @@ func taskNames(p *plan) string {
 func TestReading(t *testing.T) {
 	for _, c := range readings {
 		t.Run(c.name, func(t *testing.T) {
-			if got := taskNames(newPlan([]byte(c.userData))); got != c.tasks {
+			if got := taskNames(Parse([]byte(c.userData))); got != c.tasks {
 				t.Errorf("the tasks are %q, want %q", got, c.tasks)
 			}
 			if said := Review([]byte(c.userData)); !slices.EqualFunc(said, c.said, strings.Contains) {
@@ -151,10 +129,10 @@ func TestHowItWasSavedChangesOnlyTheNotices(t *testing.T) {
 	windows := strings.ReplaceAll(sound, "\n", "\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	for name, text := range map[string]string{"CRLF": windows, "CR": strings.ReplaceAll(sound, "\n", "\r"), "a mark": "\xef\xbb\xbf" + sound, "UTF-16": wide} {
-		p := newPlan([]byte(text))
+		p := Parse([]byte(text))
 		var scripts []string
-		for _, task := range p.tasks {
-			scripts = append(scripts, strings.TrimSpace(string(task.script)))
+		for _, task := range p.Tasks {
+			scripts = append(scripts, strings.TrimSpace(string(task.Script)))
 		}
 		if want := []string{"#!/bin/sh\necho hello", "#!/bin/bash\na\nb", "#!/bin/sh\necho hello"}; !slices.Equal(scripts, want) {
 			t.Errorf("%s: the scripts are %q, want %q", name, scripts, want)
@@ -179,83 +157,11 @@ func TestMerging(t *testing.T) {
 		{"", "merge_how: list(append)", "a b", true},
 		{"", "merge_how: append", "a b", true},
 	} {
-		p := newPlan([]byte(multipart(typeConfig, "runcmd: [a, b]\npackages: [p]", typeConfig+c.header, "runcmd: [c]\n"+c.rules)))
-		got := strings.Join(strings.Fields(string(p.config.runCommands))[1:], " ")
-		if got != c.want || len(p.config.packages) != 1 || (len(p.sentences()) > 0) != c.loses {
-			t.Errorf("%s%s: runs %q with %q and says %q, want %q", c.header, c.rules, got, p.config.packages, p.sentences(), c.want)
+		p := Parse([]byte(multipart(typeConfig, "runcmd: [a, b]\npackages: [p]", typeConfig+c.header, "runcmd: [c]\n"+c.rules)))
+		got := strings.Join(strings.Fields(string(p.Config.runCommands))[1:], " ")
+		if got != c.want || len(p.Config.Packages) != 1 || (len(p.sentences()) > 0) != c.loses {
+			t.Errorf("%s%s: runs %q with %q and says %q, want %q", c.header, c.rules, got, p.Config.Packages, p.sentences(), c.want)
 		}
-	}
-}
-
-func TestStepsOfEachBoot(t *testing.T) {
-	root := t.TempDir()
-	userData := multipart(typeScript, hello, typePerBoot, hello, typeBoothook, hello, typeConfig, `
-bootcmd: [cloud-init-per once a b]
-packages: {}
-runcmd:
-- x=kept
-- "false"
-- '[ a == a ] && echo $x'
-- [printf, '%s|', "it's $x", 007]`)
-	names := func(steps []Step) (all []string) {
-		for _, step := range steps {
-			all = append(all, step.Name)
-		}
-		return all
-	}
-	for firstBoot, want := range map[bool]string{
-		true:  "[boothook part-003 bootcmd runcmd] [per-boot part-002 script part-001]",
-		false: "[boothook part-003 bootcmd] [per-boot part-002]",
-	} {
-		steps, err := unpack(root, []byte(userData), "i-1", firstBoot)
-		if got := fmt.Sprint(names(steps.Early), names(steps.Late)); got != want {
-			t.Errorf("first boot %v: the steps are %s, want %s", firstBoot, got, want)
-		}
-		if err == nil || !strings.Contains(err.Error(), "packages does not run") {
-			t.Errorf("the error is %v, want one of packages", err)
-		}
-	}
-	out, err := exec.Command(filepath.Join(root, "var/lib/cloud/instances/i-1/scripts/runcmd")).CombinedOutput()
-	if want := "kept\nit's $x|007|"; err != nil || string(out) != want {
-		t.Errorf("runcmd printed %q (%v), want %q", out, err, want)
-	}
-	for path, want := range map[string]os.FileMode{userDataPath: 0o600, perPath: 0o755, instanceDir + "/boothooks/part-003": 0o700} {
-		if info, err := os.Stat(filepath.Join(root, path)); err != nil || info.Mode() != want {
-			t.Errorf("%s: %v, %v; want the mode %v", path, info, err, want)
-		}
-	}
-}
-
-func TestWriteFiles(t *testing.T) {
-	dir := t.TempDir()
-	p := newPlan([]byte(config(strings.ReplaceAll(`
-write_files:
-- &base {path: DIR/new/plain, owner: '', content: "one\n"}
-- {<<: *base, append: true, content: 2.50, permissions: 0640}
-- {<<: *base, path: DIR/unknown, owner: no-such-user}
-- {<<: *base, path: DIR/packed, encoding: gz+b64, permissions: '755', content: `+encoded(gzipped("packed"))+`}
-- {<<: *base, path: DIR/binary, encoding: gzip, content: !!binary `+encoded(gzipped("binary"))+`}`, "DIR", dir))))
-	if err := writeFiles(p.config.files); err == nil || !strings.Contains(err.Error(), "defer: true") || len(p.sentences()) > 0 {
-		t.Errorf("got %v and %q, want only an error of the owner", err, p.sentences())
-	}
-	for name, want := range map[string]string{"new/plain": "640 one\n2.50", "packed": "755 packed", "binary": "644 binary"} {
-		content, _ := os.ReadFile(filepath.Join(dir, name))
-		if info, err := os.Stat(filepath.Join(dir, name)); err != nil || fmt.Sprintf("%o %s", info.Mode(), content) != want {
-			t.Errorf("%s holds %q (%v, %v), want %q", name, content, info, err, want)
-		}
-	}
-}
-
-func TestFstab(t *testing.T) {
-	p := newPlan([]byte(config(`mounts:
-- [fs-1:/, /my data, efs, "tls,_netdev", 0, 0]
-- [fs-2:/, /gone]
-- [fs-2:/, null]
-- [fs-3:/, /c, null, ro]`)))
-	const want = "a /a nfs ro 0 0\nfs-1:/\t/my\\040data\tefs\ttls,_netdev,comment=cloudconfig\t0\t0\nfs-3:/\t/c\tauto\tro,comment=cloudconfig\t0\t2\n"
-	once := fstabWith("a /a nfs ro 0 0", p.config.mounts)
-	if twice := fstabWith(once, p.config.mounts); once != want || twice != want {
-		t.Errorf("got %q and then %q, want %q", once, twice, want)
 	}
 }
 
@@ -266,12 +172,12 @@ func TestFormsOfUsersAndGroups(t *testing.T) {
 		"groups: {a: c}\nusers: {c: {uid: 7, system: true}}":                                   "[{a [c]}] [c[--uid=7 --system]]",
 		"users: [{name: c, groups: 'a, b', primary-group: p, lock_passwd: true, sudo: false}]": "[] [c[--groups=a,b --gid=p]]",
 	} {
-		p := newPlan([]byte(config(yaml)))
+		p := Parse([]byte(config(yaml)))
 		var people []string
-		for _, u := range p.config.users {
-			people = append(people, u.name+fmt.Sprint(u.options))
+		for _, u := range p.Config.Users {
+			people = append(people, u.Name+fmt.Sprint(u.Options))
 		}
-		if got := fmt.Sprint(p.config.groups, people); got != want || len(p.sentences()) > 0 {
+		if got := fmt.Sprint(p.Config.Groups, people); got != want || len(p.sentences()) > 0 {
 			t.Errorf("%s: got %s and %q, want %s", yaml, got, p.sentences(), want)
 		}
 	}
@@ -285,13 +191,13 @@ func FuzzPlan(f *testing.F) {
 	}
 	f.Add([]byte("#cloud-config\na: &a {b: !!str c}\n? d\n: {<<: [*a]}\nmerge_how: [[list, append], [dict]]\ngroups: [{a: b}]\nruncmd:\n- >-\n  e\n"))
 	f.Fuzz(func(t *testing.T, userData []byte) {
-		p := newPlan(userData)
+		p := Parse(userData)
 		seen := map[string]bool{}
-		for _, task := range p.tasks {
-			if path := task.args[0]; seen[task.name] || task.script != nil && (filepath.Clean(path) != path || !strings.HasPrefix(path, "/var/lib/cloud/")) {
-				t.Errorf("the task %q at %q has another's name, or is out of place", task.name, path)
+		for _, task := range p.Tasks {
+			if path := task.Args[0]; seen[task.Name] || task.Script != nil && (filepath.Clean(path) != path || !strings.HasPrefix(path, "/var/lib/cloud/")) {
+				t.Errorf("the task %q at %q has another's name, or is out of place", task.Name, path)
 			}
-			seen[task.name] = true
+			seen[task.Name] = true
 		}
 		for _, said := range p.sentences() {
 			if len(said) > 2000 || strings.ContainsAny(said, "\n\x1b") {

@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// Hub holds the session of every connected agent.
-type Hub struct {
+// Agents holds the session of every connected agent.
+type Agents struct {
 	mu       sync.Mutex
 	sessions map[string]*session // by instance id
 	attached chan struct{}       // closed and replaced when an agent connects
@@ -24,27 +24,27 @@ type session struct {
 	attended chan struct{}
 }
 
-// NewHub returns an empty Hub.
-func NewHub() *Hub {
-	return &Hub{sessions: map[string]*session{}, attached: make(chan struct{})}
+// NewAgents returns an empty Agents.
+func NewAgents() *Agents {
+	return &Agents{sessions: map[string]*session{}, attached: make(chan struct{})}
 }
 
 // Serve holds an agent's connection until it ends, and calls poked whenever the
 // agent asks for attention. If poked is nil, asking ends the session: a node's
 // root can sign as its agent, and each stream that it opened would cost memory. Attend runs for as long as the connection lasts,
 // and never beside the attend of the same instance's earlier connection.
-func (h *Hub) Serve(instanceID string, conn net.Conn, poked func(), attend func(context.Context)) error {
+func (a *Agents) Serve(instanceID string, conn net.Conn, poked func(), attend func(context.Context)) error {
 	mux, err := yamux.Server(conn, SessionConfig())
 	if err != nil {
 		return err
 	}
 	session := &session{mux, make(chan struct{})}
-	h.mu.Lock()
-	replaced := h.sessions[instanceID]
-	h.sessions[instanceID] = session
-	close(h.attached)
-	h.attached = make(chan struct{})
-	h.mu.Unlock()
+	a.mu.Lock()
+	replaced := a.sessions[instanceID]
+	a.sessions[instanceID] = session
+	close(a.attached)
+	a.attached = make(chan struct{})
+	a.mu.Unlock()
 	if replaced != nil {
 		_ = replaced.Close()
 		<-replaced.attended
@@ -67,21 +67,21 @@ func (h *Hub) Serve(instanceID string, conn net.Conn, poked func(), attend func(
 	cancel()
 	<-session.attended
 
-	h.mu.Lock()
-	if h.sessions[instanceID] == session {
-		delete(h.sessions, instanceID)
+	a.mu.Lock()
+	if a.sessions[instanceID] == session {
+		delete(a.sessions, instanceID)
 	}
-	h.mu.Unlock()
+	a.mu.Unlock()
 	return err
 }
 
 // Open sends a request to an instance's agent, waiting for it to connect if
 // need be, and returns the stream on which the frames follow.
-func (h *Hub) Open(ctx context.Context, instanceID string, request Request) (net.Conn, error) {
+func (a *Agents) Open(ctx context.Context, instanceID string, request Request) (net.Conn, error) {
 	for {
-		h.mu.Lock()
-		session, attached := h.sessions[instanceID], h.attached
-		h.mu.Unlock()
+		a.mu.Lock()
+		session, attached := a.sessions[instanceID], a.attached
+		a.mu.Unlock()
 		if session != nil {
 			if conn, err := session.Open(); err == nil {
 				if err := NewStream(conn).SendJSON(FrameRequest, request); err != nil {
@@ -100,11 +100,11 @@ func (h *Hub) Open(ctx context.Context, instanceID string, request Request) (net
 }
 
 // Machine returns a handle on one instance.
-func (h *Hub) Machine(instanceID string) Machine { return Machine{h, instanceID} }
+func (a *Agents) Machine(instanceID string) Machine { return Machine{a, instanceID} }
 
 // Machine acts as root on one instance. Every call ends with its context.
 type Machine struct {
-	hub        *Hub
+	agents     *Agents
 	instanceID string
 }
 
@@ -132,7 +132,7 @@ func (m Machine) Do(ctx context.Context, request Request, output io.Writer) erro
 }
 
 func (m Machine) do(ctx context.Context, request Request, stdout, stderr io.Writer) (int, error) {
-	conn, err := m.hub.Open(ctx, m.instanceID, request)
+	conn, err := m.agents.Open(ctx, m.instanceID, request)
 	if err != nil {
 		return 0, err
 	}

@@ -1,4 +1,4 @@
-// Package script downloads a script, and makes it run as its author meant, however it was saved.
+// Package script makes a script run as its author meant, however it was saved.
 package script
 
 import (

@@ -1,4 +1,5 @@
-package awsjson
+// Package apiclient calls the JSON services of a Muster server, for the agent, the command line and the console.
+package apiclient
 
 import (
 	"bufio"
@@ -21,7 +22,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
-	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Access is where a Muster server is and how to sign for it.
@@ -32,8 +33,7 @@ type Access struct {
 	SecretAccessKey string `json:"secretAccessKey"`
 }
 
-// Client calls one JSON service of a Muster server. It serves the agent and
-// the command line, which must stay far smaller than a whole SDK.
+// Client calls one JSON service of a Muster server. An SDK would make the agent far larger.
 type Client struct {
 	Access
 	SigningName string
@@ -44,8 +44,9 @@ type Client struct {
 
 // ReplyError is an error that the server answered with.
 type ReplyError struct {
-	Status int
-	ErrorBody
+	Status  int    `json:"-"`
+	Type    string `json:"__type"`
+	Message string `json:"message"`
 }
 
 func (e *ReplyError) Error() string { return e.Message }
@@ -106,7 +107,7 @@ func (c Client) Upgrade(ctx context.Context, operation string, in any, protocol 
 		_ = conn.Close()
 		return nil, err
 	}
-	return wire.BufferedConn{Conn: conn, Reader: reader}, nil
+	return link.BufferedConn{Conn: conn, Reader: reader}, nil
 }
 
 func handshake(conn net.Conn, reader *bufio.Reader, request *http.Request) error {
@@ -140,9 +141,11 @@ func (c Client) request(ctx context.Context, operation string, in any) (*http.Re
 	return request, v4.NewSigner().SignHTTP(ctx, key, request, hex.EncodeToString(sum[:]), c.SigningName, c.Region, time.Now())
 }
 
+const maxErrorBytes = 1 << 20
+
 func replyError(response *http.Response) error {
 	reply := &ReplyError{Status: response.StatusCode}
-	if err := json.NewDecoder(io.LimitReader(response.Body, wire.MaxBodyBytes)).Decode(&reply.ErrorBody); err != nil {
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(reply); err != nil {
 		return fmt.Errorf("the server answered %s", response.Status)
 	}
 	return reply

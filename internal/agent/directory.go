@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"os"
 	"time"
 
@@ -12,12 +11,26 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// standInForProvider does what an orchestrated provider cannot do from outside.
+// standInForProvider does what not every provider can do from outside.
 func (a *agent) standInForProvider(ctx context.Context) error {
-	if !a.boot.Orchestrated {
+	if err := closeToUsers(nodepath.Storage); err != nil {
+		return err
+	}
+	if !a.boot.ResolvesNames {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(nodepath.Storage, 0o700), os.Chmod(nodepath.Storage, 0o700), names.Start(ctx, a.askDirectory))
+	return names.Start(ctx, a.askDirectory)
+}
+
+// closeToUsers makes a folder that only root can enter. A kubelet leaves the parents of its mounts open to all.
+func closeToUsers(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.Mode().Perm() == 0o700 {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o700)
 }
 
 func (a *agent) askDirectory(ctx context.Context, request link.DirectoryRequest) (reply link.Directory, err error) {
@@ -29,7 +42,7 @@ func (a *agent) askDirectory(ctx context.Context, request link.DirectoryRequest)
 func (a *agent) awaitEnding(ctx context.Context, endings <-chan os.Signal) os.Signal {
 	ending := <-endings
 	switch {
-	case ending == rebootSignal || !a.boot.Orchestrated:
+	case ending == rebootSignal || !a.boot.SignalsInterruptions:
 	case a.boot.Role == link.Compute:
 		a.awaitDismissal(ctx)
 	case a.boot.Role == link.Controller: // slurmctld may not have saved the latest jobs yet

@@ -17,7 +17,7 @@ type fakeAgent struct {
 	hanging, poked chan struct{}
 }
 
-func connectAgent(t *testing.T, hub *Hub, instanceID, name string) fakeAgent {
+func connectAgent(t *testing.T, agents *Agents, instanceID, name string) fakeAgent {
 	serverEnd, agentEnd := net.Pipe()
 	session, err := yamux.Client(agentEnd, SessionConfig())
 	if err != nil {
@@ -25,7 +25,9 @@ func connectAgent(t *testing.T, hub *Hub, instanceID, name string) fakeAgent {
 	}
 	t.Cleanup(func() { _ = session.Close() })
 	agent := fakeAgent{session, make(chan struct{}), make(chan struct{})}
-	go func() { _ = hub.Serve(instanceID, serverEnd, func() { close(agent.poked) }, func(context.Context) {}) }()
+	go func() {
+		_ = agents.Serve(instanceID, serverEnd, func() { close(agent.poked) }, func(context.Context) {})
+	}()
 	go func() {
 		for conn, err := session.Accept(); err == nil; conn, err = session.Accept() {
 			stream := NewStream(conn)
@@ -40,11 +42,11 @@ func connectAgent(t *testing.T, hub *Hub, instanceID, name string) fakeAgent {
 }
 
 // ask starts a command, and returns a function that waits for it and checks its outcome.
-func ask(ctx context.Context, t *testing.T, hub *Hub, instanceID, command string) func(output string, wantErr error) {
+func ask(ctx context.Context, t *testing.T, agents *Agents, instanceID, command string) func(output string, wantErr error) {
 	var stdout strings.Builder
 	ended := make(chan error, 1)
 	go func() {
-		_, err := hub.Machine(instanceID).Run(ctx, []string{command}, &stdout, io.Discard)
+		_, err := agents.Machine(instanceID).Run(ctx, []string{command}, &stdout, io.Discard)
 		ended <- err
 	}()
 	return func(output string, wantErr error) {
@@ -56,33 +58,33 @@ func ask(ctx context.Context, t *testing.T, hub *Hub, instanceID, command string
 }
 
 func TestRequestWaitsForItsOwnAgent(t *testing.T) {
-	hub := NewHub()
-	early := ask(t.Context(), t, hub, "i-1", "name")
-	connectAgent(t, hub, "i-2", "neighbour")
-	ask(t.Context(), t, hub, "i-2", "name")("neighbour", nil)
-	connectAgent(t, hub, "i-1", "own")
+	agents := NewAgents()
+	early := ask(t.Context(), t, agents, "i-1", "name")
+	connectAgent(t, agents, "i-2", "neighbour")
+	ask(t.Context(), t, agents, "i-2", "name")("neighbour", nil)
+	connectAgent(t, agents, "i-1", "own")
 	early("own", nil)
 }
 
 func TestRequestEndsWithItsContext(t *testing.T) {
-	hub := NewHub()
+	agents := NewAgents()
 	ctx, cancel := context.WithCancel(t.Context())
-	absent, silent := ask(ctx, t, hub, "i-2", "name"), ask(ctx, t, hub, "i-1", "hang")
-	<-connectAgent(t, hub, "i-1", "silent").hanging
+	absent, silent := ask(ctx, t, agents, "i-2", "name"), ask(ctx, t, agents, "i-1", "hang")
+	<-connectAgent(t, agents, "i-1", "silent").hanging
 	cancel()
 	absent("", context.Canceled)
 	silent("", context.Canceled)
 }
 
 func TestNewConnectionReplacesTheOld(t *testing.T) {
-	hub := NewHub()
-	first := connectAgent(t, hub, "i-1", "first")
-	cut := ask(t.Context(), t, hub, "i-1", "hang")
+	agents := NewAgents()
+	first := connectAgent(t, agents, "i-1", "first")
+	cut := ask(t.Context(), t, agents, "i-1", "hang")
 	<-first.hanging
-	second := connectAgent(t, hub, "i-1", "second")
+	second := connectAgent(t, agents, "i-1", "second")
 	cut("", ErrCut)
 	<-first.CloseChan()
-	ask(t.Context(), t, hub, "i-1", "name")("second", nil)
+	ask(t.Context(), t, agents, "i-1", "name")("second", nil)
 
 	if _, err := second.Open(); err != nil {
 		t.Fatal(err)

@@ -1,8 +1,8 @@
-// Package userdata turns a launch template's user data into steps of a boot.
+// Package cloudinit carries out a launch template's user data, which protocol/userdata has read.
 //
 // It follows cloud-init's rules and keeps its paths, but does not run it:
 // Python's start-up alone takes longer than a node's whole cold start.
-package userdata
+package cloudinit
 
 import (
 	"bytes"
@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/muster-hpc/muster/internal/protocol/userdata"
 )
 
 // Step is a command to run as root. Its failure is recorded, and the boot goes on.
@@ -27,9 +29,7 @@ type Step struct {
 type Steps struct{ Early, Late []Step }
 
 const (
-	// instanceDir is a link to the instance's own folder.
-	instanceDir  = "/var/lib/cloud/instance"
-	userDataPath = instanceDir + "/user-data.txt"
+	userDataPath = userdata.InstanceDir + "/user-data.txt"
 	perPath      = "/usr/local/bin/cloud-init-per"
 )
 
@@ -48,27 +48,27 @@ func unpack(root string, userData []byte, instanceID string, firstBoot bool) (St
 	if len(userData) == 0 {
 		return Steps{}, nil
 	}
-	p := newPlan(userData)
+	p := userdata.Parse(userData)
 	if err := makeInstanceDir(root, instanceID); err != nil {
 		return Steps{}, err
 	}
-	errs := append(slices.Clone(p.faults), writeWhole(filepath.Join(root, userDataPath), userData, 0o600))
-	if slices.ContainsFunc(p.tasks, func(t task) bool { return bytes.Contains(t.script, []byte(filepath.Base(perPath))) }) {
+	errs := []error{p.Faults(), writeWhole(filepath.Join(root, userDataPath), userData, 0o600)}
+	if slices.ContainsFunc(p.Tasks, func(t userdata.Task) bool { return bytes.Contains(t.Script, []byte(filepath.Base(perPath))) }) {
 		errs = append(errs, writeWhole(filepath.Join(root, perPath), perScript, 0o755))
 	}
 	var steps Steps
-	for _, t := range p.tasks {
-		if !firstBoot && !t.everyBoot {
+	for _, t := range p.Tasks {
+		if !firstBoot && !t.EveryBoot {
 			continue
 		}
-		if t.script != nil {
-			if err := writeWhole(filepath.Join(root, t.args[0]), t.script, 0o700); err != nil {
+		if t.Script != nil {
+			if err := writeWhole(filepath.Join(root, t.Args[0]), t.Script, 0o700); err != nil {
 				errs = append(errs, err)
 				continue
 			}
 		}
-		step := Step{Name: t.name, Args: t.args, Env: []string{"INSTANCE_ID=" + instanceID}}
-		if t.late {
+		step := Step{Name: t.Name, Args: t.Args, Env: []string{"INSTANCE_ID=" + instanceID}}
+		if t.Late {
 			steps.Late = append(steps.Late, step)
 		} else {
 			steps.Early = append(steps.Early, step)
@@ -77,11 +77,8 @@ func unpack(root string, userData []byte, instanceID string, firstBoot bool) (St
 	return steps, errors.Join(errs...)
 }
 
-// Review returns a notice for all in user data that has no effect here, or that AWS would refuse.
-func Review(userData []byte) []string { return newPlan(userData).sentences() }
-
 func makeInstanceDir(root, instanceID string) error {
-	link, target := filepath.Join(root, instanceDir), filepath.Join("instances", instanceID)
+	link, target := filepath.Join(root, userdata.InstanceDir), filepath.Join("instances", instanceID)
 	if err := os.MkdirAll(filepath.Join(filepath.Dir(link), target), 0o755); err != nil {
 		return err
 	}

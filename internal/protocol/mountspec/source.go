@@ -1,4 +1,4 @@
-package mounts
+package mountspec
 
 import (
 	"fmt"
@@ -18,39 +18,41 @@ const (
 // openZFSTop is the path of the root volume of every FSx for OpenZFS.
 const openZFSTop = "fsx"
 
-// source is what the first word of a mount asks for.
-type source struct {
-	id   string
+// Source is what the first word of a mount asks for.
+type Source struct {
+	ID   string
 	kind string
 	// top is the name that Lustre and OpenZFS put before the folder.
 	top    string
 	folder string
 }
 
-func isID(word string) bool {
+// IsID reports whether a word has the form of a file system's id.
+func IsID(word string) bool {
 	const maxDigits = 40
 	digits, ok := strings.CutPrefix(word, "fs-")
 	return ok && digits != "" && len(digits) <= maxDigits && strings.Trim(digits, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
 }
 
-// parseSource keys on the id alone, because scripts build the rest of a DNS name as they please.
-func parseSource(typ, text string) (source, error) {
+// ParseSource reads the first word of a mount of a type.
+// It goes by the id alone, because scripts build the rest of a DNS name as they please.
+func ParseSource(typ, text string) (Source, error) {
 	host, folder, _ := strings.Cut(text, ":")
 	host, network, _ := strings.Cut(strings.ToLower(host), "@")
-	s := source{kind: kindEFS, folder: strings.TrimPrefix(path.Clean("/"+folder), "/")}
+	s := Source{kind: kindEFS, folder: strings.TrimPrefix(path.Clean("/"+folder), "/")}
 	for name := range strings.SplitSeq(host, ".") {
-		if isID(name) {
-			s.id = name
-		} else if name == "fsx" && s.id != "" {
+		if IsID(name) {
+			s.ID = name
+		} else if name == "fsx" && s.ID != "" {
 			s.kind = kindOpenZFS
 		}
 	}
 	switch {
-	case s.id == "":
+	case s.ID == "":
 		return s, fmt.Errorf("%q names no file system: a node mounts only Muster's EFS and FSx file systems, by id or DNS name, such as %s. "+
-			"To share a directory of the host, give it an id under fileSystems in muster.yaml", text, example(typ, "fs-ID"))
+			"To share a directory of the host, give it an id under fileSystems in muster.yaml", text, Example(typ, "fs-ID"))
 	case (typ == typeLustre) != (network != ""), typ == typeEFS && s.kind != kindEFS:
-		return s, fmt.Errorf("%q is not a source of type %s; write it as %s, or change the type", text, typ, example(typ, s.id))
+		return s, fmt.Errorf("%q is not a source of type %s; write it as %s, or change the type", text, typ, Example(typ, s.ID))
 	case typ == typeLustre:
 		s.kind = kindLustre
 	case s.kind == kindEFS:
@@ -58,7 +60,7 @@ func parseSource(typ, text string) (source, error) {
 	}
 	s.top, s.folder, _ = strings.Cut(s.folder, "/")
 	if s.kind == kindLustre && s.top == "" {
-		return s, fmt.Errorf("%q lacks the mount name; write it as %s", text, example(typ, s.id))
+		return s, fmt.Errorf("%q lacks the mount name; write it as %s", text, Example(typ, s.ID))
 	}
 	if s.kind == kindOpenZFS && s.top != openZFSTop {
 		return s, fmt.Errorf("%q is not a path of FSx for OpenZFS, which all start with /fsx; write it as %s:/fsx/", text, host)
@@ -66,7 +68,8 @@ func parseSource(typ, text string) (source, error) {
 	return s, nil
 }
 
-func example(typ, id string) string {
+// Example shows how a source of a type is written.
+func Example(typ, id string) string {
 	switch typ {
 	case typeEFS:
 		return id + ":/"
@@ -76,38 +79,39 @@ func example(typ, id string) string {
 	return id + ".efs.REGION.amazonaws.com:/"
 }
 
-// check refuses a source that AWS would, given what the file system is.
-func (s source) check(label link.FileSystemLabel) error {
+// Check refuses a source that AWS would, given what the file system is.
+func (s Source) Check(label link.FileSystemLabel) error {
 	switch {
 	case label.Type == "", label.Type == s.kind && (s.kind != kindLustre || label.MountName == s.top):
 		return nil
 	case label.Type == kindEFS:
-		return fmt.Errorf("%s is an EFS file system; mount it with -t efs %s:/", s.id, s.id)
+		return fmt.Errorf("%s is an EFS file system; mount it with -t efs %s:/", s.ID, s.ID)
 	case label.Type == kindOpenZFS:
-		return fmt.Errorf("%s is an FSx for OpenZFS file system; mount it with -t nfs %s.fsx.REGION.amazonaws.com:/fsx/", s.id, s.id)
+		return fmt.Errorf("%s is an FSx for OpenZFS file system; mount it with -t nfs %s.fsx.REGION.amazonaws.com:/fsx/", s.ID, s.ID)
 	}
 	return fmt.Errorf("%s is an FSx for Lustre file system whose mount name is %s; mount it with -t lustre %s.fsx.REGION.amazonaws.com@tcp:/%s",
-		s.id, label.MountName, s.id, label.MountName)
+		s.ID, label.MountName, s.ID, label.MountName)
 }
 
-// options is a mount's list of options, sorted by what becomes of them.
-type options struct {
-	readOnly, noSuid, noExec, remount bool
-	// idle are those that have no effect here.
-	idle []string
+// Options is a mount's list of options, sorted by what becomes of them.
+type Options struct {
+	ReadOnly, noSuid, noExec, Remount bool
+	// Ignored are those that have no effect here.
+	Ignored []string
 }
 
-func parseOptions(list string) (o options, err error) {
+// ParseOptions reads the argument of mount's -o.
+func ParseOptions(list string) (o Options, err error) {
 	for option := range strings.SplitSeq(list, ",") {
 		switch name, _, _ := strings.Cut(option, "="); name {
 		case "ro", "rw":
-			o.readOnly = name == "ro"
+			o.ReadOnly = name == "ro"
 		case "nosuid", "suid":
 			o.noSuid = name == "nosuid"
 		case "noexec", "exec":
 			o.noExec = name == "noexec"
 		case "remount":
-			o.remount = true
+			o.Remount = true
 		case "accesspoint":
 			return o, fmt.Errorf("the option %s is refused: Muster has no EFS access points, and without it the whole file system would show. "+
 				"Mount the access point's folder, as fs-ID:/FOLDER", option)
@@ -115,13 +119,14 @@ func parseOptions(list string) (o options, err error) {
 		case "", "defaults", "_netdev", "auto", "noauto", "nofail", "comment", "nodev", "async", "nouser", "flock", "hard":
 		default:
 			if !strings.HasPrefix(strings.ToLower(name), "x-") {
-				o.idle = append(o.idle, name)
+				o.Ignored = append(o.Ignored, name)
 			}
 		}
 	}
 	return o, nil
 }
 
-func (s source) mountAt(target string, o options) link.SharedMount {
-	return link.SharedMount{FileSystemID: s.id, Folder: s.folder, Target: target, ReadOnly: o.readOnly, NoSuid: o.noSuid, NoExec: o.noExec}
+// MountAt returns the mount of the source on a target.
+func (s Source) MountAt(target string, o Options) link.SharedMount {
+	return link.SharedMount{FileSystemID: s.ID, Folder: s.folder, Target: target, ReadOnly: o.ReadOnly, NoSuid: o.noSuid, NoExec: o.noExec}
 }

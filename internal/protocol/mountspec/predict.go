@@ -1,4 +1,4 @@
-package mounts
+package mountspec
 
 import (
 	"cmp"
@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/agent/userdata"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
+	"github.com/muster-hpc/muster/internal/protocol/userdata"
 )
 
 // maxValueBytes keeps variables that name each other from growing without end.
@@ -17,7 +17,7 @@ const maxValueBytes = 512
 
 // Predict returns the mounts that user data, and scripts with their arguments,
 // plainly ask for. Each command is a script's location and then its arguments.
-// It reads text and runs nothing, so Current on a node that has booted is better.
+// It reads text and runs nothing, so what a node reports after its boot is better.
 func Predict(userData []byte, commands [][]string) []link.SharedMount {
 	p := prediction{variables: map[string]string{}}
 	text := strings.Join(userdata.Texts(userData), "\n")
@@ -32,7 +32,7 @@ func Predict(userData []byte, commands [][]string) []link.SharedMount {
 			p.readStockScript(stockscripts.Name(command[0]), command[1:])
 		}
 	}
-	slices.SortFunc(p.mounts, byTarget)
+	slices.SortFunc(p.mounts, ByTarget)
 	return p.mounts
 }
 
@@ -42,13 +42,13 @@ type prediction struct {
 }
 
 func (p *prediction) add(typ, from, target, list string) {
-	s, sourceErr := parseSource(typ, from)
-	o, optionsErr := parseOptions(list)
-	m := s.mountAt(path.Clean(unescape(target)), o)
-	if sourceErr != nil || optionsErr != nil || o.remount || checkMirrored(m) != nil {
+	s, sourceErr := ParseSource(typ, from)
+	o, optionsErr := ParseOptions(list)
+	m := s.MountAt(path.Clean(Unescape(target)), o)
+	if sourceErr != nil || optionsErr != nil || o.Remount || CheckMirrored(m) != nil {
 		return
 	}
-	if p.remove(m.Target); len(p.mounts) < maxMirrored {
+	if p.remove(m.Target); len(p.mounts) < MaxMirrored {
 		p.mounts = append(p.mounts, m)
 	}
 }
@@ -97,7 +97,7 @@ func (p *prediction) readCommand(words []string) {
 			}
 		case word == "umount":
 			p.remove(words[len(words)-1])
-		case i >= 2 && slices.Contains(mountTypes, word): // a line of fstab
+		case i >= 2 && slices.Contains(Types, word): // a line of fstab
 			list := strings.Join(words[i+1:min(i+2, len(words))], "")
 			if !strings.Contains(list, "noauto") || strings.Contains(list, "x-systemd.automount") {
 				p.add(word, words[i-2], words[i-1], list)
@@ -125,7 +125,7 @@ func (p *prediction) readMount(args []string) bool {
 			operands = append(operands, arg)
 		}
 	}
-	if len(operands) >= 2 && slices.Contains(mountTypes, typ) {
+	if len(operands) >= 2 && slices.Contains(Types, typ) {
 		p.add(typ, operands[0], operands[1], list)
 	}
 	return len(operands) >= 2

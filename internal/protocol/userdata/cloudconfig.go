@@ -1,78 +1,53 @@
 package userdata
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 )
 
-// cloudConfig is the cloud-config that has an effect. A key with a mistake in
+// CloudConfig is the cloud-config that has an effect. A key with a mistake in
 // it is left out whole.
-type cloudConfig struct {
+type CloudConfig struct {
 	// bootCommands and runCommands are scripts.
 	bootCommands, runCommands []byte
 
-	files    []file
-	mounts   []fstabEntry
-	groups   []group
-	users    []user
-	sshKeys  []string
-	packages []string
-	upgrade  bool
+	// DeferredFiles are written last, when their owners and the packages exist.
+	Files, DeferredFiles []File
+
+	Mounts   []FstabEntry
+	Groups   []Group
+	Users    []User
+	SSHKeys  []string
+	Packages []string
+	Upgrade  bool
 }
 
-// module is a step that Muster's own program carries out.
-type module struct {
-	name string
-	run  func() error
-}
+// Module is a part of cloud-config that Muster's own program carries out, as `muster agent cloud-config MODULE`.
+type Module string
 
-// modules returns those with work to do, in cloud-init's order.
-func (c cloudConfig) modules() (all []module) {
-	add := func(name string, wanted bool, run func() error) {
-		if wanted {
-			all = append(all, module{name, run})
+// The modules. Their names are those of their steps in the boot log.
+const (
+	ModuleFiles         Module = "write_files"
+	ModuleMounts        Module = "mounts"
+	ModuleUsers         Module = "users"
+	ModulePackages      Module = "packages"
+	ModuleDeferredFiles Module = "write_files_deferred"
+)
+
+// Modules returns those that have work to do, in cloud-init's order.
+func (c CloudConfig) Modules() (all []Module) {
+	add := func(m Module, hasWork bool) {
+		if hasWork {
+			all = append(all, m)
 		}
 	}
-	early := slices.DeleteFunc(slices.Clone(c.files), func(f file) bool { return f.deferred })
-	deferred := slices.DeleteFunc(slices.Clone(c.files), func(f file) bool { return !f.deferred })
-	add("write_files", len(early) > 0, func() error { return writeFiles(early) })
-	add("mounts", len(c.mounts) > 0, func() error { return addMounts(c.mounts) })
-	add("users", len(c.groups)+len(c.users)+len(c.sshKeys) > 0, c.addAccounts)
-	add("packages", len(c.packages) > 0 || c.upgrade, c.installPackages)
-	add("write_files_deferred", len(deferred) > 0, func() error { return writeFiles(deferred) })
+	add(ModuleFiles, len(c.Files) > 0)
+	add(ModuleMounts, len(c.Mounts) > 0)
+	add(ModuleUsers, len(c.Groups)+len(c.Users)+len(c.SSHKeys) > 0)
+	add(ModulePackages, len(c.Packages) > 0 || c.Upgrade)
+	add(ModuleDeferredFiles, len(c.DeferredFiles) > 0)
 	return all
-}
-
-// Main runs `muster agent cloud-config MODULE`, as a process of its own.
-func Main(args []string) error {
-	if len(args) != 1 {
-		return errors.New("usage: muster agent cloud-config MODULE")
-	}
-	userData, err := os.ReadFile(userDataPath)
-	if err != nil {
-		return err
-	}
-	for _, m := range newPlan(userData).config.modules() {
-		if m.name == args[0] {
-			return m.run()
-		}
-	}
-	return fmt.Errorf("%s has no work for a module named %q", userDataPath, args[0])
-}
-
-// run runs a program with this process's output.
-func run(name string, args ...string) error {
-	cmd := exec.Command(name, args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
 }
 
 // keyReader reads the value of one key of cloud-config.
@@ -83,7 +58,7 @@ type keyReader struct {
 	room *int
 }
 
-func readConfig(merged *value, report *report) (c cloudConfig) {
+func readConfig(merged *value, report *report) (c CloudConfig) {
 	room := maxExpandedBytes
 	for _, f := range merged.fields {
 		r, next, before := keyReader{report, f.key, &room}, c, report.mistakes
@@ -93,19 +68,19 @@ func readConfig(merged *value, report *report) (c cloudConfig) {
 		case "runcmd":
 			next.runCommands = r.commands(f.value)
 		case "write_files":
-			next.files = r.files(f.value)
+			next.Files, next.DeferredFiles = r.files(f.value)
 		case "mounts":
-			next.mounts = r.mounts(f.value)
+			next.Mounts = r.mounts(f.value)
 		case "groups":
-			next.groups = r.groups(f.value)
+			next.Groups = r.groups(f.value)
 		case "users":
-			next.users = r.users(f.value)
+			next.Users = r.users(f.value)
 		case "ssh_authorized_keys":
-			next.sshKeys = r.lines(f.value, "a key")
+			next.SSHKeys = r.lines(f.value, "a key")
 		case "packages":
-			next.packages = r.packages(f.value)
+			next.Packages = r.packages(f.value)
 		case "package_upgrade":
-			next.upgrade = r.truth(f.value, "it")
+			next.Upgrade = r.truth(f.value, "it")
 		case "package_update":
 			r.truth(f.value, "it") // yum fetches its lists whenever it needs them
 		default:
@@ -234,15 +209,4 @@ func (r keyReader) name(v *value, what string) string {
 		r.refuse(v, "%s is no name for %s", strconv.Quote(name), what)
 	}
 	return name
-}
-
-func (c cloudConfig) installPackages() error {
-	var errs []error
-	if c.upgrade {
-		errs = append(errs, run("yum", "upgrade", "-y"))
-	}
-	if len(c.packages) > 0 {
-		errs = append(errs, run("yum", append([]string{"install", "-y"}, c.packages...)...))
-	}
-	return errors.Join(errs...)
 }
