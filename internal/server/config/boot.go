@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -10,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 // Boot is how nodes run users' scripts, and what is kept of that.
@@ -45,13 +46,13 @@ func (b Boot) ExtraCAs() (certificates []byte, err error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxCABytes+1))
+	content, err := io.ReadAll(io.LimitReader(file, maxCABytes+1))
 	if err != nil {
 		return nil, err
-	} else if len(text) > maxCABytes {
+	} else if len(content) > maxCABytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d KiB; keep only your own CAs in it", b.CAFile, maxCABytes>>10)
 	}
-	for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(text.Decode(content)); block != nil; block, rest = pem.Decode(rest) {
 		if _, err := x509.ParseCertificate(block.Bytes); err == nil {
 			certificates = append(certificates, pem.EncodeToMemory(block)...)
 		}

@@ -1,9 +1,11 @@
 package config
 
 import (
+	"encoding/json"
+	"fmt"
 	"slices"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-hpc/muster/internal/provider"
@@ -83,11 +85,35 @@ type Toleration struct {
 // PodTemplate is what is laid over every Pod, as JSON.
 type PodTemplate string
 
-// UnmarshalYAML implements yaml.BytesUnmarshaler.
-func (t *PodTemplate) UnmarshalYAML(text []byte) error {
-	patch, err := yaml.YAMLToJSON(text)
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (t *PodTemplate) UnmarshalYAML(node *yaml.Node) error {
+	keepAsText(node)
+	var template any
+	if err := node.Decode(&template); err != nil {
+		return err
+	}
+	patch, err := json.Marshal(template)
+	if err != nil {
+		cause := fmt.Sprintf("line %d: kubernetes.podTemplate: a value has no form in JSON (%v); put it in quotes", node.Line, err)
+		return &yaml.TypeError{Errors: []string{cause}}
+	}
 	*t = PodTemplate(patch)
-	return err
+	return nil
+}
+
+// keepAsText marks keys and dates as text. JSON has no other kind of key, and would write a date in another form.
+func keepAsText(node *yaml.Node) {
+	if node.Tag == "!!timestamp" {
+		node.Tag = "!!str"
+	}
+	for key := range entries(node) {
+		if key.Kind == yaml.ScalarNode && key.Tag != "!!merge" {
+			key.Tag = "!!str"
+		}
+	}
+	for _, inner := range node.Content {
+		keepAsText(inner)
+	}
 }
 
 // DefaultKubernetes is the settings that muster.yaml leaves out.

@@ -41,3 +41,11 @@ func TestKubernetesSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodTemplateKeepsItsTextAsItWasWritten(t *testing.T) {
+	c, err := parse("kubernetes:\n  podTemplate:\n    metadata: {annotations: {since: 2026-01-31, 7: seven, spare: no}}\n")
+	const want = `{"metadata":{"annotations":{"7":"seven","since":"2026-01-31","spare":"no"}}}`
+	if got := c.Kubernetes.PodTemplate; got != want || err != nil {
+		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
+}

@@ -39,8 +39,9 @@ instanceTypes:
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text) // ASCII always encodes
 	for name, text := range map[string]string{
 		"plain": text, "CRLF": strings.ReplaceAll(text, "\n", "\r\n"), "byte-order mark": "\ufeff" + text, "UTF-16": utf16,
-		"no-break spaces": strings.ReplaceAll(text, " ", "\u00a0"),
-		"markers":         "%YAML 1.2\n---\n" + text + "...\n", "empty second document": text + "---\n# nothing\n",
+		"no-break spaces":      strings.ReplaceAll(text, " ", "\u00a0"),
+		"a comment in Latin-1": "# caf\xe9\n" + text,
+		"markers":              "%YAML 1.2\n---\n" + text + "...\n", "empty second document": text + "---\n# nothing\n",
 	} {
 		if got, problem := loadText(t, text); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %s", name, got, problem)
@@ -81,6 +82,14 @@ func TestLoadNamesTheLineAndTheCause(t *testing.T) {
 		{types + "- name: 1.10", ":3: instanceTypes[1].name: must be text in quotes"},
 		{types + "- name: b\n  vcpus: 0", ":4: instanceTypes[1].vcpus: must be at least 1"},
 		{types + "- name: b\n  vcpus: 1", ":3: instanceTypes[1].memoryMiB: must be at least 1"},
+		{"\negress: \"none\nlisten: x\n", ":2: could not find end character"},
+		{"users:\n-\n", ":2: users[0]: the item is empty"},
+		{"egress: &open nat\nrequestsPerSecond: *open", ":1: requestsPerSecond: must be a whole number"},
+		{"quotas: &self {<<: *self}", ": anchor 'self' value contains itself"},
+		{"egress: *none", ":1: unknown anchor 'none' referenced; put an anchor before its alias"},
+		{types + "- {name: b, pricePerHour: NaN}", ":3: instanceTypes[1].pricePerHour: must be a number"},
+		{"kubernetes:\n  podTemplate: {a: .inf}", ":2: kubernetes.podTemplate: a value has no form in JSON"},
+		{"listen: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), ":1: lists and mappings nest deeper than the limit of 32"},
 		{"egress: nat\n---\negress: none", ":3: a second document"},
 		{"---\n---\negress: none", ":3: a second document"},
 		{"listen: " + strings.Repeat("[", 30000), ":1: lists and mappings nest deeper than the limit of 32"},

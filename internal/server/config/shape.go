@@ -1,160 +1,119 @@
 package config
 
 import (
-	"encoding"
 	"fmt"
+	"iter"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
-// The YAML library is forgiving in ways that change a setting unseen: it reads
-// 1.5 as 1, 010 as 8 and the name 1.10 as 1.1, and it drops a mapping that has a
-// number for a key. The checks here come before it, and refuse those.
+// The YAML library is forgiving in ways that change a setting unseen: it reads 1.5 as 1, 010 as 8
+// and "no" as false, and it skips an unknown key and an empty item. The checks here come before
+// it, and refuse those.
 
 const maxDepth = 32
 
-func errorAt(at *token.Token, format string, args ...any) error {
-	return fmt.Errorf(":%d: %s", at.Position.Line, fmt.Sprintf(format, args...))
+func tooDeep(line int) error {
+	return errorAt(line, "lists and mappings nest deeper than the limit of %d", maxDepth)
 }
 
-// checkTokens refuses a second document, and nesting that would keep the parser
-// busy for seconds. Nesting by indentation is bounded by the file's size.
-func checkTokens(tokens token.Tokens) error {
-	var brackets, dashes, line int
-	var begun, ended bool
-	for _, t := range tokens {
-		if t.Position.Line != line {
-			line, dashes = t.Position.Line, 0
-		}
-		switch t.Type {
-		case token.CommentType:
-			continue
-		case token.DocumentHeaderType, token.DocumentEndType:
-			begun, ended = true, begun
-			continue
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets--
-		case token.SequenceEntryType, token.MappingKeyType:
-			dashes++
-		case token.MappingValueType:
-			begun = true
-		}
-		if ended {
-			return errorAt(t, "a second document starts here; remove the --- or ... before it")
-		}
-		if brackets+dashes > maxDepth {
-			return errorAt(t, "lists and mappings nest deeper than the limit of %d", maxDepth)
+func checkDepth(node *yaml.Node, depth int) error {
+	if depth > maxDepth {
+		return tooDeep(node.Line)
+	}
+	for _, inner := range node.Content {
+		if err := checkDepth(inner, depth+1); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// checkShape refuses a node that a value of type t would not hold just as it is written.
-func checkShape(node ast.Node, t reflect.Type, path string) error {
-	switch node := node.(type) {
-	case nil, *ast.NullNode, *ast.AliasNode: // an alias was checked at its anchor
-		return nil
-	case *ast.AnchorNode:
-		return checkShape(node.Value, t, path)
-	case *ast.TagNode:
-		return errorAt(node.GetToken(), "%s: Muster reads no YAML tags; remove %s, or put the value in quotes", path, node.GetToken().Value)
-	}
-	if t.Kind() == reflect.Pointer {
-		return checkShape(node, t.Elem(), path)
-	}
-	switch reflect.New(t).Interface().(type) {
-	case encoding.TextUnmarshaler, yaml.BytesUnmarshaler, yaml.InterfaceUnmarshaler, yaml.NodeUnmarshaler:
-		return nil // the type has its own rules
-	}
-	if want := mismatch(node, t); want != "" {
-		return errorAt(node.GetToken(), "%s must be %s, not %s", subject(path), want, describe(node))
-	}
-	switch node := node.(type) {
-	case *ast.MappingNode:
-		return checkMapping(node, t, path)
-	case *ast.SequenceNode:
-		for i, item := range node.Values {
-			if err := checkShape(item, t.Elem(), fmt.Sprintf("%s[%d]", path, i)); err != nil {
-				return err
+// entries yields the keys and values of a mapping, and nothing for any other node.
+func entries(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+			if !yield(node.Content[i], node.Content[i+1]) {
+				return
 			}
 		}
 	}
+}
+
+// shapeChecker remembers what it has checked, so that aliases can neither multiply its work nor lead it in a circle.
+type shapeChecker map[typedNode]bool
+
+type typedNode struct {
+	node *yaml.Node
+	t    reflect.Type
+}
+
+// check refuses a node that a value of type t would not hold just as it is written.
+func (checked shapeChecker) check(node *yaml.Node, t reflect.Type, path string) error {
+	if checked[typedNode{node, t}] {
+		return nil
+	}
+	checked[typedNode{node, t}] = true
+	switch {
+	case node.Kind == yaml.AliasNode:
+		return checked.check(node.Alias, t, path)
+	case node.Style&yaml.TaggedStyle != 0:
+		return errorAt(node.Line, "%s: Muster reads no YAML tags; remove %s, or put the value in quotes", path, node.Tag)
+	case node.ShortTag() == "!!null": // the setting keeps its default
+		return nil
+	case t.Kind() == reflect.Pointer:
+		return checked.check(node, t.Elem(), path)
+	case reflect.PointerTo(t).Implements(reflect.TypeFor[yaml.Unmarshaler]()): // the type has its own rules
+		return nil
+	}
+	if want, suits := suit(node, t); !suits {
+		return errorAt(node.Line, "%s must be %s, not %s", subject(path), want, describe(node))
+	}
+	switch node.Kind {
+	case yaml.MappingNode:
+		return checked.checkMapping(node, t, path)
+	case yaml.SequenceNode:
+		return checked.checkList(node, t, path)
+	}
 	return nil
 }
 
-func subject(path string) string {
-	if path == "" {
-		return "the file"
+func (checked shapeChecker) checkList(list *yaml.Node, t reflect.Type, path string) error {
+	for i, item := range list.Content {
+		itemPath := fmt.Sprintf("%s[%d]", path, i)
+		if item.ShortTag() == "!!null" {
+			return errorAt(item.Line, "%s: the item is empty; fill it in, or remove it", itemPath)
+		}
+		if err := checked.check(item, t.Elem(), itemPath); err != nil {
+			return err
+		}
 	}
-	return path + ":"
+	return nil
 }
 
-// mismatch returns what the node should have been, or "" if it suits the type.
-func mismatch(node ast.Node, t reflect.Type) string {
-	written := node.GetToken().Value
-	scalar, isScalar := node.(ast.ScalarNode)
-	var want string
-	var suits bool
-	switch zero := reflect.Zero(t); {
-	case t.Kind() == reflect.Struct || t.Kind() == reflect.Map:
-		want, suits = `lines of the form "key: value"`, node.Type() == ast.MappingType
-	case t.Kind() == reflect.Slice:
-		want, suits = `a list, with "- " before each item`, node.Type() == ast.SequenceType
-	case t.Kind() == reflect.Bool:
-		want, suits = "true or false", node.Type() == ast.BoolType
-	case t.Kind() == reflect.String:
-		want, suits = "text in quotes", isScalar && (node.Type() == ast.LiteralType || fmt.Sprint(scalar.GetValue()) == written)
-	case t.PkgPath() == "" && (zero.CanInt() || zero.CanUint()): // a named type, such as a duration, has other forms
-		n, err := strconv.ParseInt(written, 10, 64)
-		want, suits = "a whole number in plain digits", err == nil && strconv.FormatInt(n, 10) == written
-	case t.PkgPath() == "" && zero.CanFloat():
-		_, err := strconv.ParseFloat(written, 64)
-		want, suits = "a number such as 0.5, with no unit", err == nil
-	default:
-		suits = isScalar
-		want = "a single value"
-	}
-	if suits {
-		return ""
-	}
-	return want
-}
-
-func describe(node ast.Node) string {
-	switch node.Type() {
-	case ast.MappingType:
-		return "a mapping"
-	case ast.SequenceType:
-		return "a list"
-	default:
-		return fmt.Sprintf("%.60q", node.GetToken().Value)
-	}
-}
-
-func checkMapping(mapping *ast.MappingNode, t reflect.Type, path string) error {
-	for _, entry := range mapping.Values {
-		key := entry.Key.GetToken()
+func (checked shapeChecker) checkMapping(mapping *yaml.Node, t reflect.Type, path string) error {
+	settings := settingsOf(t)
+	for key, value := range entries(mapping) {
 		keyPath := strings.TrimPrefix(path+"."+key.Value, ".")
-		valueType, known := settingsOf(t)[key.Value]
-		if t.Kind() == reflect.Map {
-			valueType, known = t.Elem(), true
+		valueType, known := settings[key.Value]
+		switch {
+		case key.ShortTag() == "!!merge": // `<<: *name` brings in the keys of another mapping
+			valueType, keyPath = t, path
+		case t.Kind() == reflect.Map && key.Kind == yaml.ScalarNode && key.ShortTag() != "!!null":
+			valueType = t.Elem()
+		case !known:
+			return errorAt(key.Line, "%.100s is not a setting%s; docs/reference/configuration.md lists them",
+				keyPath, fault.Suggest(key.Value, slices.Collect(maps.Keys(settings))))
 		}
-		if !known {
-			return errorAt(key, "%.100s is not a setting%s; docs/reference/configuration.md lists them",
-				keyPath, fault.Suggest(key.Value, slices.Collect(maps.Keys(settingsOf(t)))))
-		}
-		if err := checkShape(entry.Value, valueType, keyPath); err != nil {
+		if err := checked.check(value, valueType, keyPath); err != nil {
 			return err
 		}
 	}
@@ -172,4 +131,61 @@ func settingsOf(t reflect.Type) map[string]reflect.Type {
 		}
 	}
 	return settings
+}
+
+// suit says what a node of type t must be, and whether this one is. It marks a number as one,
+// as the library would otherwise refuse a number in quotes.
+func suit(node *yaml.Node, t reflect.Type) (want string, suits bool) {
+	switch t.Kind() {
+	case reflect.Struct, reflect.Map:
+		return `lines of the form "key: value"`, node.Kind == yaml.MappingNode
+	case reflect.Slice:
+		return `a list, with "- " before each item`, node.Kind == yaml.SequenceNode
+	case reflect.Bool:
+		return "true or false", node.ShortTag() == "!!bool"
+	case reflect.Int:
+		n, err := strconv.Atoi(node.Value)
+		suits = err == nil && strconv.Itoa(n) == node.Value
+		if suits {
+			node.Tag = "!!int"
+		}
+		return "a whole number in plain digits", suits
+	case reflect.Float64:
+		n, err := strconv.ParseFloat(node.Value, 64)
+		suits = err == nil && !math.IsNaN(n) && !math.IsInf(n, 0)
+		if suits {
+			node.Tag, node.Value = "!!float", strconv.FormatFloat(n, 'f', -1, 64) // or 010 would be octal
+		}
+		return "a number such as 0.5, with no unit", suits
+	}
+	return "text in quotes", node.Kind == yaml.ScalarNode && !readsDifferently(node)
+}
+
+// readsDifferently is true of a value such as 1.10 or 010, which YAML takes for a number that is written otherwise.
+// Whatever else handles the file, such as Helm, would change it.
+func readsDifferently(scalar *yaml.Node) bool {
+	tag := scalar.ShortTag()
+	isFraction := tag == "!!float" && strings.Contains(scalar.Value, ".")
+	if !isFraction && tag != "!!int" && tag != "!!bool" {
+		return false
+	}
+	var value any
+	return scalar.Decode(&value) != nil || fmt.Sprint(value) != scalar.Value
+}
+
+func subject(path string) string {
+	if path == "" {
+		return "the file"
+	}
+	return path + ":"
+}
+
+func describe(node *yaml.Node) string {
+	switch node.Kind {
+	case yaml.MappingNode:
+		return "a mapping"
+	case yaml.SequenceNode:
+		return "a list"
+	}
+	return fmt.Sprintf("%.60q", node.Value)
 }
