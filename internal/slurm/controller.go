@@ -38,15 +38,14 @@ type Client struct{ runner Runner }
 type Controller struct {
 	Client
 	machine Machine
+	reader  Reader
 	// applied is the digest of the configuration that slurmctld is known to run.
 	applied string
 	notices []Notice
 }
 
-// NewController returns a Controller, whether or not slurmctld has been started.
-func NewController(machine Machine) *Controller {
-	return &Controller{Client: Client{machine}, machine: machine}
-}
+// NewController returns a Controller, whether or not slurmctld has been started. Unlike that of Readers, it shares no reads.
+func NewController(machine Machine) *Controller { return new(Readers).Controller("", machine) }
 
 const (
 	commandTimeout = 20 * time.Second

@@ -14,13 +14,44 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
+// Muster keeps an administrator's `down` in one way: it drains the node too, with the administrator's reason.
+//
+// Under ReturnToService=2, which cloud nodes need, Slurm 24.11.5 lifts a down at the next word from the node
+// (validate_node_specs and _node_did_resp), but leaves a drain. KeepDowns adds the drain wherever a read of
+// the nodes still shows the down. Slurm is often quicker than any read, and then only its log tells what
+// happened from a resume, so the controller's agent follows the log with a DownKeeper.
+
+// Drainer drains nodes. *Controller implements it.
+type Drainer interface {
+	Drain(ctx context.Context, nodes []string, reason string) error
+}
+
+// KeepDowns drains the live nodes that an administrator has set down. It reports whether there were any, as nodes is then out of date.
+func KeepDowns(ctx context.Context, slurm Drainer, nodes map[string]Node) (drained bool, err error) {
+	byReason := map[string][]string{}
+	for name, node := range nodes {
+		if node.NeedsPinning() {
+			byReason[node.Reason] = append(byReason[node.Reason], name)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		slices.Sort(byReason[reason])
+		err = errors.Join(err, slurm.Drain(ctx, byReason[reason], reason))
+	}
+	return len(byReason) > 0, err
+}
+
+// NeedsPinning reports whether an administrator's down would be lifted by the next word from the node.
+// A timed down is left to the DownKeeper, as Slurm would forget the time and keep the drain.
+func (n Node) NeedsPinning() bool {
+	return n.Power == On && n.Down && !n.Drained && !n.Timed && n.Reason != "" && n.HeldByAdmin()
+}
+
 // downRemembered outlasts any boot, and so any wait for word from a node that has
 // an instance. An older down is of a node that is off, whose name may be used again.
 const downRemembered = ResumeTimeout + 10*time.Minute
 
-// DownKeeper follows slurmctld's log, and drains a node whose down Slurm has lifted
-// against an administrator's wish. Slurm does that at any word from the node, often before
-// the server has seen the down (see NeedsPinning), and only the log tells it from a resume.
+// DownKeeper follows slurmctld's log, and drains a node whose down Slurm has lifted before KeepDowns could see it.
 type DownKeeper struct {
 	mu sync.Mutex
 	// update gathers what is logged of an update to a node, of which its new state comes last.
@@ -114,10 +145,10 @@ func (k *DownKeeper) updated(node, change string, at time.Time) {
 // Restore drains the nodes whose downs were lifted, with each administrator's reason and
 // time limit. If it fails it may be called again, and does only what is left.
 func (k *DownKeeper) Restore(ctx context.Context, runner Runner) (err error) {
-	for wish, nodes := range k.lifted() {
-		changes := []string{"state=drain", "reason=" + wish.reason}
-		if !wish.until.IsZero() {
-			changes = append(changes, fmt.Sprint("resumeafter=", max(1, int(time.Until(wish.until).Seconds()))))
+	for wanted, nodes := range k.lifted() {
+		changes := []string{"state=drain", "reason=" + wanted.reason}
+		if !wanted.until.IsZero() {
+			changes = append(changes, fmt.Sprint("resumeafter=", max(1, int(time.Until(wanted.until).Seconds()))))
 		}
 		if _, failure := output(ctx, runner, updateArgs(nodes, changes...)...); failure != nil {
 			err = errors.Join(err, failure)

@@ -80,10 +80,3 @@ func (n Node) HeldByAdmin() bool {
 	reason, held := n.hold()
 	return held && !strings.HasPrefix(reason, ReasonPrefix)
 }
-
-// NeedsPinning reports whether an administrator has set a live node down. Unless
-// it is drained too, its slurmd's next registration puts it back in service.
-// A timed down is left to the DownKeeper, as Slurm would forget the time and keep the drain.
-func (n Node) NeedsPinning() bool {
-	return n.Power == On && n.Down && !n.Drained && !n.Timed && n.Reason != "" && n.HeldByAdmin()
-}

@@ -2,9 +2,7 @@ package slurm
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -59,84 +57,6 @@ func (n Node) Rejoin() link.Restart {
 
 // Busy reports whether a job would suffer if the node were ended.
 func (n Node) Busy() bool { return n.Allocated || n.Completing }
-
-// Nodes returns Slurm's view of every node, by name.
-func (c *Controller) Nodes(ctx context.Context) (map[string]Node, error) {
-	return ReadNodes(ctx, c.machine)
-}
-
-// ReadNodes is Controller.Nodes for the controller's own agent.
-func ReadNodes(ctx context.Context, runner Runner) (map[string]Node, error) {
-	out, err := output(ctx, runner, "scontrol", "--all", "--json", "show", "nodes")
-	if err != nil {
-		return nil, err
-	}
-	return parseNodes(out)
-}
-
-// reply is what all of Slurm's JSON output has. A command that cannot reach the
-// controller may still print an empty list, with the cause in here.
-type reply struct {
-	Errors []struct{ Error, Description string }
-}
-
-func (r reply) err() error {
-	if len(r.Errors) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%s: %s", r.Errors[0].Description, r.Errors[0].Error)
-}
-
-func parseNodes(out []byte) (map[string]Node, error) {
-	var parsed struct {
-		reply
-		Nodes []struct {
-			Name, Reason, Gres string
-			State, Features    []string
-			Weight             int
-			Started            struct{ Number int64 } `json:"boot_time"`
-			Resumes            struct{ Number int64 } `json:"resume_after"`
-		}
-	}
-	if err := json.Unmarshal(out, &parsed); err != nil {
-		return nil, fmt.Errorf("read scontrol's list of nodes: %w", err)
-	}
-	if err := parsed.err(); err != nil {
-		return nil, err
-	}
-	nodes := make(map[string]Node, len(parsed.Nodes))
-	for _, n := range parsed.Nodes {
-		is := func(flag string) bool { return slices.Contains(n.State, flag) }
-		node := Node{
-			Power:          On,
-			Allocated:      is("ALLOCATED") || is("MIXED"),
-			Completing:     is("COMPLETING"),
-			Down:           is("DOWN"),
-			Drained:        is("DRAIN") || is("FAIL"),
-			Silent:         is("NOT_RESPONDING"),
-			Rebooting:      is("REBOOT_REQUESTED") || is("REBOOT_ISSUED"),
-			PowerUpAsked:   is("POWER_UP"),
-			PowerDownAsked: is("POWER_DOWN"),
-			Reason:         n.Reason,
-			Timed:          n.Resumes.Number > 0,
-			Booted:         time.Unix(n.Started.Number, 0),
-			State:          strings.Join(n.State, "+"),
-			Features:       strings.Join(n.Features, ","),
-			Gres:           n.Gres,
-			Weight:         n.Weight,
-		}
-		switch {
-		case is("POWERING_DOWN"):
-			node.Power = PoweringDown
-		case is("POWERING_UP"):
-			node.Power = PoweringUp
-		case is("POWERED_DOWN"):
-			node.Power = Off
-		}
-		nodes[n.Name] = node
-	}
-	return nodes, nil
-}
 
 // Drain lets the nodes' jobs finish and gives them no more.
 func (c *Controller) Drain(ctx context.Context, nodes []string, reason string) error {

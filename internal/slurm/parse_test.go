@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // cannedMachine answers every command with the same output.
@@ -19,6 +21,55 @@ type cannedMachine struct {
 func (m cannedMachine) Run(_ context.Context, _ []string, stdout, _ io.Writer) (int, error) {
 	_, err := io.WriteString(stdout, m.output)
 	return m.code, err
+}
+
+// shownNode is a node's record as scontrol 24.11.5 prints it.
+func shownNode(name, state, reason string) string {
+	if reason != "" {
+		first, more, _ := strings.Cut(reason, "\n")
+		reason = "\n   Reason=" + first + " [root@1700000100]"
+		if more != "" {
+			reason += "\n          " + more
+		}
+	}
+	return fmt.Sprintf(`NodeName=%[1]s Arch=x86_64 CoresPerSocket=1
+   CPUAlloc=0 CPUEfctv=1 CPUTot=1 CPULoad=0.00
+   AvailableFeatures=a,b
+   ActiveFeatures=a
+   Gres=(null)
+   NodeAddr=%[1]s NodeHostName=%[1]s Version=24.11.5
+   RealMemory=1945 AllocMem=0 FreeMem=N/A Sockets=1 Boards=1
+   State=%s ThreadsPerCore=1 TmpDisk=0 Weight=7 Owner=N/A MCS_label=N/A
+   Partitions=batch
+   BootTime=1700000000 SlurmdStartTime=1700000001
+   LastBusyTime=Unknown ResumeAfterTime=None
+   CfgTRES=cpu=1,mem=1945M,billing=1
+   AllocTRES=
+   CurrentWatts=0 AveWatts=0
+   %s
+
+`, name, state, reason)
+}
+
+func TestNodesAreReadWhateverTheirFreeText(t *testing.T) {
+	const reason = "State=IDLE [see@1] ticket\nBootTime=1"
+	timed := strings.Replace(shownNode("a-2", "IDLE+DRAIN+?", reason), "ResumeAfterTime=None", "ResumeAfterTime=1700000200", 1)
+	commented := strings.TrimSuffix(shownNode("a-3", "IDLE", ""), "\n\n") + "\n   Comment=was\nState=DOWN\n\n   Reason=x\n\n"
+	nodes, err := parseNodes(shownNode("a-1", "IDLE", "") + timed + commented)
+	plain := Node{Power: On, State: "IDLE", Features: "a,b", Weight: 7, Booted: time.Unix(1700000000, 0)}
+	drained := plain
+	drained.State, drained.Drained, drained.Timed, drained.Reason = "IDLE+DRAIN", true, true, reason
+	if want := map[string]Node{"a-1": plain, "a-2": drained, "a-3": plain}; err != nil || !maps.Equal(nodes, want) {
+		t.Errorf("got %+v, %v\nwant %+v", nodes, err, want)
+	}
+	if nodes, err := parseNodes(emptyNodeList); err != nil || len(nodes) != 0 {
+		t.Errorf("a cluster without nodes reads as %v, %v", nodes, err)
+	}
+	for _, out := range []string{"", "NodeName=a-1 \n\n", strings.TrimSpace(shownNode("a-1", "IDLE", ""))} {
+		if nodes, err := parseNodes(out); err == nil {
+			t.Errorf("%q reads as %v", out, nodes)
+		}
+	}
 }
 
 func TestNodeStates(t *testing.T) {
@@ -36,8 +87,7 @@ func TestNodeStates(t *testing.T) {
 		{state: "DOWN", reason: "Not responding", power: On},
 		{state: "MIXED+DRAIN", reason: "muster: surplus", power: On, busy: true, muster: true},
 	} {
-		output := fmt.Sprintf(`{"errors":[],"nodes":[{"name":"a-1","reason":%q,"state":["%s"],"boot_time":{"set":true,"number":1700000000}}]}`,
-			c.reason, strings.ReplaceAll(c.state, "+", `","`))
+		output := shownNode("a-1", c.state, c.reason)
 		nodes, err := ReadNodes(t.Context(), cannedMachine{output: output})
 		if n := nodes["a-1"]; n.Power != c.power || n.Busy() != c.busy || n.HeldByAdmin() != c.admin || n.HeldByMuster() != c.muster ||
 			n.State != c.state || n.Booted.Unix() != 1700000000 {

@@ -26,12 +26,10 @@ const (
 // reread returns when slurmctld runs the files as they are now, and has told the nodes to.
 func (c *Controller) reread(ctx context.Context) error {
 	nodes, err := c.Nodes(ctx)
-	for name, node := range nodes { // every slurmd is about to register anew
-		if node.NeedsPinning() {
-			err = errors.Join(err, c.Drain(ctx, []string{name}, node.Reason))
-		}
-	}
 	if err != nil {
+		return err
+	}
+	if _, err := KeepDowns(ctx, c, nodes); err != nil { // every slurmd is about to register anew
 		return err
 	}
 	if err := c.checkRoomToSave(ctx); err != nil {

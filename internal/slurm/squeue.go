@@ -38,10 +38,7 @@ var squeueColumns = []struct {
 	{"StartTime", func(j *Job, cell string) { j.Started = timeOf(cell) }},
 }
 
-// Jobs returns the jobs that have not finished, by priority.
-func (c *Client) Jobs(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.runner) }
-
-// Tasks is Jobs with a line for each task of an array. In Jobs, a task that was
+// Tasks is Controller.Jobs with a line for each task of an array. In Jobs, a task that was
 // requeued vanishes into the line of those that wait (_combine_pending_array_tasks, in 24.11).
 func (c *Client) Tasks(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.runner, "--array") }
 
