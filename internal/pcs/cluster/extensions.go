@@ -27,7 +27,7 @@ var extensions = map[string][]Kind{
 	shutdownTimeoutTag: {KindGroup},
 	rollbackTag:        {KindGroup},
 	BudgetTag:          {KindCluster, KindGroup},
-	providerTag:        {KindCluster},
+	providerTag:        {KindCluster, KindGroup},
 }
 
 const (

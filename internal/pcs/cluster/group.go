@@ -18,10 +18,14 @@ type Group struct {
 	Intent[GroupSpec]
 	InstanceTypes []string `json:"instanceTypes"`
 	Shape         Shape    `json:"shape"`
+	// Provider is the name of what runs its instances. An empty one means the cluster's.
+	Provider string `json:"provider,omitempty"`
 	// Nodes is how many nodes Slurm knows of. After the maximum is lowered it
 	// stays above it until the surplus nodes have drained.
 	Nodes int   `json:"nodes"`
 	Boots Boots `json:"boots,omitzero"`
+	// Holds says why the group may not launch.
+	Holds []LaunchHold `json:"holds,omitempty"`
 
 	// Fallback is the last good launch settings, until a node has come up with the present ones.
 	Fallback *Fallback `json:"fallback,omitempty"`
@@ -117,8 +121,11 @@ func (g *Group) settle(succeeded bool) {
 		g.beginTrial()
 		g.Boots.Notices = nil
 	}
-	if g.Intent.settle(succeeded); succeeded {
-		g.Boots.Breaker = Breaker{} // the update may be the fix
+	g.Intent.settle(succeeded)
+	if succeeded {
+		// The update may be the fix for whatever failed.
+		g.Boots.Breaker = Breaker{}
+		g.forgetFailedLaunches()
 		g.Nodes = max(g.Nodes, g.Spec.Scaling.Max)
 	}
 }
@@ -156,8 +163,9 @@ func (s *Service) CreateGroup(ctx context.Context, call Call, request NewGroup) 
 		var bad fault.List
 		checkName(&bad, "computeNodeGroupName", g.Name, 25)
 		checkTags(&bad, request.Tags)
+		s.chooseGroupProvider(&bad, family.Cluster, g)
 		g.Shape = s.shapeOf(&bad, request.InstanceTypes)
-		if err := s.changeGroup(tx, &bad, g, request.GroupChange); err != nil {
+		if err := s.changeGroup(tx, &bad, family.Cluster, g, request.GroupChange); err != nil {
 			return nil, err
 		}
 		if err := checkRoom(&g.Resource, family.Groups, s.options.Quotas.GroupsPerCluster, "nodeGroupsPerCluster"); err != nil {
@@ -177,7 +185,7 @@ func (s *Service) UpdateGroup(ctx context.Context, call Call, child Child, chang
 		if err := g.mustBeUsable(); err != nil {
 			return nil, err
 		}
-		if err := s.changeGroup(tx, new(fault.List), g, change); err != nil {
+		if err := s.changeGroup(tx, new(fault.List), family.Cluster, g, change); err != nil {
 			return nil, err
 		}
 		g.begin(Updating, now)
@@ -186,7 +194,7 @@ func (s *Service) UpdateGroup(ctx context.Context, call Call, child Child, chang
 }
 
 // changeGroup returns the fields that were bad before it, with those that it finds.
-func (s *Service) changeGroup(tx *store.Tx, bad *fault.List, g *Group, change GroupChange) error {
+func (s *Service) changeGroup(tx *store.Tx, bad *fault.List, c *Cluster, g *Group, change GroupChange) error {
 	spec := &g.Spec
 	assign(&spec.Scaling, change.Scaling)
 	assign(&spec.Settings, change.Settings)
@@ -209,7 +217,7 @@ func (s *Service) changeGroup(tx *store.Tx, bad *fault.List, g *Group, change Gr
 			return err
 		}
 	}
-	if err := s.changeLaunch(tx, bad, g.Region, &spec.Launch, change); err != nil {
+	if err := s.changeLaunch(tx, bad, s.HostOfGroup(c, g), g.Region, &spec.Launch, change); err != nil {
 		return err
 	}
 	return bad.Err()

@@ -26,22 +26,24 @@ func (u ImageUse) User() string {
 	return fmt.Sprintf("group %s of cluster %s in %s", u.Group.Name, u.Cluster.Name, u.Cluster.Region)
 }
 
-// ImageUses lists the images that the clusters on a provider name, whether or not they have instances.
+// ImageUses lists the images that the clusters and groups on a provider name, whether or not they have instances.
 func ImageUses(tx *store.Tx, provider, stockImage string) (uses []ImageUse, err error) {
 	all, err := clusters.All(tx)
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range all {
-		if c.Provider != provider {
-			continue
+		if c.Provider == provider {
+			uses = append(uses, ImageUse{Cluster: c, Image: stockImage, Launched: true})
 		}
-		uses = append(uses, ImageUse{Cluster: c, Image: stockImage, Launched: true})
 		members, err := groups.List(tx, c.ID)
 		if err != nil {
 			return nil, err
 		}
 		for _, g := range members {
+			if c.providerOfGroup(g) != provider {
+				continue
+			}
 			for _, id := range g.namedImages() {
 				uses = append(uses, ImageUse{Cluster: c, Group: g, Image: id, Launched: g.Applied != nil && g.Applied.Launch.Image == id})
 			}

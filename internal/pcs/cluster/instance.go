@@ -63,6 +63,8 @@ type Instance struct {
 type Compute struct {
 	GroupID   string `json:"groupId"`
 	GroupName string `json:"groupName"`
+	// Provider is the group's. An empty one means the cluster's; see Cluster.ProviderOf.
+	Provider string `json:"provider,omitempty"`
 	// Revision differs from the group's if the instance must be replaced.
 	Revision         string            `json:"revision"`
 	Type             string            `json:"type"`
@@ -165,7 +167,7 @@ func (g *Group) Compute() Compute {
 	maps.Copy(tags, spec.Launch.TemplateData.InstanceTags())
 	tags["aws:pcs:cluster-id"], tags["aws:pcs:compute-node-group-id"] = g.ClusterID, g.ID
 	return Compute{
-		GroupID: g.ID, GroupName: g.Name, Revision: spec.Revision(), Type: g.InstanceTypes[0],
+		GroupID: g.ID, GroupName: g.Name, Provider: g.Provider, Revision: spec.Revision(), Type: g.InstanceTypes[0],
 		ImageID: spec.Launch.ImageID(), SubnetID: spec.SubnetIDs[0], SecurityGroupIDs: spec.Launch.SecurityGroups(),
 		KeyName: spec.Launch.KeyPair(), ProfileARN: spec.Launch.ProfileARN, Spot: spec.PurchaseOption == Spot, Tags: tags,
 		Placement: spec.Placements[0],

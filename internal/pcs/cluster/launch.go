@@ -73,7 +73,7 @@ func (l Launch) UserData() []byte {
 
 // changeLaunch looks up only what the change names, so that a change of counts
 // works whatever has become of the rest.
-func (s *Service) changeLaunch(tx *store.Tx, bad *fault.List, region string, launch *Launch, change GroupChange) error {
+func (s *Service) changeLaunch(tx *store.Tx, bad *fault.List, host Host, region string, launch *Launch, change GroupChange) error {
 	if change.NoLifecycle {
 		launch.Lifecycle = nil
 	}
@@ -111,7 +111,7 @@ func (s *Service) changeLaunch(tx *store.Tx, bad *fault.List, region string, lau
 	if !newTemplate && change.AMI == nil {
 		return nil
 	}
-	return s.setImage(tx, bad, launch)
+	return s.setImage(tx, bad, host, launch)
 }
 
 func (l *Launch) setProfile(tx *store.Tx, bad *fault.List, arn string) error {
@@ -179,8 +179,8 @@ func (l *Launch) setPublicKey(tx *store.Tx, bad *fault.List, region string) erro
 
 var amiForm = form(`ami-[a-z0-9]+`)
 
-func (s *Service) setImage(tx *store.Tx, bad *fault.List, launch *Launch) error {
-	id, stock := launch.ImageID(), s.options.Hosts[0].StockImage
+func (s *Service) setImage(tx *store.Tx, bad *fault.List, host Host, launch *Launch) error {
+	id, stock := launch.ImageID(), host.StockImage
 	field := "amiId"
 	if launch.AMI == "" && id != "" {
 		field = "customLaunchTemplate"

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,19 +20,32 @@ type Notice struct {
 	Message  string
 }
 
-// Notices are worked out afresh and never stored, because they depend on the
-// host and on the date as well as on the resources.
+// Notices returns those of a cluster, its groups and its queues. They are worked out afresh
+// and never stored, because they depend on the hosts and on the date as well as on the resources.
+func (s *Service) Notices(f Family, now time.Time) []Notice {
+	return f.notices(s.HostOf(f.Cluster), func(g *Group) Host { return s.HostOfGroup(f.Cluster, g) }, now)
+}
+
+// Notices is Service.Notices for a family that is all on one host.
 func (f Family) Notices(host Host, now time.Time) []Notice {
-	host.Slurm = f.Cluster.Spec.withServices(host.Slurm)
+	return f.notices(host, func(*Group) Host { return host }, now)
+}
+
+func (f Family) notices(host Host, hostOf func(*Group) Host, now time.Time) []Notice {
+	c := f.Cluster
+	host.Slurm = c.Spec.withServices(host.Slurm)
 	var all []Notice
-	add := func(r *Resource, messages notes) {
-		for _, message := range append(messages, r.extensionNotices()...) {
+	add := func(r *Resource, messages ...notes) {
+		for _, message := range slices.Concat(append(messages, r.extensionNotices())...) {
 			all = append(all, Notice{r, message})
 		}
 	}
-	add(&f.Cluster.Resource, append(f.Cluster.notices(host, now), f.Cluster.providerNotices(host)...))
+	add(&c.Resource, c.notices(host, now), host.operatorNotices(c), c.providerTagNotices(c.Provider))
 	for _, g := range f.Groups {
-		add(&g.Resource, append(g.capacityNotices(now), g.notices(host, slurm.ParseVersion(f.Cluster.Spec.Version))...))
+		groupHost := hostOf(g)
+		groupHost.Slurm = host.Slurm // the controller decides which settings take effect
+		asked := slurm.ParseVersion(c.Spec.Version)
+		add(&g.Resource, g.capacityNotices(now), g.notices(groupHost, asked), g.providerTagNotices(f.ProviderOfGroup(g)))
 	}
 	defaultQueue := slurm.DefaultQueue(f.SlurmConfig(host.Slurm, nil).Queues)
 	for _, q := range f.Queues {
@@ -61,7 +75,7 @@ func (c *Cluster) notices(host Host, now time.Time) (n notes) {
 	spec, asked := c.Spec, slurm.ParseVersion(c.Spec.Version)
 	n.when(asked != host.Slurm.Version, "Slurm %s runs here, in place of the requested %s.", host.Slurm.Version, asked)
 	n.when(endOfLife[spec.Version] < now.Format(time.DateOnly), "AWS would refuse scheduler.version %s, which is past its end of life there.", asked)
-	lack := "This host has no cgroup v2"
+	lack := cmp.Or(host.WhyNoCgroups, "This host has no cgroup v2")
 	if host.Provider == provider.Kubernetes {
 		lack = "A Pod cannot make cgroups"
 	}

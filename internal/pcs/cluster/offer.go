@@ -81,9 +81,9 @@ func choose(offers []offer, spec *GroupSpec) offer {
 	}
 }
 
-// market places instances within one transaction, so that two reconcilers
+// placer places instances within one transaction, so that two clusters
 // cannot both take a pool's last place.
-type market struct {
+type placer struct {
 	tx    *store.Tx
 	types *instancetype.Catalog
 	now   time.Time
@@ -91,34 +91,34 @@ type market struct {
 	groups map[string]*Group
 }
 
-func (s *Service) market(tx *store.Tx) *market {
-	return &market{tx: tx, types: s.options.Types, now: time.Now(), groups: map[string]*Group{}}
+func (s *Service) placer(tx *store.Tx) *placer {
+	return &placer{tx: tx, types: s.options.Types, now: time.Now(), groups: map[string]*Group{}}
 }
 
 // put stores an instance, first giving it a place if it needs one and there is any.
-func (m *market) put(i *Instance) (err error) {
+func (p *placer) put(i *Instance) (err error) {
 	if i.Role != link.Compute || i.Compute.Placed {
-		return instances.Put(m.tx, i)
+		return instances.Put(p.tx, i)
 	}
-	g := m.groups[i.Compute.GroupID]
+	g := p.groups[i.Compute.GroupID]
 	if g == nil {
-		if g, err = groups.Get(m.tx, i.Compute.GroupID); err != nil {
+		if g, err = groups.Get(p.tx, i.Compute.GroupID); err != nil {
 			return err
 		}
-		m.groups[i.Compute.GroupID] = g
+		p.groups[i.Compute.GroupID] = g
 	}
 	if g != nil {
-		if err := m.place(i, g); err != nil {
+		if err := p.place(i, g); err != nil {
 			return err
 		}
 	}
-	return instances.Put(m.tx, i)
+	return instances.Put(p.tx, i)
 }
 
-func (m *market) place(i *Instance, g *Group) error {
+func (p *placer) place(i *Instance, g *Group) error {
 	c := &i.Compute
 	// They are read only once a limit needs them, which keeps that off the usual path.
-	offers, err := m.offers(g, c, sync.OnceValues(func() ([]*holding, error) { return holdings.All(m.tx) }))
+	offers, err := p.offers(g, c, sync.OnceValues(func() ([]*placeCount, error) { return placeCounts.All(p.tx) }))
 	if err != nil {
 		return err
 	}
@@ -135,15 +135,15 @@ func (m *market) place(i *Instance, g *Group) error {
 }
 
 // offers lists each subnet in the group's order, and in each subnet each type.
-func (m *market) offers(g *Group, c *Compute, held func() ([]*holding, error)) ([]offer, error) {
+func (p *placer) offers(g *Group, c *Compute, held func() ([]*placeCount, error)) ([]offer, error) {
 	var all []offer
 	for n, subnetID := range g.Applied.SubnetIDs {
 		for _, name := range g.InstanceTypes {
-			t, _ := m.types.Get(name)
+			t, _ := p.types.Get(name)
 			t.Name = name // a group outlives its type's entry in muster.yaml
 			o := offer{instanceType: t, subnetID: subnetID, placement: g.Applied.Placements[n], room: unlimited}
 			o.price = t.Price(o.placement.Zone, c.Spot)
-			if err := m.measure(&o, g, held); err != nil {
+			if err := p.measure(&o, g, held); err != nil {
 				return nil, err
 			}
 			for _, refusal := range c.Refusals {
@@ -158,19 +158,19 @@ func (m *market) offers(g *Group, c *Compute, held func() ([]*holding, error)) (
 }
 
 // measure narrows an offer to the operator's limit and to the group's shortages.
-func (m *market) measure(o *offer, g *Group, held func() ([]*holding, error)) error {
+func (p *placer) measure(o *offer, g *Group, held func() ([]*placeCount, error)) error {
 	if most, limited := o.instanceType.Capacity(o.placement.Zone); limited {
-		used, err := countHeld(held, func(h *holding) bool { return h.Pool == o.pool() })
+		used, err := countTaken(held, func(h *placeCount) bool { return h.Pool == o.pool() })
 		if err != nil {
 			return err
 		}
 		o.narrow(most-used, fmt.Sprintf("muster.yaml gives %s a capacity of %d", o.pool(), most))
 	}
 	for _, shortage := range g.Shortages {
-		if !m.now.Before(shortage.Until) || !shortage.covers(o.instanceType.Name, o.subnetID) {
+		if !p.now.Before(shortage.Until) || !shortage.covers(o.instanceType.Name, o.subnetID) {
 			continue
 		}
-		used, err := countHeld(held, func(h *holding) bool { return h.GroupID == g.ID && shortage.covers(h.Type, h.SubnetID) })
+		used, err := countTaken(held, func(h *placeCount) bool { return h.GroupID == g.ID && shortage.covers(h.Type, h.SubnetID) })
 		if err != nil {
 			return err
 		}
@@ -179,18 +179,18 @@ func (m *market) measure(o *offer, g *Group, held func() ([]*holding, error)) er
 	return nil
 }
 
-// holding is how many of a group's live instances have their place in one pool and subnet.
-type holding struct {
+// placeCount is how many of a group's live instances have their place in one pool and subnet.
+type placeCount struct {
 	Pool
 	GroupID  string `json:"groupId"`
 	SubnetID string `json:"subnetId"`
 	Held     int    `json:"held"`
 }
 
-// holdings covers every cluster. Triggers on instances keep it, so a limit is checked without reading any.
-var holdings = store.Table[holding]{Name: "instance_places"}
+// placeCounts covers every cluster. Triggers on instances keep it, so a limit is checked without reading any.
+var placeCounts = store.Table[placeCount]{Name: "instance_places"}
 
-func countHeld(held func() ([]*holding, error), match func(*holding) bool) (n int, err error) {
+func countTaken(held func() ([]*placeCount, error), match func(*placeCount) bool) (n int, err error) {
 	all, err := held()
 	for _, h := range all {
 		if match(h) {
@@ -230,7 +230,7 @@ func (s *Service) PlaceElsewhere(ctx context.Context, instance *Instance, refusa
 		if err := instances.Put(tx, i); err != nil { // so that its old place is not counted
 			return err
 		}
-		err = s.market(tx).put(i)
+		err = s.placer(tx).put(i)
 		instance.Compute = i.Compute
 		return err
 	})

@@ -15,9 +15,9 @@ import (
 // instance for which there is room. It fails if a host name has one already.
 func (s *Service) AddInstances(ctx context.Context, added []*Instance) error {
 	return s.options.DB.Update(ctx, func(tx *store.Tx) error {
-		market := s.market(tx)
+		placer := s.placer(tx)
 		for _, instance := range added {
-			if err := market.put(instance); err != nil {
+			if err := placer.put(instance); err != nil {
 				return err
 			}
 		}
@@ -29,12 +29,12 @@ func (s *Service) AddInstances(ctx context.Context, added []*Instance) error {
 // room it stores only the first, which speaks for the rest. It returns those stored.
 func (s *Service) AddWhileThereIsRoom(ctx context.Context, wanted []*Instance) ([]*Instance, error) {
 	return store.Write(ctx, s.options.DB, func(tx *store.Tx) (added []*Instance, err error) {
-		market, full := s.market(tx), map[string]bool{}
+		placer, full := s.placer(tx), map[string]bool{}
 		for _, instance := range wanted {
 			if full[instance.Compute.GroupID] {
 				continue
 			}
-			if err := market.put(instance); err != nil {
+			if err := placer.put(instance); err != nil {
 				return nil, err
 			}
 			added, full[instance.Compute.GroupID] = append(added, instance), instance.Compute.NoRoom != ""
@@ -54,24 +54,47 @@ type Progress struct {
 	DiedAt     time.Time
 }
 
-// Record stores news of instances. The agent and the reconciler report apart,
-// so news may be late: a state never goes back, and the first reason to end stands.
-func (s *Service) Record(ctx context.Context, news ...Progress) error {
-	if len(news) == 0 {
+// Record stores the progress of instances, and holds the groups of those whose launches have failed. The agent and
+// the server's loops report apart, so a report may be late: a state never goes back, and the first reason to end stands.
+func (s *Service) Record(ctx context.Context, reports ...Progress) error {
+	if len(reports) == 0 {
 		return nil
 	}
-	return s.options.DB.Update(store.Urgent(ctx), func(tx *store.Tx) error {
-		for _, progress := range news {
-			instance, err := instances.Get(tx, progress.InstanceID)
-			if err == nil && instance != nil {
-				err = instance.advance(tx, progress)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+	heldClusterIDs, err := store.Write(store.Urgent(ctx), s.options.DB, func(tx *store.Tx) ([]string, error) {
+		return s.record(tx, reports)
 	})
+	for _, clusterID := range heldClusterIDs {
+		s.options.Changed(clusterID)
+	}
+	return err
+}
+
+func (s *Service) record(tx *store.Tx, reports []Progress) (heldClusterIDs []string, err error) {
+	outcomes := outcomesByGroup{}
+	for _, progress := range reports {
+		instance, err := instances.Get(tx, progress.InstanceID)
+		if err != nil {
+			return nil, err
+		}
+		if instance == nil {
+			continue
+		}
+		before := instance.State
+		if err := instance.advance(tx, progress); err != nil {
+			return nil, err
+		}
+		outcomes.add(instance, before)
+	}
+	for groupID, ofGroup := range outcomes {
+		clusterID, err := s.recordOutcomes(tx, groupID, ofGroup)
+		if err != nil {
+			return nil, err
+		}
+		if clusterID != "" {
+			heldClusterIDs = append(heldClusterIDs, clusterID)
+		}
+	}
+	return heldClusterIDs, nil
 }
 
 func (i *Instance) advance(tx *store.Tx, progress Progress) (err error) {

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
@@ -36,12 +37,15 @@ type Options struct {
 type Service struct {
 	options Options
 	// live spares each pass the decoding of thousands of instances that have not changed.
-	live store.Memo[Instance]
+	live      store.Memo[Instance]
+	startedAt time.Time
+	// stoppingUntil is nil until HoldLaunches is called.
+	stoppingUntil atomic.Pointer[time.Time]
 }
 
 // NewService returns a Service.
 func NewService(options Options) *Service {
-	return &Service{options: options, live: store.Memo[Instance]{AlikeFrom: "compute"}}
+	return &Service{options: options, startedAt: time.Now(), live: store.Memo[Instance]{AlikeFrom: "compute"}}
 }
 
 // Call is the scope and the client token, if any, of a request to change something.
