@@ -22,6 +22,8 @@ type Cluster struct {
 	Networking Networking `json:"networking"`
 	// Provider is the name of what runs its instances.
 	Provider string `json:"provider"`
+	// GroupProviders are the others that any of its groups has had.
+	GroupProviders []string `json:"groupProviders,omitempty"`
 	// KeyARN and KeyVersion name the secret that holds Slurm's key.
 	KeyARN     string `json:"keyArn"`
 	KeyVersion string `json:"keyVersion"`

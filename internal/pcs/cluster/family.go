@@ -111,6 +111,16 @@ func (f Family) InProgress() []*Resource {
 	return all
 }
 
+// NextChange returns the resource whose creation or update has been under way the longest, or nil.
+func (f Family) NextChange() *Resource {
+	for _, r := range f.InProgress() {
+		if r.Status != Deleting {
+			return r
+		}
+	}
+	return nil
+}
+
 // Group returns the group with an id, or nil.
 func (f Family) Group(id string) *Group {
 	if i := slices.IndexFunc(f.Groups, func(g *Group) bool { return g.ID == id }); i >= 0 {

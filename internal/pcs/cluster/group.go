@@ -171,7 +171,10 @@ func (s *Service) CreateGroup(ctx context.Context, call Call, request NewGroup) 
 		if err := checkRoom(&g.Resource, family.Groups, s.options.Quotas.GroupsPerCluster, "nodeGroupsPerCluster"); err != nil {
 			return nil, err
 		}
-		return g, family.checkSize(g)
+		if err := family.checkSize(g); err != nil {
+			return nil, err
+		}
+		return g, family.Cluster.noteProvider(tx, g.Provider)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -53,6 +54,18 @@ func (f Family) Providers() []string {
 		}
 	}
 	return names
+}
+
+// AllProviders is Family.Providers with those of deleted groups, which may still have a network for the cluster.
+func (c *Cluster) AllProviders() []string { return append([]string{c.Provider}, c.GroupProviders...) }
+
+// noteProvider stores that a group of the cluster has a provider.
+func (c *Cluster) noteProvider(tx *store.Tx, name string) error {
+	if slices.Contains(c.AllProviders(), name) {
+		return nil
+	}
+	c.GroupProviders = append(c.GroupProviders, name)
+	return c.save(tx)
 }
 
 // HostOf returns where a cluster's controller and login node run.
