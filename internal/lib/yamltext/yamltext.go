@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"sort"
 	"strings"
 
@@ -26,12 +27,16 @@ func (e *SyntaxError) Error() string { return e.Cause + "; " + e.Fix }
 // Documents returns the top nodes of the first two documents that are not empty, which is enough to refuse a second.
 // Scalars stay as they were typed, and neither aliases nor repeated keys are resolved. The text must have LF or CRLF line ends.
 func Documents(text string) ([]*yaml.Node, *SyntaxError) {
+	// The library refuses this directive. As scalars stay text, the version decides nothing.
+	text = version12.ReplaceAllLiteralString(text, "%YAML 1.1")
 	documents, err := parse(text)
 	if err != nil {
 		return nil, explain(text, err)
 	}
 	return documents, nil
 }
+
+var version12 = regexp.MustCompile(`(?m)^%YAML +1\.2\b`)
 
 func parse(text string) (documents []*yaml.Node, err error) {
 	decoder := yaml.NewDecoder(strings.NewReader(text))
@@ -55,10 +60,13 @@ func parse(text string) (documents []*yaml.Node, err error) {
 // names the start of the enclosing block, which may be far above, or no line at all.
 func explain(text string, err error) *SyntaxError {
 	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
-	index := sort.Search(len(lines)-1, func(last int) bool {
-		_, early := parse(strings.Join(lines[:last+1], ""))
-		return early != nil && early.Error() == err.Error()
-	})
+	errorUpTo := func(last int) string {
+		// Without the line in front, an error in a block that starts on line 1 would be worded anew for each length.
+		_, err := parse("\n" + strings.Join(lines[:last+1], ""))
+		return fmt.Sprint(err)
+	}
+	whole := errorUpTo(len(lines) - 1)
+	index := sort.Search(len(lines)-1, func(last int) bool { return errorUpTo(last) == whole })
 	line, previous := strings.TrimRight(lines[index], "\r\n"), ""
 	if index > 0 {
 		previous = lines[index-1]
@@ -74,7 +82,7 @@ func explain(text string, err error) *SyntaxError {
 func advise(cause, previous, line string) string {
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	switch {
-	case strings.Contains(indent, "\t"):
+	case strings.Contains(indent, "\t"), strings.HasPrefix(line[len(indent):], "-\t"):
 		return "indent with spaces, not tabs"
 	case strings.Contains(previous+line, "\u00a0"):
 		return "this line or the one before has a no-break space, so replace it with a plain one"
@@ -92,6 +100,8 @@ func advise(cause, previous, line string) string {
 		return "remove them"
 	case strings.Contains(cause, "escape"):
 		return "double the backslash, or use single quotes"
+	case strings.Contains(cause, "','") && strings.Contains(line, "?"):
+		return "quote text that has a ? in it, and close every bracket"
 	case strings.Contains(cause, "end of stream"), strings.Contains(cause, "','"):
 		return "close the quote or bracket, and quote text that has brackets or commas of its own"
 	}

@@ -9,6 +9,7 @@ func TestAnErrorHasItsOwnLineAndAFix(t *testing.T) {
 	const above = "top:\n  a: 1\n  b: 2\n"
 	for line, fix := range map[string]string{
 		"\tc: 3":        "not tabs",
+		"  c: [d?e]":    "has a ? in it",
 		"  c: d: e":     `quote text that has ": "`,
 		" c: 3":         "check the indentation",
 		"  c: *d":       "anchor before its alias",
@@ -28,8 +29,17 @@ func TestAnErrorHasItsOwnLineAndAFix(t *testing.T) {
 	}
 }
 
+func TestAQuoteLeftOpenOnTheFirstLine(t *testing.T) {
+	if _, err := Documents("a: \"x\nb: y\nc: z\n"); err == nil || err.Line != 1 {
+		t.Errorf("got %#v, want line 1", err)
+	}
+}
+
 func TestEmptyDocumentsDoNotCount(t *testing.T) {
-	for text, want := range map[string]int{"": 0, "# nothing\n": 0, "---\n---\na: 1\n---\n": 1, "a: 1\n---\nb: 2\n---\nc: 3": 2} {
+	for text, want := range map[string]int{
+		"%YAML 1.2\n---\na: 1": 1,
+		"":                     0, "# nothing\n": 0, "---\n---\na: 1\n---\n": 1, "a: 1\n---\nb: 2\n---\nc: 3": 2,
+	} {
 		if documents, err := Documents(text); err != nil || len(documents) != want {
 			t.Errorf("%q: got %d documents and %v, want %d", text, len(documents), err, want)
 		}

@@ -4,58 +4,62 @@ package script
 import (
 	"bytes"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
-var (
-	utf8Mark   = []byte("\xef\xbb\xbf")
-	utf16Marks = [][]byte{[]byte("\xff\xfe"), []byte("\xfe\xff")}
-	shebang    = []byte("#!")
-)
+var shebang = []byte("#!")
 
-// Normalise returns what to execute, and what it mended, each in words that
-// follow "the script". Linux would not run a script with such a defect as it is.
-func Normalise(text []byte) (runnable []byte, defects []string) {
-	if bytes.HasPrefix(text, []byte("\x7fELF")) {
-		return text, nil
+// Normalise returns what to execute, and what it mended, each in words that follow "the script".
+// Linux would not run a script with such a defect as it is. A script that has none comes back byte for byte.
+func Normalise(saved []byte) (runnable []byte, defects []string) {
+	if bytes.HasPrefix(saved, []byte("\x7fELF")) {
+		return saved, nil
 	}
-	for _, mark := range utf16Marks {
-		if bytes.HasPrefix(text, mark) {
-			// The decoder replaces what it cannot read, and never fails.
-			text, _ = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(text)
-			defects = append(defects, "is saved as UTF-16")
-		}
+	runnable = text.Decode(saved)
+	if bytes.HasPrefix(saved, []byte("\ufeff")) {
+		defects = append(defects, "starts with a byte-order mark")
+	} else if !bytes.Equal(runnable, saved) {
+		defects = append(defects, "is saved as UTF-16")
 	}
-	if rest, marked := bytes.CutPrefix(text, utf8Mark); marked {
-		text, defects = rest, append(defects, "starts with a byte-order mark")
+	switch lineEnd := firstLineEnd(runnable); lineEnd {
+	case "\r\n":
+		runnable = bytes.ReplaceAll(runnable, []byte(lineEnd), []byte("\n"))
+		defects = append(defects, "has Windows (CRLF) line ends")
+	case "\r":
+		runnable = bytes.ReplaceAll(runnable, []byte(lineEnd), []byte("\n"))
+		defects = append(defects, "has CR line ends")
 	}
-	// Only the first line decides, so that a sound script keeps the carriage
-	// returns of its strings and of any archive on its end.
-	if end := bytes.IndexAny(text, "\r\n"); end >= 0 && text[end] == '\r' {
-		if bytes.HasPrefix(text[end:], []byte("\r\n")) {
-			text, defects = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), append(defects, "has Windows (CRLF) line ends")
-		} else {
-			text, defects = bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), append(defects, "has CR line ends")
-		}
+	if !bytes.HasPrefix(runnable, shebang) {
+		runnable = withShebang(runnable)
+		defects = append(defects, "has no #! on its first line")
 	}
-	if !bytes.HasPrefix(text, shebang) {
-		text, defects = withShebang(text), append(defects, "has no #! on its first line")
+	return runnable, defects
+}
+
+// firstLineEnd decides for the whole script, so that a sound one keeps the carriage returns of its strings and of an archive on its end.
+func firstLineEnd(script []byte) string {
+	end := bytes.IndexAny(script, "\r\n")
+	switch {
+	case end < 0:
+		return ""
+	case bytes.HasPrefix(script[end:], []byte("\r\n")):
+		return "\r\n"
 	}
-	return text, defects
+	return string(script[end])
 }
 
 // withShebang moves up a shebang that only blank lines and comments precede, or else chooses bash.
-func withShebang(text []byte) []byte {
+func withShebang(script []byte) []byte {
 	offset := 0
-	for line := range bytes.Lines(text) {
+	for line := range bytes.Lines(script) {
 		trimmed := bytes.TrimSpace(line)
 		if bytes.HasPrefix(trimmed, shebang) {
-			return bytes.Join([][]byte{trimmed, []byte("\n"), text[:offset], text[offset+len(line):]}, nil)
+			return bytes.Join([][]byte{trimmed, []byte("\n"), script[:offset], script[offset+len(line):]}, nil)
 		}
 		if len(trimmed) > 0 && trimmed[0] != '#' {
 			break
 		}
 		offset += len(line)
 	}
-	return append([]byte("#!/bin/bash\n"), text...)
+	return append([]byte("#!/bin/bash\n"), script...)
 }

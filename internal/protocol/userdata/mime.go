@@ -3,14 +3,12 @@ package userdata
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"mime/quotedprintable"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 const (
@@ -75,23 +73,23 @@ func split(userData []byte, r *report) []part {
 			return nil
 		}
 	}
-	text, marked := withoutMark(userData)
-	trimmed := bytes.TrimLeft(text, " \t\r\n")
+	content := text.Decode(userData)
+	trimmed := bytes.TrimLeft(content, " \t\r\n")
 	if len(trimmed) == 0 {
 		return nil
 	}
 	if isMIME(trimmed) {
-		if marked || len(trimmed) < len(text) {
+		if !bytes.Equal(trimmed, userData) {
 			r.notice(top, "a byte-order mark or blank space comes before the MIME headers, so AWS may run none of it; remove that")
-		} else if !bytes.Contains(bytes.ToLower(text[:min(len(text), 4096)]), []byte("mime-version:")) {
+		} else if !bytes.Contains(bytes.ToLower(content[:min(len(content), 4096)]), []byte("mime-version:")) {
 			r.notice(top, "there is no MIME-Version header, so AWS may run none of it; start with MIME-Version: 1.0")
 		}
-		s.entity(trimmed, top.down(countLines(text[:len(text)-len(trimmed)])), 0)
+		s.entity(trimmed, top.down(countLines(content[:len(content)-len(trimmed)])), 0)
 		return s.parts
 	}
-	mediaType := guessType(text)
+	mediaType := guessType(content)
 	if mediaType == "" {
-		if inner, err := decodeBase64(text); err == nil && (isGzip(inner) || isMIME(inner) || guessType(inner) != "") {
+		if inner, err := decodeBase64(content); err == nil && (isGzip(inner) || isMIME(inner) || guessType(inner) != "") {
 			r.fault(top, "nothing runs, as it is in base64 twice; encode it once")
 			return nil
 		}
@@ -99,24 +97,24 @@ func split(userData []byte, r *report) []part {
 			r.fault(top, "nothing runs, as it is inside a Markdown fence; remove the lines of backquotes")
 			return nil
 		}
-		if bytes.IndexByte(text, 0) >= 0 {
+		if bytes.IndexByte(content, 0) >= 0 {
 			r.fault(top, "nothing runs, as it is neither text nor gzip")
 			return nil
 		}
 	}
 	r.notice(top, notMultipart)
-	return []part{{name: "part-001", mediaType: cmp.Or(mediaType, guessUnmarked(text)), body: userData, start: top, at: top}}
+	return []part{{name: "part-001", mediaType: cmp.Or(mediaType, guessUnmarked(content)), body: userData, start: top, at: top}}
 }
 
-func isMIME(text []byte) bool {
-	name, _, _ := strings.Cut(strings.ToLower(string(text[:min(len(text), 32)])), ":")
+func isMIME(content []byte) bool {
+	name, _, _ := strings.Cut(strings.ToLower(string(content[:min(len(content), 32)])), ":")
 	return name == "mime-version" || name == "from" || name == "merge-type" || strings.HasPrefix(name, "content-")
 }
 
 // entity reads headers and a body.
-func (s *splitter) entity(text []byte, start place, depth int) {
-	headers, body := s.headers(text, start)
-	at := start.down(countLines(text[:len(text)-len(body)]))
+func (s *splitter) entity(content []byte, start place, depth int) {
+	headers, body := s.headers(content, start)
+	at := start.down(countLines(content[:len(content)-len(body)]))
 	mediaType, _, _ := strings.Cut(strings.ToLower(headers["content-type"]), ";")
 	mediaType = strings.TrimSpace(mediaType)
 	if strings.HasPrefix(mediaType, "multipart/") {
@@ -186,11 +184,11 @@ func (s *splitter) decode(p *part, encoding string) (err error) {
 }
 
 // headers end at a blank line, or at any line that cannot be a header. Names are in lower case.
-func (s *splitter) headers(text []byte, at place) (headers map[string]string, body []byte) {
+func (s *splitter) headers(content []byte, at place) (headers map[string]string, body []byte) {
 	headers = map[string]string{}
 	last, valueStart := "", 0
-	for offset := 0; offset < len(text); at = at.down(1) {
-		line, rest := cutLine(text[offset:])
+	for offset := 0; offset < len(content); at = at.down(1) {
+		line, rest := cutLine(content[offset:])
 		name, _, found := strings.Cut(string(line), ":")
 		switch {
 		case len(line) == 0:
@@ -201,10 +199,10 @@ func (s *splitter) headers(text []byte, at place) (headers map[string]string, bo
 			return headers, rest
 		case line[0] == ' ' || line[0] == '\t':
 			if last == "" {
-				return headers, text[offset:]
+				return headers, content[offset:]
 			}
 		case !found || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' }):
-			return headers, text[offset:]
+			return headers, content[offset:]
 		default:
 			last, valueStart = strings.ToLower(name), offset+len(name)+1
 			if !isMIME(line) && last != "x-merge-type" && last != "number-attachments" {
@@ -212,28 +210,28 @@ func (s *splitter) headers(text []byte, at place) (headers map[string]string, bo
 			}
 		}
 		const maxHeaderBytes = 1024
-		headers[last] = string(bytes.TrimSpace(text[valueStart:min(offset+len(line), valueStart+maxHeaderBytes)]))
-		offset = len(text) - len(rest)
+		headers[last] = string(bytes.TrimSpace(content[valueStart:min(offset+len(line), valueStart+maxHeaderBytes)]))
+		offset = len(content) - len(rest)
 	}
 	return headers, nil
 }
 
-func (s *splitter) multipart(text []byte, boundary string, at place, depth int) {
+func (s *splitter) multipart(content []byte, boundary string, at place, depth int) {
 	start, partAt, top := -1, at, at
 	finish := func(end int) {
 		if start >= 0 {
 			// The line end before a boundary is the boundary's.
-			s.entity(bytes.TrimSuffix(bytes.TrimSuffix(text[start:end], []byte("\n")), []byte("\r")), partAt, depth)
-		} else if guessType(text[:end]) != "" {
+			s.entity(bytes.TrimSuffix(bytes.TrimSuffix(content[start:end], []byte("\n")), []byte("\r")), partAt, depth)
+		} else if guessType(content[:end]) != "" {
 			s.fault(top, "what comes before the first boundary does not run; put the line --%s and a Content-Type above it", boundary)
 		}
 	}
-	for offset := 0; offset < len(text) && boundary != ""; at = at.down(1) {
-		line, rest := cutLine(text[offset:])
+	for offset := 0; offset < len(content) && boundary != ""; at = at.down(1) {
+		line, rest := cutLine(content[offset:])
 		switch tail, found := bytes.CutPrefix(bytes.TrimRight(line, " \t"), []byte("--"+boundary)); {
 		case found && len(tail) == 0:
 			finish(offset)
-			start, partAt = len(text)-len(rest), at.down(1)
+			start, partAt = len(content)-len(rest), at.down(1)
 		case found && string(tail) == "--" && start >= 0:
 			finish(offset)
 			if len(bytes.TrimSpace(rest)) > 0 {
@@ -241,11 +239,11 @@ func (s *splitter) multipart(text []byte, boundary string, at place, depth int) 
 			}
 			return
 		}
-		offset = len(text) - len(rest)
+		offset = len(content) - len(rest)
 	}
 	switch {
 	case start >= 0:
-		finish(len(text))
+		finish(len(content))
 	case boundary == "":
 		s.fault(top, `no part runs, as the Content-Type above names no boundary; add boundary="..."`)
 	default:
@@ -254,19 +252,19 @@ func (s *splitter) multipart(text []byte, boundary string, at place, depth int) 
 }
 
 // cutLine takes LF, CRLF or CR for a line's end.
-func cutLine(text []byte) (line, rest []byte) {
-	end := bytes.IndexAny(text, "\r\n")
+func cutLine(content []byte) (line, rest []byte) {
+	end := bytes.IndexAny(content, "\r\n")
 	if end < 0 {
-		return text, nil
+		return content, nil
 	}
-	if bytes.HasPrefix(text[end:], []byte("\r\n")) {
-		return text[:end], text[end+2:]
+	if bytes.HasPrefix(content[end:], []byte("\r\n")) {
+		return content[:end], content[end+2:]
 	}
-	return text[:end], text[end+1:]
+	return content[:end], content[end+1:]
 }
 
-func countLines(text []byte) int {
-	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
+func countLines(content []byte) int {
+	return bytes.Count(content, []byte("\n")) + bytes.Count(content, []byte("\r")) - bytes.Count(content, []byte("\r\n"))
 }
 
 // parameter also takes values that want quotes and lack them, such as boundary=//.
@@ -300,11 +298,10 @@ func fileName(name string) string {
 	return name[:min(len(name), 64)]
 }
 
-func guessType(text []byte) string {
-	text, _ = withoutMark(text)
-	text = bytes.TrimSpace(text)
+func guessType(content []byte) string {
+	content = bytes.TrimSpace(text.Decode(content))
 	for _, first := range firstLines {
-		if bytes.EqualFold(text[:min(len(text), len(first.mark))], []byte(first.mark)) {
+		if bytes.EqualFold(content[:min(len(content), len(first.mark))], []byte(first.mark)) {
 			return first.mediaType
 		}
 	}
@@ -312,9 +309,8 @@ func guessType(text []byte) string {
 }
 
 // guessUnmarked tells cloud-config that lacks its first line from a script that does.
-func guessUnmarked(text []byte) string {
-	text, _ = withoutMark(text)
-	for line := range strings.Lines(string(text)) {
+func guessUnmarked(content []byte) string {
+	for line := range strings.Lines(text.Decode(string(content))) {
 		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
 			if strings.HasSuffix(strings.Fields(line)[0], ":") {
 				return typeConfig
@@ -323,40 +319,4 @@ func guessUnmarked(text []byte) string {
 		}
 	}
 	return typeScript
-}
-
-// withoutMark returns UTF-8 with no byte-order mark.
-func withoutMark(text []byte) (plain []byte, marked bool) {
-	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
-		// The decoder replaces what it cannot read, and never fails.
-		plain, _ = unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(text)
-		return plain, true
-	}
-	return bytes.CutPrefix(text, []byte("\xef\xbb\xbf"))
-}
-
-func decodeBase64(text []byte) ([]byte, error) {
-	plain, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(string(bytes.Join(bytes.Fields(text), nil)), "="))
-	if err != nil {
-		return nil, fmt.Errorf("its base64 is damaged (%w)", err)
-	}
-	return plain, nil
-}
-
-func isGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
-
-// gunzip takes what it yields from room.
-func gunzip(data []byte, room *int) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(data))
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(reader, int64(*room)+1))
-		if *room -= len(data); *room < 0 {
-			*room = 0
-			return nil, fmt.Errorf("its gzip passes the limit of %d MiB; keep large files in S3", maxExpandedBytes>>20)
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("its gzip is damaged (%w)", err)
-	}
-	return data, nil
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lib/text"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/protocol/script"
 )
@@ -83,8 +84,8 @@ func Texts(userData []byte) (texts []string) {
 }
 
 func (p *Plan) addBoothook(hook part) {
-	text, _ := withoutMark(hook.body)
-	if line, rest := cutLine(bytes.TrimSpace(text)); strings.EqualFold(string(bytes.TrimSpace(line)), boothookMark) {
+	first, rest := cutLine(bytes.TrimSpace(text.Decode(hook.body)))
+	if strings.EqualFold(string(bytes.TrimSpace(first)), boothookMark) {
 		hook.body = rest
 	}
 	hook.body = bytes.TrimLeft(hook.body, " \t\r\n")
@@ -135,9 +136,9 @@ func (p *Plan) freeName(dir, name string) string {
 }
 
 func (p *Plan) runnable(s part) []byte {
-	text, defects := script.Normalise(s.body)
+	runnable, defects := script.Normalise(s.body)
 	if len(defects) > 0 {
 		p.notice(s.at, "the script %s %s; it runs here, but AWS may not run it", s.name, strings.Join(defects, " and "))
 	}
-	return text
+	return runnable
 }

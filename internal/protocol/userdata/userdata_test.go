@@ -82,6 +82,13 @@ var readings = []struct {
 	{"bad YAML", multipart(typeConfig, "runcmd:\n- a\n- \"b", typeScript, hello), "script part-002", []string{"line 9: nothing in the cloud-config part-001 runs"}},
 	{"bad YAML in base64", multipart(typeConfig+inBase64, encoded("a: 1\nb: *c")), "", []string{"line 2 of part-001"}},
 	{"a command with a colon", config("bootcmd: [a]\nruncmd:\n- a\n- echo b: c"), "bootcmd", []string{"line 10: runcmd does not run, as a command must be text"}},
+	{"a negated command", config("runcmd:\n- é\n- ! grep a b"), "", []string{`line 9: nothing in the cloud-config part-001 runs, as its YAML cannot be read: the tag "!"`}},
+	{"an unknown tag", config("runcmd:\n- !Sub a"), "", []string{`the tag "!Sub" is unknown`}},
+	{"a template's braces", config("runcmd:\n- {{ a }}"), "", []string{"a key must be text"}},
+	{"a second document", config("runcmd: [a]\n---\nbootcmd: [b]"), "", []string{"line 9: nothing in the cloud-config part-001 runs"}},
+	{"a wrong indent", config("runcmd:\n  - a\n  - b\n - c"), "", []string{"line 10: nothing in the cloud-config part-001 runs, as its YAML cannot be read: did not find expected key; check the indentation"}},
+	{"a directive", config("%YAML 1.2\n---\nruncmd: [a]"), "runcmd", nil},
+	{"a truth as a command", config("runcmd: [yes, 'no', !!str on]"), "runcmd", []string{"YAML does not read yes as text"}},
 	{"a tab in a command", config("runcmd:\n- echo a\tb"), "", []string{"line 8: nothing in the cloud-config part-001 runs"}},
 	{"a no-break space", config("runcmd:\n- a\n-\u00a0b"), "", []string{"line 9 has a no-break space"}},
 	{"a control character", config("runcmd:\n- a\x00"), "", []string{"there is a control character"}},
@@ -139,6 +146,32 @@ func TestHowItWasSavedChangesOnlyTheNotices(t *testing.T) {
 		}
 		if len(p.faults) > 0 || len(p.notices) == 0 {
 			t.Errorf("%s: it says %q, want only notices", name, p.sentences())
+		}
+	}
+}
+
+func TestEmbeddedScriptsComeThroughByteForByte(t *testing.T) {
+	indented := func(script string) string {
+		return "    " + strings.ReplaceAll(strings.TrimSuffix(script, "\n"), "\n", "\n    ") + "\n"
+	}
+	for name, script := range map[string]string{
+		"spaces at line ends": "a  \nb \\ \nc \t \n",
+		"tabs":                "cat <<-END\n\ta\tb\n\tEND\n",
+		"blank lines":         "a\n\n   \n\t\nb\n",
+		"deeper lines":        "if a; then\n      b\nfi\n",
+		"YAML's own marks":    "# a: b\n- [c, *d] &e !f\n---\n...\n'g' \"h\\n\" %i | >\n",
+		"other alphabets":     "echo 'é\u00a0日本 \U0001F600'\n",
+	} {
+		// The first block is followed by a key, and the second by the end of the part.
+		p := Parse([]byte(config("runcmd:\n  - |\n" + indented(script) + "write_files:\n- path: /a\n  content: |\n" + indented(script))))
+		if len(p.Config.Files) != 1 || len(p.sentences()) > 0 {
+			t.Fatalf("%s: got %+v and %q", name, p.Config, p.sentences())
+		}
+		if got := string(p.Config.Files[0].Content); got != script {
+			t.Errorf("%s: the file holds %q, want %q", name, got, script)
+		}
+		if got, want := string(p.Config.runCommands), "#!/bin/bash\n"+script+"\n"; got != want {
+			t.Errorf("%s: runcmd is %q, want %q", name, got, want)
 		}
 	}
 }

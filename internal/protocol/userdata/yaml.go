@@ -1,68 +1,37 @@
 package userdata
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster-hpc/muster/internal/lib/text"
+	"github.com/muster-hpc/muster/internal/lib/yamltext"
 )
 
 const (
 	maxYAMLDepth = 32
 	maxKeyBytes  = 256
-	// maxYAMLBytes is of all parts together. The library takes up to 300 bytes of memory for each.
+	// maxYAMLBytes bounds the text of all parts together.
 	maxYAMLBytes = 128 << 10
 	// maxYAMLValues and maxExpandedBytes bound all parts together, with every alias written out.
 	maxYAMLValues = 10000
 )
 
-type kind int
-
-const (
-	null kind = iota
-	scalar
-	list
-	mapping
-)
-
-// value is YAML that knows its place. Scalars stay as they were typed, as
-// cloud-init reads YAML 1.1 and the library 1.2: they differ on yes and 0644.
-type value struct {
-	at   place
-	kind kind
-	text string
-	// plain says that a scalar has no quotes, so it may be a number or a truth.
-	plain  bool
-	items  []*value
-	fields []field
-}
-
-type field struct {
-	key   string
-	at    place
-	value *value
-}
-
-func (v *value) index(key string) int {
-	return slices.IndexFunc(v.fields, func(f field) bool { return f.key == key })
-}
-
 // yamlReader reads the cloud-config parts of one user data.
 type yamlReader struct {
 	*report
-	source, values, bytes int
+	// These count towards the limits, over all parts.
+	sourceBytes, values, expandedBytes int
 
-	// Of the part being read:
-	top     place
-	anchors map[string]ast.Node
+	// top is where the part that is being read starts, and lines are its text.
+	top   place
+	lines [][]rune
+	// enclosing has the nodes above the one that is being converted, and that one.
+	enclosing []*yaml.Node
 }
 
 // yamlError is a mistake at a line of a part.
@@ -71,33 +40,21 @@ type yamlError struct {
 	message string
 }
 
-func (e yamlError) Error() string { return e.message }
-
-func errorAt(t *token.Token, format string, args ...any) error {
-	return yamlError{lineOf(t), fmt.Sprintf(format, args...)}
+func errorAt(line int, format string, args ...any) *yamlError {
+	return &yamlError{line, fmt.Sprintf(format, args...)}
 }
 
-func lineOf(t *token.Token) int {
-	if t == nil || t.Position == nil {
-		return 1
-	}
-	return t.Position.Line
+func tooDeep(line int) *yamlError {
+	return errorAt(line, "it is nested more than %d deep; flatten it", maxYAMLDepth)
 }
 
 // read returns a part's mapping, or nil if it has none.
 func (y *yamlReader) read(p part) *value {
-	text, _ := withoutMark(p.body)
-	y.top, y.anchors = p.at, map[string]ast.Node{}
-	v, err := y.parse(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
-	if bad, ok := errors.AsType[yaml.Error](err); ok {
-		err = errorAt(bad.GetToken(), "%s", bad.GetMessage())
-		if before, _, found := bytes.Cut(text, []byte("\u00a0")); found {
-			err = fmt.Errorf("%w; %s has a no-break space, as text from a web page may", err, p.at.down(countLines(before)))
-		}
-	}
-	switch bad, _ := errors.AsType[yamlError](err); {
-	case err != nil:
-		y.fault(p.at.down(max(bad.line, 1)-1), "nothing in the cloud-config %s runs, as its YAML cannot be read: %v", p.name, err)
+	y.top = p.at
+	v, bad := y.parse(text.UnixLines(text.Decode(string(p.body))))
+	switch {
+	case bad != nil:
+		y.fault(y.placeOf(bad.line), "nothing in the cloud-config %s runs, as its YAML cannot be read: %s", p.name, bad.message)
 	case v.kind == mapping:
 		return v
 	case v.kind != null:
@@ -106,171 +63,185 @@ func (y *yamlReader) read(p part) *value {
 	return nil
 }
 
-func (y *yamlReader) parse(text string) (v *value, err error) {
-	if y.source += len(text); y.source > maxYAMLBytes {
-		return nil, fmt.Errorf("it passes the limit of %d KiB; keep large files in S3", maxYAMLBytes>>10)
+// placeOf turns a line of the part, counted from 1, into a place in the user data.
+func (y *yamlReader) placeOf(line int) place { return y.top.down(line - 1) }
+
+func (y *yamlReader) parse(source string) (v *value, bad *yamlError) {
+	y.sourceBytes += len(source)
+	if y.sourceBytes > maxYAMLBytes {
+		return nil, errorAt(1, "it passes the limit of %d KiB; keep large files in S3", maxYAMLBytes>>10)
 	}
 	// This runs in the server and in a node's first process, which a slip in the library must not end.
 	defer func() {
 		if cause := recover(); cause != nil {
-			v, err = nil, fmt.Errorf("the parser failed (%v)", cause)
+			v, bad = nil, errorAt(1, "the parser failed (%v)", cause)
 		}
 	}()
-	line := 0
-	for content := range strings.Lines(text) {
-		if line++; !utf8.ValidString(content) {
-			return nil, yamlError{line, "it is not UTF-8"}
-		}
-		if strings.ContainsFunc(content, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }) {
-			return nil, yamlError{line, "there is a control character in the line; remove it"}
-		}
+	if bad := y.readLines(source); bad != nil {
+		return nil, bad
 	}
-	tokens := lexer.Tokenize(text)
-	if err := checkTokens(tokens); err != nil {
-		return nil, err
+	documents, syntax := yamltext.Documents(source)
+	switch {
+	case syntax != nil:
+		return nil, y.explain(syntax)
+	case len(documents) == 0:
+		return &value{at: y.top}, nil
+	case len(documents) > 1:
+		return nil, errorAt(documents[1].Line, "there is a second document, after ---; give it a part of its own")
 	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		return nil, err
-	}
-	var body ast.Node
-	for _, doc := range file.Docs {
-		if _, directive := doc.Body.(*ast.DirectiveNode); doc.Body == nil || directive {
-			continue
-		} else if body != nil {
-			return nil, errorAt(doc.Body.GetToken(), "there is a second document, after ---")
-		}
-		body = doc.Body
-	}
-	return y.convert(body, 0)
+	return y.convert(documents[0])
 }
 
-// checkTokens refuses what the library would misread, or what would cost it too
-// much: each value holds a copy of all the keys above it.
-func checkTokens(tokens token.Tokens) error {
-	depth, dashes := 0, 0
-	for i, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			depth++
-		case token.SequenceEndType, token.MappingEndType:
-			depth = max(depth-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType:
-			dashes++
-		case token.MappingValueType:
-			if i > 0 && len(tokens[i-1].Value) > maxKeyBytes {
-				return errorAt(t, `a key is longer than %d bytes; put quotes round text that has ": " in it`, maxKeyBytes)
-			}
+// readLines sets y.lines, and refuses what is not text.
+func (y *yamlReader) readLines(source string) *yamlError {
+	y.lines = nil
+	for line := range strings.Lines(source) {
+		y.lines = append(y.lines, []rune(line))
+		if !utf8.ValidString(line) {
+			return errorAt(len(y.lines), "it is not UTF-8; save it as that")
 		}
-		if i > 0 && lineOf(tokens[i-1]) != lineOf(t) {
-			dashes = 0
-		}
-		if depth+dashes > maxYAMLDepth {
-			return errorAt(t, "it is nested more than %d deep", maxYAMLDepth)
-		}
-		// It drops such a tab, joining two words. cloud-init refuses one too.
-		if t.Type == token.StringType && strings.Count(strings.TrimSpace(t.Origin), "\t") > strings.Count(t.Value, "\t") {
-			return errorAt(t, "there is a tab in text that has no quotes; use a space")
-		}
-		if i > maxYAMLValues {
-			return errorAt(t, "it has more than %d values and marks", maxYAMLValues)
+		if strings.ContainsFunc(line, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }) {
+			return errorAt(len(y.lines), "there is a control character in the line; remove it")
 		}
 	}
 	return nil
 }
 
-func (y *yamlReader) convert(node ast.Node, depth int) (*value, error) {
-	if node == nil {
-		return &value{at: y.top}, nil
+// explain adds to the common explanation what only the limits and the line numbers of user data can tell.
+func (y *yamlReader) explain(syntax *yamltext.SyntaxError) *yamlError {
+	count := func(bracket string) int { return strings.Count(syntax.Text, bracket) }
+	if count("[")+count("{")-count("]")-count("}") > maxYAMLDepth {
+		return tooDeep(syntax.Line)
 	}
-	t := node.GetToken()
-	v := &value{at: y.top.down(lineOf(t) - 1)}
-	if y.values++; y.values > maxYAMLValues || y.bytes > maxExpandedBytes {
-		return nil, errorAt(t, "with its aliases written out it passes the limit of %d values or %d MiB", maxYAMLValues, maxExpandedBytes>>20)
-	}
-	if depth > maxYAMLDepth {
-		return nil, errorAt(t, "it is nested more than %d deep", maxYAMLDepth)
-	}
-	switch n := node.(type) {
-	case *ast.NullNode:
-	case *ast.AnchorNode:
-		// It is named afterwards, so that it cannot hold itself.
-		defer func() { y.anchors[n.Name.GetToken().Value] = n.Value }()
-		return y.convert(n.Value, depth+1)
-	case *ast.AliasNode:
-		target, known := y.anchors[n.Value.GetToken().Value]
-		if !known {
-			return nil, errorAt(t, "no anchor is named %q; put quotes round text that starts with *", n.Value.GetToken().Value)
+	for line := syntax.Line; line >= max(syntax.Line-1, 1); line-- {
+		if slices.Contains(y.lines[line-1], '\u00a0') {
+			return errorAt(syntax.Line, "%s; %s has a no-break space, as text from a web page may, so replace it with a plain one",
+				syntax.Cause, y.placeOf(line))
 		}
-		return y.convert(target, depth+1)
-	case *ast.MappingKeyNode:
-		return y.convert(n.Value, depth+1)
-	case *ast.TagNode:
-		return y.convertTagged(n, depth)
-	case *ast.SequenceNode:
-		v.kind = list
-		for _, item := range n.Values {
-			converted, err := y.convert(item, depth+1)
-			if err != nil {
-				return nil, err
-			}
-			v.items = append(v.items, converted)
-		}
-	case *ast.MappingNode:
-		return v, y.convertFields(v, n.Values, depth)
-	case *ast.MappingValueNode:
-		return v, y.convertFields(v, []*ast.MappingValueNode{n}, depth)
-	case *ast.LiteralNode:
-		v.kind, v.text = scalar, n.Value.Value
-	default:
-		v.kind, v.text, v.plain = scalar, t.Value, t.Type != token.SingleQuoteType && t.Type != token.DoubleQuoteType
 	}
-	y.bytes += len(v.text)
-	return v, nil
+	return errorAt(syntax.Line, "%v", syntax)
 }
 
-func (y *yamlReader) convertTagged(n *ast.TagNode, depth int) (*value, error) {
-	v, err := y.convert(n.Value, depth+1)
-	if err != nil {
-		return nil, err
+// convert turns a node into a value, with its aliases written out.
+func (y *yamlReader) convert(node *yaml.Node) (*value, *yamlError) {
+	if node.Kind == yaml.AliasNode {
+		if slices.Contains(y.enclosing, node.Alias) {
+			return nil, errorAt(node.Line, "no anchor is named %q but that of the value which the alias is in; remove the alias", node.Value)
+		}
+		node = node.Alias
 	}
-	switch tag := n.Start.Value; tag {
-	case "!!binary":
+	y.enclosing = append(y.enclosing, node)
+	defer func() { y.enclosing = y.enclosing[:len(y.enclosing)-1] }()
+	if bad := y.checkLimits(node); bad != nil {
+		return nil, bad
+	}
+	if bad := y.checkTag(node); bad != nil {
+		return nil, bad
+	}
+	switch node.Kind {
+	case yaml.MappingNode:
+		return y.convertMapping(node)
+	case yaml.SequenceNode:
+		return y.convertList(node)
+	default:
+		return y.convertScalar(node)
+	}
+}
+
+// checkLimits counts a node towards the limits.
+func (y *yamlReader) checkLimits(node *yaml.Node) *yamlError {
+	y.values++
+	y.expandedBytes += len(node.Value)
+	if y.values > maxYAMLValues || y.expandedBytes > maxExpandedBytes {
+		return errorAt(node.Line, "with its aliases written out it passes the limit of %d values or %d MiB; keep large files in S3",
+			maxYAMLValues, maxExpandedBytes>>20)
+	}
+	if depth := len(y.enclosing) - 1; depth > maxYAMLDepth {
+		return tooDeep(node.Line)
+	}
+	return nil
+}
+
+var knownTags = []string{"!!binary", "!!str", "!!int", "!!bool", "!!float", "!!null", "!!seq", "!!map"}
+
+// checkTag refuses a tag that was probably meant as part of a command.
+func (y *yamlReader) checkTag(node *yaml.Node) *yamlError {
+	const unknown = "the tag %q is unknown; put quotes round text that starts with !"
+	if node.Style&yaml.TaggedStyle != 0 {
+		if slices.Contains(knownTags, node.Tag) {
+			return nil
+		}
+		return errorAt(node.Line, unknown, node.Tag)
+	}
+	// The library drops a lone "!" without a trace, which would turn `! grep ...` into its opposite.
+	if node.Kind == yaml.ScalarNode && y.firstRune(node) == '!' {
+		return errorAt(node.Line, unknown, "!")
+	}
+	return nil
+}
+
+// firstRune returns the character with which a node starts in the text, or 0 for one that is past the end.
+func (y *yamlReader) firstRune(node *yaml.Node) rune {
+	if node.Line > len(y.lines) || node.Column > len(y.lines[node.Line-1]) {
+		return 0
+	}
+	return y.lines[node.Line-1][node.Column-1]
+}
+
+func (y *yamlReader) convertScalar(node *yaml.Node) (*value, *yamlError) {
+	v := &value{at: y.placeOf(node.Line)}
+	if node.Tag == "!!null" {
+		return v, nil
+	}
+	unquoted := node.Style&^yaml.TaggedStyle == 0
+	v.kind, v.text = scalar, node.Value
+	v.plain = node.Style == 0 || unquoted && node.Tag != "!!str" && node.Tag != "!!binary"
+	// The library allows such a tab, but cloud-init's PyYAML does not.
+	if unquoted && strings.Contains(v.text, "\t") {
+		return nil, errorAt(node.Line, "there is a tab in text that has no quotes; use a space")
+	}
+	if node.Tag == "!!binary" {
 		decoded, err := decodeBase64([]byte(v.text))
 		if err != nil {
-			return nil, errorAt(n.Start, "%v", err)
+			return nil, errorAt(node.Line, "%v", err)
 		}
-		v.text, v.plain = string(decoded), false
-	case "!!str":
-		v.plain = false
-	case "!!int", "!!bool", "!!float", "!!null", "!!seq", "!!map":
-	default:
-		return nil, errorAt(n.Start, "the tag %q is unknown; put quotes round text that starts with !", tag)
+		v.text = string(decoded)
 	}
 	return v, nil
 }
 
-func (y *yamlReader) convertFields(v *value, pairs []*ast.MappingValueNode, depth int) error {
-	v.kind = mapping
+func (y *yamlReader) convertList(node *yaml.Node) (*value, *yamlError) {
+	v := &value{at: y.placeOf(node.Line), kind: list}
+	for _, child := range node.Content {
+		item, bad := y.convert(child)
+		if bad != nil {
+			return nil, bad
+		}
+		v.items = append(v.items, item)
+	}
+	return v, nil
+}
+
+// convertMapping follows PyYAML: of a repeated key the last counts, and the mapping's own keys beat those that << brings in.
+func (y *yamlReader) convertMapping(node *yaml.Node) (*value, *yamlError) {
+	v := &value{at: y.placeOf(node.Line), kind: mapping}
 	var inherited []field
-	for _, pair := range pairs {
-		key, err := y.convert(pair.Key, depth+1)
-		if err != nil {
-			return err
+	for pair := range slices.Chunk(node.Content, 2) {
+		f, bad := y.convertField(pair[0], pair[1])
+		if bad != nil {
+			return nil, bad
 		}
-		content, err := y.convert(pair.Value, depth+1)
-		if err != nil {
-			return err
-		}
-		if pair.Key.IsMergeKey() {
-			for _, from := range append(content.items, content) {
+		earlier := v.index(f.key)
+		switch {
+		case pair[0].Tag == "!!merge": // Its value is one mapping, or a list of them.
+			for _, from := range append(f.value.items, f.value) {
 				inherited = append(inherited, from.fields...)
 			}
-		} else if i := v.index(key.text); i >= 0 {
-			y.notice(v.fields[i].at, "%q has no effect, as the one at %s replaces it; join the two", key.text, key.at)
-			v.fields[i] = field{key.text, key.at, content}
-		} else {
-			v.fields = append(v.fields, field{key.text, key.at, content})
+		case earlier >= 0:
+			y.notice(v.fields[earlier].at, "%q has no effect, as the one at %s replaces it; join the two", f.key, f.at)
+			v.fields[earlier] = f
+		default:
+			v.fields = append(v.fields, f)
 		}
 	}
 	for _, f := range inherited {
@@ -278,5 +249,20 @@ func (y *yamlReader) convertFields(v *value, pairs []*ast.MappingValueNode, dept
 			v.fields = append(v.fields, f)
 		}
 	}
-	return nil
+	return v, nil
+}
+
+func (y *yamlReader) convertField(keyNode, valueNode *yaml.Node) (field, *yamlError) {
+	key, bad := y.convert(keyNode)
+	if bad != nil {
+		return field{}, bad
+	}
+	if key.kind == list || key.kind == mapping {
+		return field{}, errorAt(keyNode.Line, "a key must be text; put quotes round text that starts with {{")
+	}
+	if len(key.text) > maxKeyBytes {
+		return field{}, errorAt(keyNode.Line, `a key is longer than %d bytes; put quotes round text that has ": " in it`, maxKeyBytes)
+	}
+	content, bad := y.convert(valueNode)
+	return field{key.text, key.at, content}, bad
 }
