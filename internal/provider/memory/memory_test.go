@@ -6,17 +6,25 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 	"github.com/muster-hpc/muster/internal/provider/providertest"
 )
 
-func TestConformance(t *testing.T) {
+func TestConformance(t *testing.T) { runSuite(t, memory.Delays{}) }
+
+func TestConformanceOfASlowCloud(t *testing.T) {
+	runSuite(t, memory.Delays{Boot: 3 * time.Minute, Termination: 2 * time.Minute, Listing: 30 * time.Second})
+}
+
+func runSuite(t *testing.T, delays memory.Delays) {
 	providertest.Run(t, func(*testing.T) providertest.Fixture {
 		written := make(chan struct{})
 		p := memory.New(memory.Options{
 			Capabilities: provider.Capabilities{Capacity: provider.Resources{CPUs: 4, MemoryMiB: 1024}},
+			Delays:       delays,
 			OnTask: func(ctx context.Context, task provider.Task) provider.Exit {
 				code, err := strconv.Atoi(task.Command[0])
 				if err != nil {
@@ -37,7 +45,7 @@ func TestConformance(t *testing.T) {
 			TaskCommand: func(exit provider.Exit) []string { return []string{strconv.Itoa(exit.Code), exit.Output} },
 			EndlessTask: func(output string) ([]string, <-chan struct{}) { return []string{"endless", output}, written },
 		}
-	})
+	}, providertest.FakeTime)
 }
 
 func TestFaultsAndHooks(t *testing.T) {
