@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/client"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/server/backup"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -96,7 +97,7 @@ func confirmPurge(cmd *cobra.Command, dir statedir.Dir) bool {
 	}
 	which := "every cluster"
 	if len(clusters) > 0 {
-		which += " (" + someOf(each(clusters, func(c client.ClusterStatus) string { return c.Name })) + ")"
+		which += " (" + fault.SomeOf(each(clusters, func(c client.ClusterStatus) string { return c.Name }), maxNamesShown) + ")"
 	}
 	cmd.PrintErrf("This deletes for good what Muster keeps in %s:\n%s", dir, indented([]string{
 		which + ", with its /home, its queue and its accounting",

@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/aws/s3"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // filling is the count of what one folder came to.
@@ -39,7 +40,7 @@ func (b bucketFolder) fill(ctx context.Context, c connection, log io.Writer) err
 	var r report
 	r.line("%s: %s stored, %d unchanged.", b, english.Plural(done.stored, "file", ""), done.unchanged)
 	if len(done.skipped) > 0 {
-		r.line("Left out, as neither files nor links to files within %s: %s.", b.dir, someOf(done.skipped))
+		r.line("Left out, as neither files nor links to files within %s: %s.", b.dir, fault.SomeOf(done.skipped, maxNamesShown))
 	}
 	_, err = io.WriteString(log, r.String())
 	return err

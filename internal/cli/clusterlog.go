@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/client"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 	"github.com/muster-hpc/muster/internal/protocol/apiclient"
 )
@@ -71,12 +72,8 @@ func (l *clusterLog) print(cmd *cobra.Command, c connection, cluster string, fol
 			away = true
 			cmd.PrintErrln("The server does not answer; waiting for it.")
 		}
-		if !page.More {
-			select {
-			case <-time.After(followLogEvery):
-			case <-ctx.Done():
-				return context.Cause(ctx)
-			}
+		if !page.More && !retry.Sleep(ctx, followLogEvery) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/client"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
@@ -164,9 +165,8 @@ func ensureServerForJobs(cmd *cobra.Command, dir statedir.Dir) {
 
 // prepareToStop warns jobs, runs shutdown scripts and saves Slurm's state. If no server answers, `down` goes on without.
 func prepareToStop(ctx context.Context, progress io.Writer) (client.Stopping, error) {
-	retry := time.NewTicker(100 * time.Millisecond)
-	defer retry.Stop()
-	for last := (client.Stopping{}); ; <-retry.C {
+	var last client.Stopping
+	for {
 		stopping, err := call(ctx, client.PrepareToStop, client.Empty{})
 		if err != nil {
 			return last, ctx.Err()
@@ -183,6 +183,9 @@ func prepareToStop(ctx context.Context, progress io.Writer) (client.Stopping, er
 			_, _ = fmt.Fprintf(progress, "Waiting for shutdown scripts: %d\n", stopping.ShuttingDown)
 		}
 		last = stopping
+		if !retry.Sleep(ctx, 100*time.Millisecond) {
+			return last, ctx.Err()
+		}
 	}
 }
 
@@ -193,8 +196,7 @@ const stopGrace = 10 * time.Second
 func takeFromServer(ctx context.Context, dir statedir.Dir) (io.Closer, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*stopGrace)
 	defer cancel()
-	retry, started := time.NewTicker(10*time.Millisecond), time.Now()
-	defer retry.Stop()
+	started := time.Now()
 	for {
 		lock, err := dir.LockForUpkeep()
 		if !errors.Is(err, statedir.ErrLocked) {
@@ -213,9 +215,7 @@ func takeFromServer(ctx context.Context, dir statedir.Dir) (io.Closer, error) {
 				return nil, fmt.Errorf("stop the server (process %d): %w", pid, err)
 			}
 		}
-		select {
-		case <-retry.C:
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 10*time.Millisecond) {
 			if pid == 0 {
 				return nil, fmt.Errorf("a `muster down` or `muster restore` is at work in %s; try again when it has ended", dir)
 			}

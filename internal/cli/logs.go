@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/client"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -83,12 +84,8 @@ func (c connection) readLogs(ctx context.Context, request client.LogsRequest, ta
 		if err != nil || !logs.More && (!follow || logs.Node.State == cluster.Terminated) {
 			return err
 		}
-		if !logs.More {
-			select {
-			case <-time.After(followEvery):
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+		if !logs.More && !retry.Sleep(ctx, followEvery) {
+			return ctx.Err()
 		}
 	}
 }

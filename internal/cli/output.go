@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"regexp"
@@ -90,13 +89,6 @@ func printableOutput(line string) string {
 
 // maxNamesShown is how many names a line lists. JSON has them all.
 const maxNamesShown = 6
-
-func someOf(names []string) string {
-	if more := len(names) - maxNamesShown; more > 1 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamesShown], ", "), more)
-	}
-	return strings.Join(names, ", ")
-}
 
 func shorten(text string, most int) string {
 	if runes := []rune(text); len(runes) > most {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // follow shows a stack's latest operation until it has ended, and returns the stack as it then is.
@@ -89,7 +90,7 @@ func (p *progress) show(events []client.Event, now time.Time) {
 		return
 	}
 	names := each(p.underWay, func(e client.Event) string { return e.Name })
-	line := p.stamp(now) + printable("waiting for "+someOf(names))
+	line := p.stamp(now) + printable("waiting for "+fault.SomeOf(names, maxNamesShown))
 	if columns, _, isTerminal := p.screen(); isTerminal {
 		p.write(shorten(line, columns-1)) // a line that wrapped could not be rewritten
 	} else if now.Sub(p.lastLine) >= quietSpell {

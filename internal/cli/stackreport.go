@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // report is text for a person, in sections.
@@ -53,7 +54,7 @@ func (r *report) values(title string, values map[string]string) {
 func (r *report) notices(notices []client.Notice) {
 	var lines []string
 	for _, n := range notices {
-		lines = append(lines, strings.TrimPrefix(someOf(n.Subjects)+": "+n.Message, ": "))
+		lines = append(lines, strings.TrimPrefix(fault.SomeOf(n.Subjects, maxNamesShown)+": "+n.Message, ": "))
 	}
 	r.section("Notices", lines)
 }
@@ -61,7 +62,7 @@ func (r *report) notices(notices []client.Notice) {
 // kept answers the user who has edited a default, and sees no change.
 func (r *report) kept(parameters []string) {
 	if len(parameters) > 0 {
-		r.line("These parameters keep values other than their defaults, unless -p sets them: %s.", someOf(parameters))
+		r.line("These parameters keep values other than their defaults, unless -p sets them: %s.", fault.SomeOf(parameters, maxNamesShown))
 	}
 }
 
@@ -106,14 +107,14 @@ func (r *report) impact(plan client.Plan) {
 		if !n.Certain {
 			fate = "may be " + fate
 		}
-		nodes = append(nodes, fmt.Sprintf("%s: %s: %s, because %s.", n.Cluster, someOf(n.Nodes), fate, n.Reason))
+		nodes = append(nodes, fmt.Sprintf("%s: %s: %s, because %s.", n.Cluster, fault.SomeOf(n.Nodes, maxNamesShown), fate, n.Reason))
 	}
 	for _, j := range plan.Jobs {
 		ids := each(j.IDs, strconv.Itoa)
 		if j.Error != "" {
 			nodes = append(nodes, fmt.Sprintf("%s: jobs are cancelled, but which is not known: %s", j.Cluster, j.Error))
 		} else {
-			nodes = append(nodes, fmt.Sprintf("%s: %s cancelled: %s.", j.Cluster, english.Plural(len(ids), "job", ""), someOf(ids)))
+			nodes = append(nodes, fmt.Sprintf("%s: %s cancelled: %s.", j.Cluster, english.Plural(len(ids), "job", ""), fault.SomeOf(ids, maxNamesShown)))
 		}
 	}
 	for _, d := range plan.Data {

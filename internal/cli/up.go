@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/statedir"
@@ -163,16 +164,18 @@ func startServer(dir statedir.Dir, flags serverFlags) (<-chan error, error) {
 	return ended, nil
 }
 
+// awaitServer returns once the server answers and has settled. If a server that this command started ends, ended says why.
 func awaitServer(ctx context.Context, dir statedir.Dir, ended <-chan error) (connection, error) {
-	retry, deadline := time.NewTicker(20*time.Millisecond), time.After(startTimeout)
-	defer retry.Stop()
+	deadline := time.After(startTimeout)
 	for {
 		c, err := connect(ctx)
 		if err == nil && !c.server.Settling {
 			return c, nil
 		}
+		if !retry.Sleep(ctx, 20*time.Millisecond) {
+			return c, ctx.Err()
+		}
 		select {
-		case <-retry.C:
 		case failure := <-ended:
 			// Another `muster up` may have won the race for the folder.
 			if pid, _ := dir.LockHolder(); pid == 0 {
@@ -180,8 +183,7 @@ func awaitServer(ctx context.Context, dir statedir.Dir, ended <-chan error) (con
 			}
 		case <-deadline:
 			return c, fmt.Errorf("gave up after %s, and %s may say why: %w", startTimeout, dir.LogPath(), err)
-		case <-ctx.Done():
-			return c, ctx.Err()
+		default:
 		}
 	}
 }

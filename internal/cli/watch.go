@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 const watchInterval = time.Second
@@ -14,28 +16,26 @@ const watchInterval = time.Second
 // the screen; elsewhere it prints the whole again whenever that has changed.
 // A failure is shown like any other view, as the server may be restarting.
 func watch(ctx context.Context, out io.Writer, view func() (string, error)) error {
-	tick := time.NewTicker(watchInterval)
-	defer tick.Stop()
-	for last := ""; ; {
-		text, err := view()
+	last := ""
+	for {
+		began := time.Now()
+		text, failure := view()
 		if ctx.Err() != nil {
 			return nil
-		} else if err != nil {
-			text = printable(err.Error()) + "\n"
 		}
+		if failure != nil {
+			text = printable(failure.Error()) + "\n"
+		}
+		var err error
 		if columns, rows, isTerminal := terminalSize(out); isTerminal {
 			_, err = io.WriteString(out, redraw(text, columns, rows))
-		} else if err = nil; text != last {
+		} else if text != last {
 			_, err = fmt.Fprintf(out, "%s\n%s\n", time.Now().Format(time.RFC3339), text)
 		}
-		if last = text; err != nil {
+		if err != nil || !retry.Sleep(ctx, watchInterval-time.Since(began)) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick.C:
-		}
+		last = text
 	}
 }
 

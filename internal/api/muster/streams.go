@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
@@ -92,8 +93,6 @@ func (a api) startCommand(ctx context.Context, c *cluster.Cluster, in client.Exe
 
 // awaitTarget waits only for a login node, which is certain to come.
 func (a api) awaitTarget(ctx context.Context, c *cluster.Cluster, node string) (*cluster.Instance, error) {
-	retry := time.NewTicker(20 * time.Millisecond)
-	defer retry.Stop()
 	for {
 		snapshot, err := a.snapshot(ctx, c)
 		if err != nil {
@@ -105,9 +104,7 @@ func (a api) awaitTarget(ctx context.Context, c *cluster.Cluster, node string) (
 		if instance, err := snapshot.LoginInstance(); instance != nil || err != nil {
 			return instance, err
 		}
-		select {
-		case <-retry.C:
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 20*time.Millisecond) {
 			return nil, fault.Conflict(fault.Resource{}, "the login node of %s has not come up in %s; the server's log says why", c.Name, execPatience)
 		}
 	}

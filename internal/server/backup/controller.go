@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/server/statedir"
@@ -66,32 +67,43 @@ func (s *Service) addController(ctx context.Context, w *writer, c *cluster.Clust
 const controllerPatience = time.Minute
 
 func (s *Service) awaitController(ctx context.Context, c *cluster.Cluster) (*slurm.Controller, error) {
-	retry := time.NewTicker(200 * time.Millisecond)
-	defer retry.Stop()
-	for began := time.Now(); time.Since(began) < controllerPatience; <-retry.C {
-		now, err := s.Clusters.GetCluster(ctx, c.Region, c.ID)
-		if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.KindNotFound || err == nil && now.Status == cluster.Deleting {
-			return nil, errors.New("it was deleted during the backup")
-		} else if err != nil {
-			return nil, err
+	for began := time.Now(); time.Since(began) < controllerPatience; {
+		controller, err := s.answeringController(ctx, c)
+		if controller != nil || err != nil {
+			return controller, err
 		}
-		live, err := s.Clusters.LiveInstances(ctx, c.ID)
-		if err != nil {
-			return nil, err
-		}
-		for _, i := range live {
-			if i.Role != link.Controller || i.State != cluster.Running {
-				continue
-			}
-			// After a restart, the store may still name an instance that has gone.
-			asking, cancel := context.WithTimeout(ctx, 5*time.Second)
-			_, err := s.Machine(i.ID).Run(asking, []string{"true"}, io.Discard, io.Discard)
-			if cancel(); err == nil {
-				return slurm.NewController(s.Machine(i.ID)), nil
-			}
+		if !retry.Sleep(ctx, 200*time.Millisecond) {
+			return nil, ctx.Err()
 		}
 	}
 	return nil, fmt.Errorf("its controller has not answered in %s; `muster status` and the server's log say why", controllerPatience)
+}
+
+// answeringController returns nil if the cluster has no controller that answers now.
+func (s *Service) answeringController(ctx context.Context, c *cluster.Cluster) (*slurm.Controller, error) {
+	now, err := s.Clusters.GetCluster(ctx, c.Region, c.ID)
+	if fault.Is(err, fault.KindNotFound) || err == nil && now.Status == cluster.Deleting {
+		return nil, errors.New("it was deleted during the backup")
+	} else if err != nil {
+		return nil, err
+	}
+	live, err := s.Clusters.LiveInstances(ctx, c.ID)
+	if err != nil {
+		return nil, err
+	}
+	for _, i := range live {
+		if i.Role != link.Controller || i.State != cluster.Running {
+			continue
+		}
+		// After a restart, the store may still name an instance that has gone.
+		asking, cancel := context.WithTimeout(ctx, 5*time.Second)
+		_, err := s.Machine(i.ID).Run(asking, []string{"true"}, io.Discard, io.Discard)
+		cancel()
+		if err == nil {
+			return slurm.NewController(s.Machine(i.ID)), nil
+		}
+	}
+	return nil, nil
 }
 
 // restoreTimeout bounds the copying of one controller's state.

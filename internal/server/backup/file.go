@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/muster-hpc/muster/internal/lib/disk"
 )
 
 // Saved is a backup that has been written.
@@ -45,7 +47,7 @@ func save(ctx context.Context, name string, write func(io.Writer) error) (Saved,
 	if err != nil {
 		return Saved{}, err
 	}
-	if len(archive.Missing) > 0 && exists(name) {
+	if len(archive.Missing) > 0 && disk.Exists(name) {
 		name += ".incomplete"
 	}
 	if err := errors.Join(archive.Close(), file.Sync()); err != nil {

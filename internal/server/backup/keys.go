@@ -10,6 +10,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/muster-hpc/muster/internal/api/access"
+	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 )
@@ -59,7 +60,7 @@ func settleKeys(ctx context.Context, present, incoming statedir.Dir) (keys Keys,
 
 func (k *Keys) settleFirst(present, incoming statedir.Dir) error {
 	current, unreadable := present.Key()
-	if unreadable != nil && !exists(present.StorePath()) {
+	if unreadable != nil && !disk.Exists(present.StorePath()) {
 		k.Restored = append(k.Restored, access.FirstKeyName)
 		return nil
 	}

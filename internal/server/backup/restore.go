@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/guard"
@@ -25,19 +26,14 @@ func unfinishedPath(dir statedir.Dir) string { return filepath.Join(dir.BackupDi
 
 // CheckWhole fails if a restore into a state folder was cut short.
 func CheckWhole(dir statedir.Dir) error {
-	if exists(unfinishedPath(dir)) {
+	if disk.Exists(unfinishedPath(dir)) {
 		return fmt.Errorf("a restore into %s was cut short; run `muster restore` again", dir)
 	}
 	return nil
 }
 
 // WasRestored reports whether a backup has ever been restored into a state folder.
-func WasRestored(dir statedir.Dir) bool { return exists(pendingDir(dir)) }
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
+func WasRestored(dir statedir.Dir) bool { return disk.Exists(pendingDir(dir)) }
 
 // Outcome is what a restore has done.
 type Outcome struct {
@@ -50,21 +46,21 @@ type Outcome struct {
 // installation that is there is refused, unless replace is true. The cache
 // stays where it is, should that be inside the folder.
 func (a *Archive) Restore(ctx context.Context, dir statedir.Dir, cache string, replace bool) (outcome Outcome, err error) {
-	if exists(dir.StorePath()) && !replace && CheckWhole(dir) == nil {
+	if disk.Exists(dir.StorePath()) && !replace && CheckWhole(dir) == nil {
 		return Outcome{}, fmt.Errorf("%s holds an installation; pass --replace to put the backup in its place, or set MUSTER_HOME to another folder", dir)
 	}
 	// All else that is in the way is moved aside.
-	if !exists(dir.StorePath()) && CheckWhole(dir) == nil {
+	if !disk.Exists(dir.StorePath()) && CheckWhole(dir) == nil {
 		if err := guard.CheckUnclaimed(dir, dir.ProviderDir()); err != nil {
 			return Outcome{}, err
 		}
 	}
-	var disk unix.Statfs_t
-	if err := unix.Statfs(string(dir), &disk); err != nil {
+	var room unix.Statfs_t
+	if err := unix.Statfs(string(dir), &room); err != nil {
 		return Outcome{}, err
 	}
 	noRoom := fmt.Errorf("the disk of %s has no room for the backup's %d MiB, and nothing was changed; free some", dir, a.bytes>>20+1)
-	if disk.Bavail*uint64(disk.Bsize) < a.bytes {
+	if room.Bavail*uint64(room.Bsize) < a.bytes {
 		return Outcome{}, noRoom
 	}
 	incoming := filepath.Join(dir.BackupDir(), "incoming")

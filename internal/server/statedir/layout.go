@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lib/disk"
 )
 
 // kind is one kind of entry that Muster writes in a state folder. Whatever
@@ -60,7 +62,7 @@ func layout() []kind {
 const holderLockFile = "holder.lock"
 
 func providerLayout() []kind {
-	besideHolder := func(path string) bool { return exists(filepath.Join(filepath.Dir(path), holderLockFile)) }
+	besideHolder := func(path string) bool { return disk.Exists(filepath.Join(filepath.Dir(path), holderLockFile)) }
 	share := []kind{tree("files"), tree("files.new"), file("label", nil), unfinished("label")}
 	return []kind{
 		folder("instances"), // stopping the holder has removed the disks
@@ -99,11 +101,6 @@ func (d Dir) IsInstallation() bool {
 		isOwnJSON(key) && !isEmpty(key) || hasOwnSchema(d.StorePath())
 }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
 func isEmpty(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.Mode().IsRegular() && info.Size() == 0
@@ -140,7 +137,7 @@ func isOwnJSON(path string) bool {
 // A server makes its key only once it has opened the store, so the key vouches for a store that is damaged.
 func isOwnStore(path string) bool {
 	dir := Dir(filepath.Dir(path))
-	return isOwnJSON(dir.path(keyFile)) || !exists(dir.StorePath()) || isEmpty(dir.StorePath()) || hasOwnSchema(dir.StorePath())
+	return isOwnJSON(dir.path(keyFile)) || !disk.Exists(dir.StorePath()) || isEmpty(dir.StorePath()) || hasOwnSchema(dir.StorePath())
 }
 
 func hasOwnSchema(path string) bool {

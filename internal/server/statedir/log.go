@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/lib/disk"
 )
 
 // maxLogBytes is the size at which the log takes the place of the one older file that is kept.
@@ -22,7 +24,7 @@ func (d Dir) OpenLog() (*os.File, error) {
 
 func (d Dir) mayReplaceOlderLog() bool {
 	older := d.LogPath() + ".1"
-	return !exists(older) || isOwnLog(older)
+	return !disk.Exists(older) || isOwnLog(older)
 }
 
 // BoundLog takes a server's standard error, which came from OpenLog, and returns a writer
