@@ -36,6 +36,17 @@ type Config struct {
 
 const fileHeading = "# Written by Muster. Change it through the PCS API.\n"
 
+// Shape is what each node of a group has. It is stored with the group, so its JSON names are a stored format.
+type Shape struct {
+	VCPUs int `json:"vcpus"`
+	// Cores is the number of CPUs that Slurm sees, as SMT is always off on PCS.
+	Cores        int    `json:"cores"`
+	MemoryMiB    int    `json:"memoryMiB"`
+	GPUs         int    `json:"gpus,omitempty"`
+	GPUModel     string `json:"gpuModel,omitempty"`
+	Architecture string `json:"architecture"`
+}
+
 // Group is a set of like nodes.
 type Group struct {
 	Name string
@@ -44,8 +55,7 @@ type Group struct {
 	// IdleSeconds replaces the cluster's unless it is zero.
 	IdleSeconds int
 
-	Cores, MemoryMiB, GPUs int
-	GPUModel               string
+	Shape
 
 	Settings Settings
 	Gres     []GresRecord

@@ -9,7 +9,7 @@ import (
 func sampleConfig() Config {
 	return Config{
 		Host: Host{Version: 2411}, Name: "Lab", ControllerAddress: "10.200.1.2", MaxJobs: 256, IdleSeconds: 600,
-		Groups: []Group{{Name: "cpu", Nodes: 4, Cores: 4, MemoryMiB: 1000}, {Name: "big", Nodes: 1, Cores: 8, MemoryMiB: 2000, GPUs: 2, GPUModel: "T4"}},
+		Groups: []Group{{Name: "cpu", Nodes: 4, Shape: Shape{Cores: 4, MemoryMiB: 1000}}, {Name: "big", Nodes: 1, Shape: Shape{Cores: 8, MemoryMiB: 2000, GPUs: 2, GPUModel: "T4"}}},
 		Queues: []Queue{{Name: "batch", Groups: []string{"cpu", "big"}}},
 	}
 }

@@ -3,6 +3,7 @@ package slurm
 import (
 	"context"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -93,5 +94,35 @@ func TestDownKeeperTriesAgainUntilAbandoned(t *testing.T) {
 		if err := keeper.Restore(t.Context(), &ran); err != nil || (len(ran) == 0) != abandoned {
 			t.Errorf("with abandoned = %v, the next Restore ran %q (%v)", abandoned, ran, err)
 		}
+	}
+}
+
+// drains has the nodes that it is asked to drain, by reason.
+type drains map[string]string
+
+func (d drains) Drain(_ context.Context, nodes []string, reason string) error {
+	d[reason] = strings.Join(nodes, ",")
+	return nil
+}
+
+func TestOnlyAnAdministratorsDownOfALiveNodeIsDrained(t *testing.T) {
+	nodes := map[string]Node{
+		"drained": {Power: On, Down: true, Drained: true, Reason: "repair"},
+		"timed":   {Power: On, Down: true, Timed: true, Reason: "repair"},
+		"off":     {Power: Off, Down: true, Reason: "repair"},
+		"silent":  {Power: On, Down: true, Reason: "Not responding"},
+		"ours":    {Power: On, Down: true, Reason: Reason("lost")},
+		"resumed": {Power: On, Reason: "repair"},
+	}
+	got := drains{}
+	if drained, err := KeepDowns(t.Context(), got, nodes); drained || err != nil || len(got) > 0 {
+		t.Errorf("drained %v, and reported %t, %v", got, drained, err)
+	}
+	for name, reason := range map[string]string{"a-1": "repair", "a-2": "repair", "a-3": "fan"} {
+		nodes[name] = Node{Power: On, Down: true, Reason: reason}
+	}
+	drained, err := KeepDowns(t.Context(), got, nodes)
+	if !drained || err != nil || !maps.Equal(got, drains{"repair": "a-1,a-2", "fan": "a-3"}) {
+		t.Errorf("drained %v, and reported %t, %v", got, drained, err)
 	}
 }

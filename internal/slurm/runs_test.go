@@ -39,7 +39,7 @@ func TestHoldings(t *testing.T) {
 			t.Errorf("%+v: got %v MiB and GPUs, want %v", record, got, want)
 		}
 	}
-	memory, gpus := Group{Cores: 2, MemoryMiB: 1000, GPUs: 2, GPUModel: "T4", Settings: Settings{{"MemSpecLimit", "50"}}}.Capacity()
+	memory, gpus := Group{Shape: Shape{Cores: 2, MemoryMiB: 1000, GPUs: 2, GPUModel: "T4"}, Settings: Settings{{"MemSpecLimit", "50"}}}.Capacity()
 	if memory != 900 || gpus != 2 {
 		t.Errorf("a node has %d MiB and %d GPUs for jobs", memory, gpus)
 	}

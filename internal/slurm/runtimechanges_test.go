@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -39,5 +40,14 @@ func TestRunTimeChangesFollowTheIntent(t *testing.T) {
 		if len(m.dropped) != 4 || !strings.Contains(m.dropped[i], words) {
 			t.Errorf("want %q in notice %d of %q", words, i, m.dropped)
 		}
+	}
+}
+
+// Release 06faee1 wrote a group's shape under its Go names.
+func TestAnEarlierLoadRecordKeepsItsShapes(t *testing.T) {
+	var record loadRecord
+	err := json.Unmarshal([]byte(`{"intent":{"Groups":[{"Name":"a","Cores":2,"MemoryMiB":1000,"GPUs":1,"GPUModel":"T4"}]}}`), &record)
+	if want := (Shape{Cores: 2, MemoryMiB: 1000, GPUs: 1, GPUModel: "T4"}); err != nil || record.Intent.Groups[0].Shape != want {
+		t.Errorf("got %+v, %v", record.Intent, err)
 	}
 }

@@ -114,7 +114,7 @@ func TestGroupSettingsMustFitTheShape(t *testing.T) {
 		{"", []GresRecord{{"Name": "a", "Count": "many"}}, "Count: must be a count"},
 		{"", []GresRecord{{"Name": "a", "NodeName": "other-1"}}, "is not a GRES setting"},
 	} {
-		g := Group{Cores: 4, MemoryMiB: 1000, GPUs: 2, GPUModel: "T4", Settings: pairs(c.settings), Gres: c.gres}
+		g := Group{Shape: Shape{Cores: 4, MemoryMiB: 1000, GPUs: 2, GPUModel: "T4"}, Settings: pairs(c.settings), Gres: c.gres}
 		expectProblem(t, []any{c.settings, c.gres}, c.want, func(bad *fault.List) { g.Check(bad, "s") })
 	}
 }

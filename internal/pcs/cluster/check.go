@@ -19,25 +19,21 @@ var (
 	childIdentifierForm   = form(`pcs_[a-zA-Z0-9]+|[A-Za-z][A-Za-z0-9-]{2,25}`)
 	subnetIDForm          = form(`subnet-\w{8,17}`)
 	securityGroupIDForm   = form(`sg-\w{8,17}`)
-	nameForm              = form(`[A-Za-z][A-Za-z0-9-]*`)
+	nameForm              = form(NamePattern)
 )
 
-const maxIdleSeconds = 10_000_000
-
 func checkName(bad *fault.List, field, name string, longest int) {
-	if !nameForm().MatchString(name) || len(name) < 3 || len(name) > longest {
-		bad.Add(field, "%q must be 3 to %d letters, digits and hyphens, starting with a letter", name, longest)
+	if !nameForm().MatchString(name) || len(name) < MinName || len(name) > longest {
+		bad.Add(field, "%q must be %d to %d letters, digits and hyphens, starting with a letter", name, MinName, longest)
 	}
 }
 
 // CheckClusterName is for a client that would rather refuse a name before it asks for anything.
 func CheckClusterName(field, name string) error {
 	var bad fault.List
-	checkName(&bad, field, name, maxClusterName)
+	checkName(&bad, field, name, MaxClusterName)
 	return bad.Err()
 }
-
-const maxClusterName = 40
 
 func checkLength(bad *fault.List, field, value string, shortest, longest int) {
 	if n := utf8.RuneCountInString(value); n < shortest || n > longest {

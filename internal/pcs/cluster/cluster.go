@@ -79,27 +79,6 @@ type Networking struct {
 	Type             string   `json:"type,omitempty"`
 }
 
-// Size sets a cluster's limits.
-type Size string
-
-// Limits returns the most instances and jobs of a cluster of this size.
-func (s Size) Limits() (instances, jobs int) {
-	switch s {
-	case "LARGE":
-		return 2048, 16384
-	case "MEDIUM":
-		return 512, 8192
-	default:
-		return 32, 256
-	}
-}
-
-// versions are the Slurm releases that PCS has had, oldest first.
-var versions = []string{"23.11", "24.05", "24.11", "25.05", "25.11", "26.05"}
-
-// Versions returns the Slurm releases that a cluster may ask for.
-func Versions() []string { return slices.Clone(versions) }
-
 var clusters = store.Table[Cluster]{Name: "clusters", Key: func(c *Cluster) store.Key {
 	return store.Key{ID: c.ID, Scope: c.Region, Name: c.Name}
 }}
@@ -141,9 +120,9 @@ func (s *Service) CreateCluster(ctx context.Context, call Call, request NewClust
 		c.Spec = DefaultSpec()
 
 		var bad fault.List
-		checkName(&bad, "clusterName", c.Name, maxClusterName)
+		checkName(&bad, "clusterName", c.Name, MaxClusterName)
 		fault.OneOf(&bad, "scheduler.type", request.Scheduler, "SLURM")
-		fault.OneOf(&bad, "size", c.Size, "SMALL", "MEDIUM", "LARGE")
+		fault.OneOf(&bad, "size", c.Size, Sizes()...)
 		checkTags(&bad, request.Tags)
 		s.chooseProvider(&bad, c)
 		c.change(&bad, request.Change)
@@ -203,19 +182,20 @@ func (c *Cluster) change(bad *fault.List, change Change) {
 	const at = "slurmConfiguration."
 	_, maxJobs := c.Size.Limits()
 	fault.OneOf(bad, "scheduler.version", spec.Version, versions...)
-	checkRange(bad, at+"scaleDownIdleTimeInSeconds", spec.IdleSeconds, 1, maxIdleSeconds)
+	checkRange(bad, at+"scaleDownIdleTimeInSeconds", spec.IdleSeconds, 1, MaxIdleSeconds)
 	spec.Settings.CheckCluster(bad, at+"slurmCustomSettings", maxJobs)
 	spec.Slurmdbd.Check(bad, at+"slurmdbdCustomSettings", slurm.SlurmdbdLevel)
 	spec.Cgroup.Check(bad, at+"cgroupCustomSettings", slurm.CgroupLevel)
 	fault.OneOf(bad, at+"accounting.mode", spec.Accounting, ModeStandard, ModeNone)
 	fault.OneOf(bad, at+"slurmRest.mode", spec.REST, ModeStandard, ModeNone)
-	if spec.PurgeDays != -1 && (spec.PurgeDays < 1 || spec.PurgeDays > 10000) {
-		bad.Add(at+"accounting.defaultPurgeTimeInDays", "must be from 1 to 10000, or -1 to keep records for ever, not %d", spec.PurgeDays)
+	if spec.PurgeDays != -1 && (spec.PurgeDays < 1 || spec.PurgeDays > MaxPurgeDays) {
+		bad.Add(at+"accounting.defaultPurgeTimeInDays",
+			"must be from 1 to %d, or -1 to keep records for ever, not %d", MaxPurgeDays, spec.PurgeDays)
 	}
 }
 
 func (n Networking) check(tx *store.Tx, bad *fault.List, region string) error {
-	fault.OneOfIfSet(bad, "networking.networkType", n.Type, "IPV4", "IPV6")
+	fault.OneOfIfSet(bad, "networking.networkType", n.Type, NetworkTypes()...)
 	subnetsSound := checkIDs(bad, "networking.subnetIds", n.SubnetIDs, subnetIDForm(), ec2.DefaultSubnets(region)[0].ID)
 	groupsSound := checkIDs(bad, "networking.securityGroupIds", n.SecurityGroupIDs, securityGroupIDForm(), ec2.DefaultSecurityGroupID(region))
 	if !subnetsSound || !groupsSound {

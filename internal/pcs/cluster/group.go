@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/ec2"
@@ -35,17 +34,6 @@ type Group struct {
 	// Shortages may have ended. ShortagesChangedAt is when one was last dropped from among them.
 	Shortages          []Shortage `json:"shortages,omitempty"`
 	ShortagesChangedAt time.Time  `json:"shortagesChangedAt,omitzero"`
-}
-
-// Shape is what all of a group's instance types have. It is fixed when the
-// group is made, so that a later change to the catalogue leaves its nodes alone.
-type Shape struct {
-	VCPUs        int    `json:"vcpus"`
-	Cores        int    `json:"cores"`
-	MemoryMiB    int    `json:"memoryMiB"`
-	GPUs         int    `json:"gpus,omitempty"`
-	GPUModel     string `json:"gpuModel,omitempty"`
-	Architecture string `json:"architecture"`
 }
 
 // GroupSpec is what an update can change of a group.
@@ -103,12 +91,6 @@ type GroupChange struct {
 	NoTemplate, NoLifecycle bool `json:",omitempty"`
 }
 
-// The purchase options that Muster tells apart.
-const (
-	OnDemand = "ONDEMAND"
-	Spot     = "SPOT"
-)
-
 var groups = store.Table[Group]{Name: "node_groups", Key: func(g *Group) store.Key {
 	return store.Key{ID: g.ID, Scope: g.ClusterID, Name: g.Name}
 }}
@@ -133,8 +115,7 @@ func (g *Group) settle(succeeded bool) {
 func (g *Group) slurmGroup(spec *GroupSpec) slurm.Group {
 	return slurm.Group{
 		Name: g.Name, Nodes: max(g.Nodes, spec.Scaling.Max), Static: spec.Scaling.Min, IdleSeconds: spec.IdleSeconds,
-		Cores: g.Shape.Cores, MemoryMiB: g.Shape.MemoryMiB, GPUs: g.Shape.GPUs, GPUModel: g.Shape.GPUModel,
-		Settings: spec.Settings, Gres: spec.Gres,
+		Shape: g.Shape, Settings: spec.Settings, Gres: spec.Gres,
 	}
 }
 
@@ -161,7 +142,7 @@ func (s *Service) CreateGroup(ctx context.Context, call Call, request NewGroup) 
 		g.Spec.PurchaseOption = OnDemand
 
 		var bad fault.List
-		checkName(&bad, "computeNodeGroupName", g.Name, 25)
+		checkName(&bad, "computeNodeGroupName", g.Name, MaxChildName)
 		checkTags(&bad, request.Tags)
 		s.chooseGroupProvider(&bad, family.Cluster, g)
 		g.Shape = s.shapeOf(&bad, request.InstanceTypes)
@@ -207,12 +188,10 @@ func (s *Service) changeGroup(tx *store.Tx, bad *fault.List, c *Cluster, g *Grou
 	assign(&spec.SpotStrategy, change.SpotStrategy)
 
 	spec.Scaling.check(bad)
-	fault.OneOf(bad, "purchaseOption", spec.PurchaseOption, OnDemand, Spot, "CAPACITY_BLOCK", "INTERRUPTIBLE_CAPACITY_RESERVATION")
-	fault.OneOfIfSet(bad, "spotOptions.allocationStrategy", spec.SpotStrategy, LowestPrice, CapacityOptimized, PriceCapacityOptimized)
-	if seconds := change.IdleSeconds; seconds != nil {
-		if spec.IdleSeconds = max(*seconds, 0); *seconds != -1 && (*seconds < 1 || *seconds > maxIdleSeconds) {
-			bad.Add("slurmConfiguration.scaleDownIdleTimeInSeconds", "must be from 1 to %d, or -1 for the cluster's, not %d", maxIdleSeconds, *seconds)
-		}
+	fault.OneOf(bad, "purchaseOption", spec.PurchaseOption, PurchaseOptions()...)
+	fault.OneOfIfSet(bad, "spotOptions.allocationStrategy", spec.SpotStrategy, SpotStrategies()...)
+	if change.IdleSeconds != nil {
+		spec.setIdleSeconds(bad, *change.IdleSeconds)
 	}
 	g.slurmGroup(spec).Check(bad, "slurmConfiguration")
 	if change.SubnetIDs != nil {
@@ -226,11 +205,13 @@ func (s *Service) changeGroup(tx *store.Tx, bad *fault.List, c *Cluster, g *Grou
 	return bad.Err()
 }
 
-// A launch may try each type in each subnet, so their numbers are bounded.
-const (
-	maxTypes   = 100
-	maxSubnets = 32
-)
+func (s *GroupSpec) setIdleSeconds(bad *fault.List, seconds int) {
+	s.IdleSeconds = max(seconds, 0)
+	if seconds != -1 && (seconds < 1 || seconds > MaxIdleSeconds) {
+		bad.Add("slurmConfiguration.scaleDownIdleTimeInSeconds",
+			"must be from 1 to %d, or -1 for the cluster's, not %d", MaxIdleSeconds, seconds)
+	}
+}
 
 func (s *GroupSpec) locateSubnets(tx *store.Tx, bad *fault.List, region string) error {
 	if len(s.SubnetIDs) > maxSubnets {
@@ -261,35 +242,6 @@ func (s Scaling) check(bad *fault.List) {
 	case s.Min > s.Max:
 		bad.Add(at+"minInstanceCount", "is %d, above the maxInstanceCount of %d; lower it or raise the maximum", s.Min, s.Max)
 	}
-}
-
-func (s *Service) shapeOf(bad *fault.List, typeNames []string) Shape {
-	if len(typeNames) == 0 {
-		bad.Add("instanceConfigs", "must name an instance type, such as c6a.xlarge")
-	} else if len(typeNames) > maxTypes {
-		bad.Add("instanceConfigs", "has %d types, and the limit is %d", len(typeNames), maxTypes)
-		return Shape{}
-	}
-	var shape Shape
-	for i := 0; i < len(typeNames) && !bad.Full(); i++ {
-		field, name := fmt.Sprintf("instanceConfigs[%d].instanceType", i), typeNames[i]
-		t, known := s.options.Types.Get(name)
-		switch {
-		case !known:
-			bad.Add(field, "%q is not a known instance type%s; muster.yaml can define your own", name, fault.Suggest(name, s.options.Types.Names()))
-		case shape == Shape{}:
-			shape = Shape{t.VCPUs, t.Cores(), t.MemoryMiB, t.GPUs, t.GPUModel, t.Architecture}
-		case t.VCPUs != shape.VCPUs || t.GPUs != shape.GPUs || t.Architecture != shape.Architecture:
-			bad.Add(field, "%s differs from the types before it, which are %s with %d vCPUs and %d GPUs; give it a group of its own",
-				name, shape.Architecture, shape.VCPUs, shape.GPUs)
-		default:
-			shape.Cores, shape.MemoryMiB = min(shape.Cores, t.Cores()), min(shape.MemoryMiB, t.MemoryMiB)
-			if t.GPUModel != shape.GPUModel { // a job that asks for one model must not get another
-				shape.GPUModel = ""
-			}
-		}
-	}
-	return shape
 }
 
 // checkSize refuses a group whose maximum, with the others', passes the cluster's limit.

@@ -148,17 +148,6 @@ func (c *Cluster) NewInstance(role link.Role, hostname string, now time.Time) *I
 	}
 }
 
-// Revision sums up the settings that cannot change under a running instance.
-// It is stored with each one, so a change to its inputs replaces every node.
-func (s GroupSpec) Revision() string {
-	l := s.Launch
-	inputs := []any{l.Image, l.Template.ID, l.TemplateVersion, l.ProfileARN, l.Lifecycle, s.PurchaseOption}
-	if l.KeyName != "" || len(l.SecurityGroupIDs) > 0 {
-		inputs = append(inputs, l.KeyName, slices.Sorted(slices.Values(l.SecurityGroupIDs)))
-	}
-	return digest(inputs)
-}
-
 // Compute returns what the group's next instance is launched with. It has the
 // first type and subnet until AddInstances places it.
 func (g *Group) Compute() Compute {

@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	scriptNameForm = form(`[A-Za-z0-9][A-Za-z0-9 _-]{0,63}`)
-	checksumForm   = form(`[a-fA-F0-9]{64}`)
+	scriptNameForm = form(`[A-Za-z0-9][A-Za-z0-9 _-]*`)
+	checksumForm   = form(ChecksumPattern)
 	s3Form         = form(`s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]/.+`)
 	httpsForm      = form(`https://([a-zA-Z0-9]([a-zA-Z0-9_-]{0,61}[a-zA-Z0-9])?\.)+[a-zA-Z]{2,63}(:[0-9]{1,5})?([/?#]\S*)?`)
 )
@@ -24,8 +24,8 @@ func checkLifecycle(bad *fault.List, l *link.Lifecycle) {
 }
 
 func checkStage(bad *fault.List, field string, scripts []link.Script) {
-	if scripts != nil && (len(scripts) < 1 || len(scripts) > 20) {
-		bad.Add(field, "must have 1 to 20 scripts, not %d; leave the stage out to run none", len(scripts))
+	if scripts != nil && (len(scripts) < 1 || len(scripts) > MaxScriptsPerStage) {
+		bad.Add(field, "must have 1 to %d scripts, not %d; leave the stage out to run none", MaxScriptsPerStage, len(scripts))
 		return
 	}
 	for i, script := range scripts {
@@ -38,29 +38,31 @@ func checkStage(bad *fault.List, field string, scripts []link.Script) {
 }
 
 func checkScript(bad *fault.List, at string, s link.Script) {
-	if !scriptNameForm().MatchString(s.Name) {
-		bad.Add(at+"name", "%q must be 1 to 64 letters, digits, spaces, _ and -, starting with a letter or digit", s.Name)
+	if !scriptNameForm().MatchString(s.Name) || len(s.Name) > MaxScriptName {
+		bad.Add(at+"name", "%q must be 1 to %d letters, digits, spaces, _ and -, starting with a letter or digit", s.Name, MaxScriptName)
 	}
 	fault.OneOfIfSet(bad, at+"onError", s.OnError, link.Terminate, link.StopSequence, link.Continue)
 	fault.OneOfIfSet(bad, at+"executionPolicy", s.Execution, link.FirstBootOnly, link.EveryBoot)
-	if len(s.Arguments) > 20 {
-		bad.Add(at+"arguments", "must have at most 20 items, not %d", len(s.Arguments))
+	if len(s.Arguments) > MaxScriptArguments {
+		bad.Add(at+"arguments", "must have at most %d items, not %d", MaxScriptArguments, len(s.Arguments))
 	}
 	for i, argument := range s.Arguments {
 		field := fmt.Sprintf("%sarguments[%d]", at, i)
-		if checkLength(bad, field, argument, 0, 256); strings.ContainsRune(argument, 0) {
+		checkLength(bad, field, argument, 0, MaxScriptArgument)
+		if strings.ContainsRune(argument, 0) {
 			bad.Add(field, "has a NUL character, which no program can be given; remove it")
 		}
 	}
 
 	at += "scriptSource."
 	fromS3 := s3Form().MatchString(s.Location)
-	if len(s.Location) > 1024 || !fromS3 && !httpsForm().MatchString(s.Location) {
-		bad.Add(at+"scriptLocation", "%q must be s3://BUCKET/KEY, or an https:// URL with a dotted host name, in at most 1024 characters", s.Location)
+	if len(s.Location) > MaxScriptLocation || !fromS3 && !httpsForm().MatchString(s.Location) {
+		bad.Add(at+"scriptLocation", "%q must be s3://BUCKET/KEY, or an https:// URL with a dotted host name, in at most %d characters",
+			s.Location, MaxScriptLocation)
 	} else if s.VersionID != "" && !fromS3 {
 		bad.Add(at+"s3VersionId", "goes only with an s3:// location; remove it")
 	}
-	checkLength(bad, at+"s3VersionId", s.VersionID, 0, 1024)
+	checkLength(bad, at+"s3VersionId", s.VersionID, 0, MaxScriptVersionID)
 	if s.Checksum != "" && !checksumForm().MatchString(s.Checksum) {
 		bad.Add(at+"checksum", "must be a SHA-256 in 64 hexadecimal digits, as sha256sum prints it")
 	}

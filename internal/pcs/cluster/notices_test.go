@@ -23,7 +23,7 @@ func TestEachChangeDrawsItsNotice(t *testing.T) {
 		f := l.family()
 		w := world{f.Cluster, f.Groups[0], f.Queues[0], &f, testHost, time.Date(2027, 5, 31, 23, 0, 0, 0, time.UTC)}
 		edit(&w)
-		for _, notice := range f.Notices(w.host, w.now) {
+		for _, notice := range NewService(Options{Hosts: []Host{w.host}}).Notices(f, w.now) {
 			lines = append(lines, notice.Resource.Name+": "+notice.Message)
 		}
 		return lines

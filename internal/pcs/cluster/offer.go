@@ -15,13 +15,6 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// The Spot allocation strategies. The last is the default.
-const (
-	LowestPrice            = "lowest-price"
-	CapacityOptimized      = "capacity-optimized"
-	PriceCapacityOptimized = "price-capacity-optimized"
-)
-
 // Pool is an instance type in a zone, which is what has capacity or lacks it.
 type Pool struct {
 	Type string `json:"type"`
@@ -234,20 +227,6 @@ func (s *Service) PlaceElsewhere(ctx context.Context, instance *Instance, refusa
 		instance.Compute = i.Compute
 		return err
 	})
-}
-
-// Standard is what a group's instances must match. It takes a digest to make, so one should serve them all.
-type Standard struct {
-	revision  string
-	subnetIDs []string
-}
-
-// Standard returns that of the settings that have been applied.
-func (g *Group) Standard() *Standard { return &Standard{g.Applied.Revision(), g.Applied.SubnetIDs} }
-
-// Outdated reports whether an instance must be replaced to match the group's settings.
-func (s *Standard) Outdated(i *Instance) bool {
-	return i.Compute.Revision != s.revision || !slices.Contains(s.subnetIDs, i.Compute.SubnetID)
 }
 
 // capacityNotices are those of a group's types and purchase option.

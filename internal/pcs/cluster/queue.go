@@ -53,7 +53,7 @@ func (s *Service) CreateQueue(ctx context.Context, call Call, request NewQueue) 
 		}
 		q := &Queue{Resource: newResource(KindQueue, request.Name, call.Region, family.Cluster.ID, request.Tags, now)}
 		var bad fault.List
-		checkName(&bad, "queueName", q.Name, 25)
+		checkName(&bad, "queueName", q.Name, MaxChildName)
 		if strings.EqualFold(q.Name, "default") {
 			bad.Add("queueName", "Slurm keeps the name %q for itself; choose another, and set Default=YES in slurmCustomSettings", q.Name)
 		}

@@ -34,7 +34,7 @@ var (
 // No reconciler runs, so an operation is under way until a test finishes it.
 type lab struct {
 	*Service
-	t       *testing.T
+	t       testing.TB
 	cluster *Cluster
 	group   *Group
 	queue   *Queue
@@ -50,7 +50,7 @@ func soundGroup(name string) NewGroup {
 	}}
 }
 
-func newLab(t *testing.T) *lab {
+func newLab(t testing.TB) *lab {
 	l, ctx := &lab{t: t}, t.Context()
 	db, err := store.Open(ctx, filepath.Join(t.TempDir(), "state.db"))
 	l.must(err)

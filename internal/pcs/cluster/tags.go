@@ -12,9 +12,6 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
-// maxTags is the most that a request may carry and a resource may have.
-const maxTags = 200
-
 var arnForm = form(`arn:aws.*:pcs:.*:[0-9]{12}:.*/[a-z0-9_\-]+`)
 
 // checkTags accepts nil, which is a request without tags.
