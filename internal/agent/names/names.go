@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -33,7 +34,6 @@ const (
 	quietFor   = 10 * time.Second
 	// refreshEvery bounds the age of what is answered while the server is away.
 	refreshEvery = 30 * time.Second
-	maxPending   = 64
 )
 
 // Ask calls the server.
@@ -65,7 +65,7 @@ func Start(ctx context.Context, ask Ask) error {
 		return fmt.Errorf("serve the cluster's names: %w", err)
 	}
 	r := &Resolver{ask: ask, alone: alone}
-	go r.serve(ctx, conn)
+	go func() { _ = r.server(ctx).ServeUDP(conn) }() // It ends when conn is closed.
 	go r.keepFresh(ctx)
 	return nil
 }
@@ -88,42 +88,15 @@ func leadResolvConf(old string) (text string, alone bool) {
 	return "nameserver " + address + "\n" + strings.Join(search, " ") + "\n" + rest.String(), alone
 }
 
-func (r *Resolver) serve(ctx context.Context, conn net.PacketConn) {
-	pending := make(chan struct{}, maxPending)
-	buffer := make([]byte, 1500)
-	for ctx.Err() == nil {
-		n, from, err := conn.ReadFrom(buffer)
-		if err != nil {
-			continue
-		}
-		query := slices.Clone(buffer[:n])
-		// Answers cannot wait in line: one may need the server, whose own name is then looked up here.
-		select {
-		case pending <- struct{}{}:
-			go func() {
-				if reply := r.answer(ctx, query); reply != nil {
-					_, _ = conn.WriteTo(reply, from) // the asker tries again
-				}
-				<-pending
-			}()
-		default:
-		}
-	}
-}
-
 // keepFresh also tells the server this instance's address, at once.
 func (r *Resolver) keepFresh(ctx context.Context) {
-	for {
+	r.current(ctx)
+	for retry.Sleep(ctx, refreshEvery) {
 		r.current(ctx)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(refreshEvery):
-		}
 	}
 }
 
-// current returns a map that is never changed.
+// current returns the hosts, and asks the server first unless it has just done so. The map is never changed.
 func (r *Resolver) current(ctx context.Context) map[string]netip.Addr {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -142,7 +115,8 @@ func (r *Resolver) current(ctx context.Context) map[string]netip.Addr {
 		r.askAt = time.Now().Add(max(freshFor, time.Since(started)*(quietFor/askTimeout)))
 		return r.hosts
 	}
-	if r.askAt = time.Now().Add(freshFor); reply.Version != r.version {
+	r.askAt = time.Now().Add(freshFor)
+	if reply.Version != r.version {
 		r.version, r.hosts = reply.Version, make(map[string]netip.Addr, len(reply.Hosts))
 		for name, address := range reply.Hosts {
 			r.hosts[strings.ToLower(name)] = address
@@ -151,7 +125,7 @@ func (r *Resolver) current(ctx context.Context) map[string]netip.Addr {
 	return r.hosts
 }
 
-// known is current without a call.
+// known returns the hosts as the server last gave them.
 func (r *Resolver) known() map[string]netip.Addr {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -2,63 +2,81 @@ package names
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"golang.org/x/net/dns/dnsmessage"
+	"github.com/miekg/dns"
 
+	"github.com/muster-hpc/muster/internal/lib/nameserver"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-func lookUp(t *testing.T, r *Resolver, name string, kind dnsmessage.Type) string {
+func must(t *testing.T, err error) {
 	t.Helper()
-	query, err := (&dnsmessage.Message{Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}}}).Pack()
-	var reply dnsmessage.Message
-	if err := errors.Join(err, reply.Unpack(r.answer(t.Context(), query))); err != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
-	if len(reply.Answers) == 0 {
-		return reply.RCode.String()
+}
+
+// connect serves a resolver on loopback. Over TCP, replies come in the order of the questions.
+func connect(t *testing.T, r *Resolver) *dns.Conn {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	go func() { _ = r.server(t.Context()).ServeTCP(listener) }()
+	conn, err := dns.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+func lookUp(t *testing.T, conn *dns.Conn, name string, kind uint16) string {
+	t.Helper()
+	must(t, conn.WriteMsg(new(dns.Msg).SetQuestion(name, kind)))
+	reply, err := conn.ReadMsg()
+	must(t, err)
+	if len(reply.Answer) == 0 {
+		return dns.RcodeToString[reply.Rcode]
 	}
-	if a, ok := reply.Answers[0].Body.(*dnsmessage.AResource); ok {
-		return netip.AddrFrom4(a.A).String()
-	}
-	return reply.Answers[0].Body.(*dnsmessage.PTRResource).PTR.String()
+	return dns.Field(reply.Answer[0], 1)
 }
 
 func TestAnswers(t *testing.T) {
 	r := &Resolver{ask: func(context.Context, link.DirectoryRequest) (link.Directory, error) {
 		return link.Directory{Version: "1", Hosts: map[string]netip.Addr{"GPU-1": netip.MustParseAddr("192.0.2.7"), "GPU-2": {}}}, nil
 	}}
+	conn := connect(t, r)
 	for _, test := range []struct {
 		name string
-		kind dnsmessage.Type
+		kind uint16
 		want string
 	}{
-		{"gpu-1.muster.internal.", dnsmessage.TypeA, "192.0.2.7"},
-		{"Gpu-1.", dnsmessage.TypeA, "192.0.2.7"},
-		{"gpu-1.muster.internal.", dnsmessage.TypeAAAA, "RCodeSuccess"},
-		{"gpu-2.muster.internal.", dnsmessage.TypeA, "233.252.0.1"},
-		{"gpu-3.muster.internal.", dnsmessage.TypeA, "RCodeNameError"},
-		{"example.com.muster.internal.", dnsmessage.TypeA, "RCodeNameError"},
-		{"example.com.", dnsmessage.TypeA, "RCodeRefused"},
-		{"7.2.0.192.in-addr.arpa.", dnsmessage.TypePTR, "gpu-1."},
-		{"8.2.0.192.in-addr.arpa.", dnsmessage.TypePTR, "RCodeRefused"},
+		{"gpu-1.muster.internal.", dns.TypeA, "192.0.2.7"},
+		{"Gpu-1.", dns.TypeA, "192.0.2.7"},
+		{"gpu-1.muster.internal.", dns.TypeAAAA, "NOERROR"},
+		{"gpu-2.muster.internal.", dns.TypeA, "233.252.0.1"},
+		{"gpu-3.muster.internal.", dns.TypeA, "NXDOMAIN"},
+		{"example.com.muster.internal.", dns.TypeA, "NXDOMAIN"},
+		{"example.com.", dns.TypeA, "REFUSED"},
+		{"7.2.0.192.in-addr.arpa.", dns.TypePTR, "gpu-1."},
+		{"8.2.0.192.in-addr.arpa.", dns.TypePTR, "REFUSED"},
 	} {
-		if got := lookUp(t, r, test.name, test.kind); got != test.want {
-			t.Errorf("%s %s: got %s, want %s", test.kind, test.name, got, test.want)
+		if got := lookUp(t, conn, test.name, test.kind); got != test.want {
+			t.Errorf("%s %s: got %s, want %s", dns.Type(test.kind), test.name, got, test.want)
 		}
 	}
-	r.alone = true
-	if got := lookUp(t, r, "example.com.", dnsmessage.TypeA); got != "RCodeNameError" {
+	alone := connect(t, &Resolver{ask: r.ask, alone: true})
+	if got := lookUp(t, alone, "example.com.", dns.TypeA); got != "NXDOMAIN" {
 		t.Errorf("with no other server to go on to: got %s", got)
 	}
-	if reply := r.answer(t.Context(), []byte("not a question")); reply != nil {
-		t.Errorf("rubbish was answered with %q", reply)
+	_, err := conn.Write([]byte("not a question"))
+	must(t, err)
+	if got := lookUp(t, conn, "gpu-1.", dns.TypeA); got != "192.0.2.7" {
+		t.Errorf("rubbish was answered with %s", got)
 	}
 }
 
@@ -74,7 +92,7 @@ func TestASilentServerDelaysOneLookUp(t *testing.T) {
 		}}
 		want := func(address string) {
 			t.Helper()
-			if got := lookUp(t, r, "a-1.", dnsmessage.TypeA); got != address {
+			if got := r.lookUp(t.Context(), nameserver.Question{Name: "a-1"}).Address.String(); got != address {
 				t.Fatalf("got %s, want %s", got, address)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/lib/nameserver"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
@@ -196,8 +197,8 @@ func hostPrefixes(ctx context.Context) ([]netip.Prefix, error) {
 		return nil, err
 	}
 	var used []netip.Prefix
-	for _, server := range supervisor.HostResolvers() {
-		used = append(used, netip.PrefixFrom(server, server.BitLen()))
+	for _, server := range nameserver.HostResolvers() {
+		used = append(used, netip.PrefixFrom(server.Addr(), server.Addr().BitLen()))
 	}
 	for _, route := range routes {
 		// Anything wider than a /8 is a default route, or a VPN's half of one.

@@ -4,13 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
-	"golang.org/x/net/dns/dnsmessage"
+	"github.com/miekg/dns"
 
 	"github.com/muster-hpc/muster/internal/provider/local"
 )
@@ -32,27 +31,16 @@ func hostResolver(t *testing.T) func() []string {
 	t.Cleanup(func() { must(t, conn.Close()) })
 	var mu sync.Mutex
 	var asked []string
-	go func() {
-		buffer := make([]byte, 4096)
-		for {
-			n, from, err := conn.ReadFrom(buffer)
-			var message dnsmessage.Message
-			if err != nil || message.Unpack(buffer[:n]) != nil {
-				return
-			}
-			name := message.Questions[0].Name
-			mu.Lock()
-			asked = append(asked, name.String())
-			mu.Unlock()
-			message.Response = true
-			message.Answers = []dnsmessage.Resource{{
-				Header: dnsmessage.ResourceHeader{Name: name, Class: dnsmessage.ClassINET},
-				Body:   &dnsmessage.AResource{A: netip.MustParseAddr(outsideAddress).As4()},
-			}}
-			reply, _ := message.Pack()
-			_, _ = conn.WriteTo(reply, from)
-		}
-	}()
+	server := dns.Server{PacketConn: conn, Handler: dns.HandlerFunc(func(client dns.ResponseWriter, query *dns.Msg) {
+		name := query.Question[0].Name
+		mu.Lock()
+		asked = append(asked, name)
+		mu.Unlock()
+		reply := new(dns.Msg).SetReply(query)
+		reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.ParseIP(outsideAddress)}}
+		_ = client.WriteMsg(reply)
+	})}
+	go func() { _ = server.ActivateAndServe() }()
 	return func() []string {
 		mu.Lock()
 		defer mu.Unlock()

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local"
@@ -51,7 +51,7 @@ func TestOpenErasesWhatADeletionLeft(t *testing.T) {
 	must(t, os.MkdirAll(left+"/files", 0o755))
 	in.reopen()
 	remains := errors.New("the deleted share remains")
-	must(t, poll.While(t.Context(), remains, time.Minute, func() error {
+	must(t, retry.While(t.Context(), remains, time.Minute, func() error {
 		if _, err := os.Stat(left); err == nil {
 			return remains
 		}

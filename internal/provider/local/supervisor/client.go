@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
@@ -38,7 +38,7 @@ type Session struct {
 // one left and starts one by running dir's binary with args.
 func Connect(ctx context.Context, dir Dir, args []string, attach Attach) (*Session, error) {
 	s := &Session{dir: dir}
-	err := poll.While(ctx, ErrUnreachable, 10*time.Second, func() error {
+	err := retry.While(ctx, ErrUnreachable, 10*time.Second, func() error {
 		err := s.attach(ctx, attach)
 		if errors.Is(err, ErrUnreachable) {
 			// Only the lock proves a death. Silence must not cost running jobs.

@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // slirp4netns connects as the host, so it would reach the host's own services,
@@ -107,7 +107,7 @@ func hostAddresses() ([]string, error) {
 // HostRoutes returns the IPv4 routes of all the host's tables, and the indexes of installations' links.
 func HostRoutes(ctx context.Context) (routes []netlink.Route, installations map[int]bool, err error) {
 	var links []netlink.Link
-	err = poll.While(ctx, netlink.ErrDumpInterrupted, 10*time.Second, func() (err error) {
+	err = retry.While(ctx, netlink.ErrDumpInterrupted, 10*time.Second, func() (err error) {
 		anyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
 		if routes, err = netlink.RouteListFiltered(netlink.FAMILY_V4, anyTable, netlink.RT_FILTER_TABLE); err == nil {
 			links, err = netlink.LinkList()

@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 const (
@@ -80,7 +80,7 @@ func bringUp(link netlink.Link, address netip.Prefix) error {
 // full second.
 func awaitCarrier(names ...string) error {
 	down := errors.New("no carrier")
-	return poll.While(context.Background(), down, 10*time.Second, func() error {
+	return retry.While(context.Background(), down, 10*time.Second, func() error {
 		for _, name := range names {
 			link, err := netlink.LinkByName(name)
 			if err != nil {
@@ -115,7 +115,7 @@ func deleteFound(link netlink.Link) error {
 // socket of a dead holder's can keep alive.
 func removeHostLink(ctx context.Context, dir Dir) error {
 	var links []netlink.Link
-	err := poll.While(ctx, netlink.ErrDumpInterrupted, 10*time.Second, func() (err error) {
+	err := retry.While(ctx, netlink.ErrDumpInterrupted, 10*time.Second, func() (err error) {
 		links, err = netlink.LinkList()
 		return err
 	})

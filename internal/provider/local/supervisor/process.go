@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/lib/cgroup"
-	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // socketFD is where a holder inherits its listening socket. Because the socket
@@ -130,7 +130,7 @@ func kill(ctx context.Context, dir Dir) error {
 		return err
 	}
 	running := errors.New("it is still running")
-	return poll.While(ctx, running, time.Minute, func() error {
+	return retry.While(ctx, running, time.Minute, func() error {
 		if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0); ended < 1 {
 			return running
 		}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
-	"github.com/muster-hpc/muster/internal/lib/poll"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // stagePath is where bundles are assembled. runc mounts as the instance's root,
@@ -163,7 +163,7 @@ func lockImage(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = poll.While(context.Background(), unix.EWOULDBLOCK, 10*time.Second, func() error {
+	err = retry.While(context.Background(), unix.EWOULDBLOCK, 10*time.Second, func() error {
 		return unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB)
 	})
 	if err != nil {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
-	"github.com/muster-hpc/muster/internal/lib/poll"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 type holder struct {
@@ -180,7 +180,7 @@ func (h *holder) attach(conn *net.UnixConn, attach Attach) error {
 	}
 	var api *net.TCPListener
 	// A server that was just killed may not have let go of the port yet.
-	err = poll.While(context.Background(), unix.EADDRINUSE, 2*time.Second, func() error {
+	err = retry.While(context.Background(), unix.EADDRINUSE, 2*time.Second, func() error {
 		return h.hub.namespace.do(func() (err error) {
 			api, err = net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(Gateway(info.Range), attach.Port)))
 			return err
