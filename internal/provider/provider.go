@@ -58,8 +58,9 @@ type Provider interface {
 	Terminate(ctx context.Context, id string) error
 
 	// Changes receives a cluster's id, or AllClusters, soon after one of its
-	// instances starts, ends, goes or otherwise changes. Values coalesce, so each
-	// is a hint to look and not a record. The channel must have only one receiver.
+	// instances starts, ends, goes or otherwise changes, unless Launch has reported
+	// that itself. Values coalesce, so each is a hint to look and not a record.
+	// The channel must have only one receiver.
 	Changes() <-chan string
 }
 
