@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/test/rig"
@@ -51,7 +52,8 @@ func launchAll(t *testing.T, p provider.ClusterProvider, hosts []string) error {
 	for _, host := range hosts {
 		launches.Go(func() error {
 			_, err := p.Launch(t.Context(), provider.Spec{
-				ID: host, ClusterID: "lab", Hostname: host, Image: "busybox", Command: obedient, Limits: provider.Resources{CPUs: 1, MemoryMiB: 128},
+				ID: host, ClusterID: "lab", Role: link.Compute, Hostname: host, Image: "busybox", Command: obedient,
+				Limits: provider.Resources{CPUs: 1, MemoryMiB: 128},
 			})
 			return err
 		})

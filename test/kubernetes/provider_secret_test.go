@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/test/rig"
@@ -34,7 +35,10 @@ func TestNodesShareASecretForAsLongAsOneHasIt(t *testing.T) {
 			ID: "i-" + host, ClusterID: "lab", Hostname: host, Image: "busybox", BootFile: []byte("key of " + host),
 			Command: []string{"sh", "-c", "trap exit TERM; busybox cat " + nodepath.BootFile + "; echo; busybox sleep 3600 & wait"},
 		}
-		if host != "controller" {
+		if host == "controller" {
+			spec.Role = link.Controller
+		} else {
+			spec.Role = link.Compute
 			spec.Limits = provider.Resources{CPUs: 1, MemoryMiB: 128}
 		}
 		launches.Go(func() error { _, err := p.Launch(ctx, spec); return err })

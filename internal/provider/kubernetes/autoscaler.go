@@ -34,7 +34,8 @@ func readScaleUps(events []corev1.Event) scaleUps {
 			s.latest = lastSeen(event)
 			s.promisedAt[event.InvolvedObject.Name] = s.latest
 		// The scheduler says FailedScheduling too, in other words, and knows nothing of machines to come.
-		case event.Reason == "NotTriggerScaleUp", event.Reason == "FailedScheduling" && strings.HasPrefix(event.Message, "Failed to schedule pod"):
+		case event.Reason == "NotTriggerScaleUp",
+			event.Reason == "FailedScheduling" && strings.HasPrefix(event.Message, "Failed to schedule pod"):
 			s.promisedAt[event.InvolvedObject.Name] = time.Time{}
 		}
 	}

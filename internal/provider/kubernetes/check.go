@@ -15,6 +15,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 )
@@ -66,9 +67,11 @@ func (p *Provider) checkPermissions(ctx context.Context) error {
 	for i, permission := range permissions {
 		calls.Go(func() error {
 			for _, verb := range permission.Verbs {
-				if allowed, err := p.allowed(ctx, permission, verb); err != nil {
+				allowed, err := p.allowed(ctx, permission, verb)
+				if err != nil {
 					return err
-				} else if !allowed {
+				}
+				if !allowed {
 					missing[i] = append(missing[i], permission.describe(verb))
 				}
 			}
@@ -79,7 +82,8 @@ func (p *Provider) checkPermissions(ctx context.Context) error {
 		return err
 	}
 	if all := slices.Concat(missing...); len(all) > 0 {
-		return fmt.Errorf("in the Kubernetes namespace %s, Muster's account may not %s; grant that, as the Helm chart does", p.client.namespace, strings.Join(all, ", "))
+		return fmt.Errorf("in the Kubernetes namespace %s, Muster's account may not %s; grant that, as the Helm chart does",
+			p.client.namespace, strings.Join(all, ", "))
 	}
 	return nil
 }
@@ -120,18 +124,23 @@ func (p *Provider) checkStorage(ctx context.Context) error {
 // checkAdmission has the API server judge each sort of Pod without storing it. That finds
 // a missing namespace, a Pod Security Standard that is too strict, a quota's demands and a bad template.
 func (p *Provider) checkAdmission(ctx context.Context) error {
-	own := provider.Spec{ID: "i-check", ClusterID: "check", Hostname: "check-1", Image: p.options.StockImage, Command: []string{nodepath.Binary}}
-	controller, node := own, own
-	controller.Ports, node.Limits = []int{1}, ownNeeds
+	sample := func(role link.Role) provider.Spec {
+		return provider.Spec{
+			ID: "i-check", ClusterID: "check", Role: role, Hostname: "check-1",
+			Image: p.options.StockImage, Command: []string{nodepath.Binary},
+		}
+	}
+	node := sample(link.Compute)
+	node.Limits = defaultRequests
 	for _, instance := range []struct {
 		whose string
 		spec  provider.Spec
-	}{{"a controller's", controller}, {"a login instance's", own}, {"a node's", node}} {
+	}{{"a controller's", sample(link.Controller)}, {"a login instance's", sample(link.Login)}, {"a node's", node}} {
 		if err := p.tryInstance(ctx, instance.spec, func(*corev1.Pod) {}); err != nil {
 			return refusal(instance.whose, err)
 		}
 	}
-	task, _, err := p.taskPod(provider.Task{Image: own.Image, Command: own.Command, MemoryMiB: 128})
+	task, _, err := p.taskPod(provider.Task{Image: node.Image, Command: node.Command, MemoryMiB: 128})
 	if err == nil {
 		err = p.tryPod(ctx, task)
 	}

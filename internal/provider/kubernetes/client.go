@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -82,7 +84,8 @@ func newClient(settings Settings, warnings rest.WarningHandler) (*client, error)
 	kubeconfig, _ := loader.RawConfig() // it has been read
 
 	scheme := runtime.NewScheme()
-	groups := runtime.NewSchemeBuilder(corev1.AddToScheme, networkingv1.AddToScheme, policyv1.AddToScheme, storagev1.AddToScheme, authorizationv1.AddToScheme)
+	groups := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, networkingv1.AddToScheme, policyv1.AddToScheme, storagev1.AddToScheme, authorizationv1.AddToScheme)
 	if err := groups.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -104,6 +107,19 @@ func newClient(settings Settings, warnings rest.WarningHandler) (*client, error)
 	return c, err
 }
 
+// warningLogger logs each of the API server's warnings once.
+type warningLogger struct {
+	log    *slog.Logger
+	logged sync.Map
+}
+
+func (w *warningLogger) HandleWarningHeader(_ int, _, text string) {
+	_, repeated := w.logged.LoadOrStore(text, true)
+	if !repeated {
+		w.log.Warn("Kubernetes warns", "text", text)
+	}
+}
+
 // Place is where some settings lead.
 type Place struct {
 	// Server is the API server's URL.
@@ -121,11 +137,12 @@ func Locate(settings Settings) (Place, error) {
 	return Place{Server: strings.TrimSuffix(c.host, "/"), Namespace: c.namespace, Kubeconfig: c.kubeconfig, Context: c.context}, nil
 }
 
+// at addresses a request to a kind of resource.
 func (c *client) at(request *rest.Request, k kind) *rest.Request {
 	return request.AbsPath(k.path).NamespaceIfScoped(cmp.Or(k.namespace, c.namespace), !k.clusterWide).Resource(k.resource)
 }
 
-// do leaves the reply unread if into is nil.
+// do sends a request, and decodes the reply unless into is nil.
 func (c *client) do(ctx context.Context, verb string, k kind, request *rest.Request, into runtime.Object) error {
 	result := c.at(request, k).Timeout(callTimeout).Do(ctx)
 	err := result.Error()
@@ -148,10 +165,11 @@ func (c *client) create(ctx context.Context, k kind, object runtime.Object) erro
 
 // ensure creates an object unless one has its name.
 func (c *client) ensure(ctx context.Context, k kind, object runtime.Object) error {
-	if err := c.create(ctx, k, object); !apierrors.IsAlreadyExists(err) {
-		return err
+	err := c.create(ctx, k, object)
+	if apierrors.IsAlreadyExists(err) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // createOrGet replaces object with the one of its name, which it creates if there is none.
@@ -173,7 +191,12 @@ func (c *client) list(ctx context.Context, k kind, options metav1.ListOptions, i
 
 func (c *client) watch(ctx context.Context, k kind, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
-	return c.at(c.selecting(options), k).MaxRetries(0).Watch(ctx)
+	changes, err := c.at(c.selecting(options), k).MaxRetries(0).Watch(ctx)
+	// When a connection times out or is cut, client-go returns an empty watch in place of an error.
+	if _, streams := changes.(*watch.StreamWatcher); err == nil && !streams {
+		err = errors.New("the API server closed the connection")
+	}
+	return changes, c.explain("watch", k, err)
 }
 
 func (c *client) selecting(options metav1.ListOptions) *rest.Request {
@@ -189,10 +212,13 @@ func (c *client) patch(ctx context.Context, k kind, name string, partial runtime
 	return c.do(ctx, "patch", k, c.rest.Patch(types.MergePatchType).Name(name).Body(text), nil)
 }
 
-// delete takes a missing object for deleted. Grace is in seconds, and only a Pod has any.
-func (c *client) delete(ctx context.Context, k kind, name string, grace int64) error {
-	return c.deleteWith(ctx, k, name, metav1.NewDeleteOptions(grace))
+// delete takes a missing object for deleted. Only a Pod has any grace.
+func (c *client) delete(ctx context.Context, k kind, name string, grace time.Duration) error {
+	return c.deleteWith(ctx, k, name, metav1.NewDeleteOptions(seconds(grace)))
 }
+
+// seconds is a duration as the API takes it.
+func seconds(d time.Duration) int64 { return int64(d / time.Second) }
 
 func (c *client) deleteWith(ctx context.Context, k kind, name string, options *metav1.DeleteOptions) error {
 	err := c.do(ctx, "delete", k, c.rest.Delete().Name(name).Body(options), nil)
@@ -202,10 +228,11 @@ func (c *client) deleteWith(ctx context.Context, k kind, name string, options *m
 	return err
 }
 
-// metadata lists the objects that have some labels, without their content.
-func (c *client) metadata(ctx context.Context, k kind, selector string) ([]metav1.PartialObjectMetadata, error) {
+// listMetadata lists the objects that have some labels, without their content.
+func (c *client) listMetadata(ctx context.Context, k kind, selector string) ([]metav1.PartialObjectMetadata, error) {
 	const metadataOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-	result := c.at(c.selecting(metav1.ListOptions{LabelSelector: selector}), k).SetHeader("Accept", metadataOnly).Timeout(callTimeout).Do(ctx)
+	request := c.selecting(metav1.ListOptions{LabelSelector: selector})
+	result := c.at(request, k).SetHeader("Accept", metadataOnly).Timeout(callTimeout).Do(ctx)
 	if err := result.Error(); err != nil {
 		return nil, c.explain("list", k, err)
 	}
@@ -218,7 +245,7 @@ func (c *client) metadata(ctx context.Context, k kind, selector string) ([]metav
 // deleteAll deletes the objects that have some labels, kind by kind.
 func (c *client) deleteAll(ctx context.Context, selector string, kinds ...kind) error {
 	for _, k := range kinds {
-		found, err := c.metadata(ctx, k, selector)
+		found, err := c.listMetadata(ctx, k, selector)
 		for _, object := range found {
 			err = errors.Join(err, c.delete(ctx, k, object.Name, 0))
 		}
@@ -229,16 +256,20 @@ func (c *client) deleteAll(ctx context.Context, selector string, kinds ...kind) 
 	return nil
 }
 
+// explain words an error for an operator, and gives it the provider interface's sentinel if one fits.
 func (c *client) explain(verb string, k kind, err error) error {
 	if err == nil {
 		return nil
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return fmt.Errorf("the Kubernetes API server at %s cannot be reached (%w); check the kubeconfig, and that it runs", c.host, failed.Err)
+		return fmt.Errorf("the Kubernetes API server at %s cannot be reached (%w); check the kubeconfig, and that it runs",
+			c.host, failed.Err)
 	}
 	switch forbidden := apierrors.IsForbidden(err); {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Errorf("the Kubernetes API server at %s refuses the kubeconfig's credentials (%w); renew them", c.host, err)
+	case apierrors.IsTooManyRequests(err):
+		return fmt.Errorf("%s %s in Kubernetes: %w: %w", verb, k.resource, provider.ErrThrottled, err)
 	case forbidden && strings.Contains(err.Error(), "exceeded quota"):
 		return fmt.Errorf("%w: %w", provider.ErrNoCapacity, err)
 	case forbidden && strings.Contains(err.Error(), "cannot "+verb+" resource"):

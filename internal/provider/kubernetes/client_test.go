@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"testing"
 
@@ -27,12 +25,7 @@ func TestACreationIsRepeatedOnlyAfterAConflict(t *testing.T) {
 			_, _ = fmt.Fprintf(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 409, "reason": %q}`, reason)
 		}))
 		defer api.Close()
-		kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-		text := "clusters: [{name: a, cluster: {server: '" + api.URL + "'}}]\ncontexts: [{name: a, context: {cluster: a}}]\n"
-		if err := os.WriteFile(kubeconfig, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		c, err := newClient(Settings{Kubeconfig: kubeconfig, Context: "a"}, rest.NoWarnings{})
+		c, err := newClient(writeKubeconfig(t, api.URL), rest.NoWarnings{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 )
 
 func TestWhichDrainIsANotice(t *testing.T) {
@@ -25,13 +24,12 @@ func TestWhichDrainIsANotice(t *testing.T) {
 		{"spec: {taints: [{key: aws-node-termination-handler/spot-itn}]}", "notice"},
 	} {
 		var node corev1.Node
-		if err := yaml.UnmarshalStrict([]byte(test.node), &node); err != nil {
-			t.Fatal(err)
-		}
+		decodeYAML(t, test.node, &node)
+		machine := summariseMachine(&node)
 		got := "drained"
-		if !isDrained(&node) {
+		if !machine.isDraining() {
 			got = "in service"
-		} else if !handlerNotice(&node).IsZero() {
+		} else if !machine.noticeAt.IsZero() {
 			got = "notice"
 		}
 		if got != test.want {
@@ -56,8 +54,8 @@ func TestHowLongAnAutoscalerIsWaitedFor(t *testing.T) {
 			{InvolvedObject: about, Reason: "TriggeredScaleUp", LastTimestamp: metav1.NewTime(time.Now().Add(-test.promisedAgo))},
 			{InvolvedObject: about, Reason: "FailedScheduling", Message: "0/2 nodes are available", LastTimestamp: metav1.Now()},
 		})
-		known := &pod{name: "node", podState: podState{unschedulable: true}}
-		if err := known.whyPending(nil, told, test.waited); (err == nil) != test.waits {
+		known := &pod{ObjectMeta: metav1.ObjectMeta{Name: "node"}, podState: podState{unschedulable: true}}
+		if err := known.whyStuck(nil, told, test.waited); (err == nil) != test.waits {
 			t.Errorf("%+v: got %v", test, err)
 		}
 	}

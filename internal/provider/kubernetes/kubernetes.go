@@ -1,4 +1,12 @@
 // Package kubernetes runs instances as Pods in one namespace.
+//
+// Writes go to the API server: launch.go makes a Pod, and terminate.go deletes it.
+// Reads come from two informers, one of the installation's Pods (podcache.go) and one
+// of Kubernetes' nodes (machines.go). Those are called machines here, as a node is Slurm's.
+// What no event prompts is done by the timer in maintenance.go.
+//
+// The binary is also each node's first process, so this package keeps clear of client-go's
+// clientset, scheme and generated informers, which register every API group at start.
 package kubernetes
 
 import (
@@ -6,67 +14,51 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"strings"
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// The labels of what the provider makes. Operators select by them, and Pods outlive their server.
-const (
-	labelManager      = "app.kubernetes.io/managed-by"
-	labelInstallation = "muster/installation"
-	labelCluster      = "muster/cluster"
-	labelInstance     = "muster/instance"
-	labelNode         = "muster/node"
-	labelBusy         = "muster/busy"
-	labelTask         = "muster/task"
-	labelPool         = "muster/region"
-	labelShare        = "muster/file-system"
-
-	// annotationAddress has the address of the Service in front of a Pod.
-	annotationAddress = "muster/address"
-	// These two have where a Pod seeks the server, and the SHA-256 of the authority that it trusts.
-	annotationServer    = "muster/server"
-	annotationAuthority = "muster/authority"
-)
-
-// Provider is the provider.Provider for Kubernetes.
+// Provider is the provider.ClusterProvider for Kubernetes.
 type Provider struct {
-	options Options
-	client  *client
-	opened  time.Time
-	*provider.ChangeFeed
-	// synced is closed once the first try to watch the Pods has succeeded or failed.
-	synced     chan struct{}
-	syncedOnce sync.Once
-	closed     <-chan struct{}
-	stop       context.CancelFunc
-	background sync.WaitGroup
-	// networking orders changes to networks, and claiming those to claims.
-	networking, claiming sync.Mutex
-	owner                owner
+	options  Options
+	client   *client
+	pods     *podCache
+	machines *informer[*machine]
+	changes  *provider.ChangeFeed
+	owner    owner
+	opened   time.Time
 
+	stop       context.CancelFunc
+	closed     <-chan struct{}
+	background sync.WaitGroup
+
+	// instanceLocks lets only one launch or termination of an instance run at a time.
+	instanceLocks keyedLock
+	// networksMu orders changes to networks, and claimsMu those to claims. Both are held during calls to the API server.
+	networksMu, claimsMu sync.Mutex
+
+	// mu guards all that follows. It is never held during a call to the API server.
 	mu sync.Mutex
-	// pods is what the watch has told up to version, and what Launch has made since, by id.
-	pods    map[string]*pod
-	version string
-	// stale says why pods may be out of date.
-	stale     error
-	launching map[string]*launch
-	// drained has the machines that are being emptied, by name.
-	drained map[string]drainedMachine
-	// secretOf has the name of each instance's Secret, by id, until it is terminated.
+	// notes has what is known of each Pod beyond what the Pod itself says.
+	notes map[types.UID]*podNotes
+	// launching has the host that each launch under way has reserved, by instance id.
+	launching map[string]host
+	// unconfirmed has, by instance id, the names of the Pods that may exist though their creation failed.
+	unconfirmed map[string]string
+	// secretOf has the name of each instance's or task's Secret, by id, until it is terminated.
 	secretOf map[string]string
 	networks map[string]*network
-	// shares has each pool's labels by name, and claimed the claim of each volume and share that is known to have one.
-	shares  map[string]map[string][]byte
+	// shares has each pool's labels by name.
+	shares map[string]map[string][]byte
+	// claimed has the claim of each volume and share that is known to have one.
 	claimed map[string]string
+	// taskChanged is closed, and replaced, whenever a task's Pod changes.
+	taskChanged chan struct{}
 }
 
 var (
@@ -85,40 +77,44 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 	}
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.closed = ctx.Done()
-	p.background.Go(func() { p.watchPods(ctx) })
-	p.background.Go(func() { p.watchMachines(ctx) })
-	p.background.Go(func() { p.tend(ctx) })
+	p.background.Go(func() { p.pods.informer.run(ctx) })
+	p.background.Go(func() { p.machines.run(ctx) })
+	p.background.Go(func() { p.runMaintenance(ctx) })
 	return p, nil
 }
 
-func newProvider(options Options) (_ *Provider, err error) {
+// newProvider reads the kubeconfig, and starts nothing.
+func newProvider(options Options) (*Provider, error) {
 	if options.Installation == "" {
 		return nil, errors.New("the Kubernetes provider needs an installation's id")
 	}
-	p := unconnected(options)
-	p.client, err = newClient(options.Settings, &warnings{log: p.options.Log})
-	return p, err
-}
-
-func unconnected(options Options) *Provider {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	return &Provider{
-		options: options, opened: time.Now(), ChangeFeed: provider.NewChangeFeed(), synced: make(chan struct{}),
-		pods: map[string]*pod{}, launching: map[string]*launch{}, secretOf: map[string]string{}, networks: map[string]*network{},
-		shares: map[string]map[string][]byte{}, claimed: map[string]string{}, drained: map[string]drainedMachine{},
+	client, err := newClient(options.Settings, &warningLogger{log: options.Log})
+	if err != nil {
+		return nil, err
 	}
+	return newProviderWith(client, options)
 }
 
-// warnings logs each of the API server's warnings once.
-type warnings struct {
-	log  *slog.Logger
-	told sync.Map
-}
-
-func (w *warnings) HandleWarningHeader(_ int, _, text string) {
-	if _, told := w.told.LoadOrStore(text, true); !told {
-		w.log.Warn("Kubernetes warns", "text", text)
+func newProviderWith(client *client, options Options) (*Provider, error) {
+	p := &Provider{
+		options:     options,
+		client:      client,
+		changes:     provider.NewChangeFeed(),
+		opened:      time.Now(),
+		notes:       map[types.UID]*podNotes{},
+		launching:   map[string]host{},
+		unconfirmed: map[string]string{},
+		secretOf:    map[string]string{},
+		networks:    map[string]*network{},
+		shares:      map[string]map[string][]byte{},
+		claimed:     map[string]string{},
+		taskChanged: make(chan struct{}),
 	}
+	var podsErr, machinesErr error
+	p.pods, podsErr = p.newPodCache()
+	p.machines, machinesErr = p.newMachineInformer()
+	return p, errors.Join(podsErr, machinesErr)
 }
 
 // Close stops watching. Instances keep running, and tasks are killed.
@@ -128,34 +124,18 @@ func (p *Provider) Close() error {
 	return nil
 }
 
-// Capabilities implements provider.Provider.
+// Capabilities implements provider.Provider. Get and List read one cache, so the listing has no lag.
 func (p *Provider) Capabilities() provider.Capabilities {
 	return provider.Capabilities{
-		Architecture: p.options.Settings.Architecture, LaunchesLater: true, AgentsResolveNames: true, SignalsInterruptions: true,
+		Architecture:  p.options.Settings.Architecture,
+		LaunchesLater: true,
+		// pending.go fails a Pod that is stuck, and says why. One that is only slow, as during a
+		// long pull, gets as long as Slurm waits for a node, or as the operator waits for a machine.
+		BootTimeout:          max(slurm.ResumeTimeout, p.options.Settings.CapacityWait+troubleWait),
+		AgentsResolveNames:   true,
+		SignalsInterruptions: true,
 	}
 }
 
-func (p *Provider) announceChange() { p.Announce(provider.AllClusters) }
-
-// own returns some labels together with those of everything that the provider makes.
-func (p *Provider) own(more labels.Set) labels.Set {
-	all := labels.Set{labelManager: "muster", labelInstallation: p.options.Installation}
-	maps.Copy(all, more)
-	return all
-}
-
-func (p *Provider) meta(name string, more labels.Set) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: name, Labels: p.own(more)}
-}
-
-// podName has no hyphen within the instance's id. EKS's network policy agent takes
-// Pods whose names agree up to the last hyphen for replicas, and gives them the
-// sum of their policies, which would join all clusters' networks.
-func podName(network, instanceID string) string {
-	return objectName(network, strings.ReplaceAll(instanceID, "-", ""))
-}
-
-// objectName spells one of Muster's ids or host names as Kubernetes requires.
-func objectName(parts ...string) string {
-	return strings.ToLower(strings.ReplaceAll(strings.Join(parts, "-"), "_", "-"))
-}
+// Changes implements provider.Provider. It also gives AllClusters when the API server comes back.
+func (p *Provider) Changes() <-chan string { return p.changes.Changes() }

@@ -1,33 +1,39 @@
 package kubernetes
 
 import (
-	"context"
+	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-
-	"github.com/muster-hpc/muster/internal/provider"
 )
 
 // drainTaints are what Karpenter and the cluster autoscaler put on a machine in place of a cordon.
 var drainTaints = []string{"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
 
-// drainedMachine is one of Kubernetes' nodes that is being emptied. Nothing is kept of the others.
-type drainedMachine struct {
-	uid types.UID
+// machine is the summary of one of Kubernetes' nodes. It never changes.
+type machine struct {
+	// ObjectMeta has only the name and the UID.
+	metav1.ObjectMeta
+	// draining is true if Kubernetes is moving Pods off it.
+	draining bool
 	// noticeAt is when the node termination handler said that EC2 takes it away, or zero.
 	noticeAt time.Time
 }
 
-func isDrained(node *corev1.Node) bool {
-	return node.Spec.Unschedulable || hasTaint(node, drainTaints...) || hasTaint(node, handlerTaints...)
+func summariseMachine(node *corev1.Node) *machine {
+	m := &machine{ObjectMeta: metav1.ObjectMeta{Name: node.Name, UID: node.UID}}
+	m.draining = node.Spec.Unschedulable || hasTaint(node, drainTaints...) || hasTaint(node, handlerTaints...)
+	if m.draining {
+		m.noticeAt = handlerNotice(node)
+	}
+	return m
 }
+
+// isDraining is false of nil, which is a machine that is not known.
+func (m *machine) isDraining() bool { return m != nil && m.draining }
 
 func hasTaint(node *corev1.Node, keys ...string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return slices.Contains(keys, taint.Key) })
@@ -40,79 +46,30 @@ func toleratesCordon(object *corev1.Pod) bool {
 	})
 }
 
-// retirement says whether an instance should make way for another. The caller holds p.mu.
-func (p *Provider) retirement(instanceID string) provider.Retirement {
-	known := p.pods[instanceID]
-	if known == nil {
-		return provider.Retirement{}
-	}
-	if known.cutOff != "" {
-		return provider.Retirement{Reason: known.cutOff, CutOff: true}
-	}
-	if _, drained := p.drained[known.machine]; drained && !known.toleratesCordon {
-		return provider.Retirement{Reason: "Kubernetes is draining its machine " + known.machine}
-	}
-	return provider.Retirement{}
+// newMachineInformer follows every machine. Pods are launched and listed even while it cannot.
+func (p *Provider) newMachineInformer() (*informer[*machine], error) {
+	return newInformer(informerOptions[*machine]{
+		client: p.client, kind: machines,
+		example: &corev1.Node{}, emptyList: &corev1.NodeList{},
+		summarise: func(object runtime.Object) *machine { return summariseMachine(object.(*corev1.Node)) },
+		onChange:  p.onMachineChange,
+		onOutage: func(cause error) {
+			if cause != nil {
+				p.options.Log.Warn("cannot watch machines; no cordon or Spot notice is seen meanwhile", "error", cause)
+			}
+		},
+	})
 }
 
-// watchMachines keeps p.drained up to date until the context ends. Pods are served without it.
-func (p *Provider) watchMachines(ctx context.Context) {
-	failing := false
-	list := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		var all corev1.NodeList
-		err := p.client.list(ctx, machines, options, &all)
-		if err != nil && !failing && ctx.Err() == nil {
-			p.options.Log.Warn("cannot watch machines; no cordon or Spot notice is seen meanwhile", "error", err)
+// onMachineChange announces the instances whose Retirement a drain, or the end of one, has changed.
+func (p *Provider) onMachineChange(before, after *machine) {
+	if before.isDraining() == after.isDraining() {
+		return
+	}
+	name := cmp.Or(before, after).Name
+	for _, known := range p.pods.all() {
+		if known.machine == name && !known.isTask {
+			p.changes.Announce(known.clusterID)
 		}
-		failing = err != nil
-		return &all, err
-	}
-	changes := func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-		return p.client.watch(ctx, machines, options)
-	}
-	follow(ctx, &cache.ListWatch{ListWithContextFunc: list, WatchFuncWithContext: changes}, &corev1.Node{}, machineStore{p})
-}
-
-// machineStore is the store that a reflector of machines fills.
-type machineStore struct{ p *Provider }
-
-func (machineStore) Resync() error { return nil }
-
-func (s machineStore) Add(object any) error { return s.Update(object) }
-
-func (s machineStore) Update(object any) error {
-	s.p.mu.Lock()
-	defer s.p.mu.Unlock()
-	s.p.rememberMachine(object.(*corev1.Node))
-	return nil
-}
-
-func (s machineStore) Delete(object any) error {
-	s.p.mu.Lock()
-	defer s.p.mu.Unlock()
-	delete(s.p.drained, object.(*corev1.Node).Name)
-	return nil
-}
-
-func (s machineStore) Replace(objects []any, _ string) error {
-	s.p.mu.Lock()
-	defer s.p.mu.Unlock()
-	clear(s.p.drained)
-	for _, object := range objects {
-		s.p.rememberMachine(object.(*corev1.Node))
-	}
-	return nil
-}
-
-// rememberMachine is for a caller that holds p.mu.
-func (p *Provider) rememberMachine(node *corev1.Node) {
-	_, wasDrained := p.drained[node.Name]
-	if isDrained(node) {
-		p.drained[node.Name] = drainedMachine{uid: node.UID, noticeAt: handlerNotice(node)}
-	} else {
-		delete(p.drained, node.Name)
-	}
-	if isDrained(node) != wasDrained {
-		p.announceChange()
 	}
 }

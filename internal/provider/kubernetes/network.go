@@ -1,12 +1,10 @@
 package kubernetes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,22 +17,23 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-// network is a cluster's. A ConfigMap is its record. That owns nothing, or its
-// deletion would take the controller's address and the NetworkPolicy from running jobs.
+// network is a cluster's private network, of which a ConfigMap is the record. The ConfigMap
+// owns nothing, or its deletion would take the controller's address and the NetworkPolicy from running jobs.
 type network struct {
 	size int
 
-	// The provider's mutex guards these. The directory is zero when it must be made anew.
-	hosts     []string
+	// The provider's mu guards these three.
+	hosts []string
+	// directory is zero when it must be made anew.
 	directory provider.Directory
-	filling   *parcel
+	// openSecret is the shared Secret that the next node can join, or nil.
+	openSecret *sharedSecret
 
-	// sending is held while a parcel is made.
-	sending sync.Mutex
+	// creatingSecret is held while a shared Secret is created.
+	creatingSecret sync.Mutex
 }
 
 var errNoNetwork = errors.New("there is no such network")
@@ -53,17 +52,19 @@ func (p *Provider) findNetwork(ctx context.Context, id string) (*network, error)
 	if n != nil {
 		return n, nil
 	}
-	p.networking.Lock()
-	defer p.networking.Unlock()
+	p.networksMu.Lock()
+	defer p.networksMu.Unlock()
 	return p.loadNetwork(ctx, id)
 }
 
-// loadNetwork is for a caller that holds p.networking.
+// loadNetwork is for a caller that holds p.networksMu.
 func (p *Provider) loadNetwork(ctx context.Context, id string) (*network, error) {
 	var record corev1.ConfigMap
-	if err := p.client.get(ctx, configMaps, networkName(id), &record); apierrors.IsNotFound(err) {
+	err := p.client.get(ctx, configMaps, networkName(id), &record)
+	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%s: %w", id, errNoNetwork)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return p.keepNetwork(id, &record), nil
@@ -81,8 +82,8 @@ func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) e
 	if len(wanted.Hosts) > wanted.Size {
 		return fmt.Errorf("the network %s has room for %d hosts, not %d", wanted.ClusterID, wanted.Size, len(wanted.Hosts))
 	}
-	p.networking.Lock()
-	defer p.networking.Unlock()
+	p.networksMu.Lock()
+	defer p.networksMu.Unlock()
 	members := labels.Set{labelCluster: wanted.ClusterID}
 	record := &corev1.ConfigMap{
 		ObjectMeta: p.meta(networkName(wanted.ClusterID), members),
@@ -92,7 +93,10 @@ func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) e
 	switch {
 	case errors.Is(err, errNoNetwork):
 		// What is wrong is said while the cluster is being created, and not when a job first needs it.
-		if err := cmp.Or(p.checkPermissions(ctx), p.checkStorage(ctx)); err != nil {
+		if err := p.checkPermissions(ctx); err != nil {
+			return err
+		}
+		if err := p.checkStorage(ctx); err != nil {
 			return err
 		}
 		if err := p.client.create(ctx, configMaps, record); err != nil {
@@ -115,28 +119,29 @@ func (p *Provider) EnsureNetwork(ctx context.Context, wanted provider.Network) e
 	// For Pods whose owner has no count of replicas a budget can only name a least number, so it names one that is never met.
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: p.meta(record.Name, members), Spec: policyv1.PodDisruptionBudgetSpec{
 		MinAvailable: new(intstr.FromInt32(math.MaxInt32)),
-		Selector:     &metav1.LabelSelector{MatchLabels: p.own(labels.Set{labelCluster: wanted.ClusterID, labelBusy: "true"})},
+		Selector:     &metav1.LabelSelector{MatchLabels: p.ownLabels(labels.Set{labelCluster: wanted.ClusterID, labelBusy: "true"})},
 	}}
-	return errors.Join(p.ensurePolicy(ctx, p.meta(record.Name, members), true), p.client.ensure(ctx, budgets, budget))
+	if err := p.ensurePolicy(ctx, p.meta(record.Name, members), true); err != nil {
+		return err
+	}
+	return p.client.ensure(ctx, budgets, budget)
 }
 
 // DeleteNetwork implements provider.Provider.
 func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
-	if err := p.fresh(ctx); err != nil {
+	if err := p.pods.checkCurrent(ctx); err != nil {
 		return err
 	}
-	p.networking.Lock()
-	defer p.networking.Unlock()
+	p.networksMu.Lock()
+	defer p.networksMu.Unlock()
 	p.mu.Lock()
-	member := p.anyInstance(func(network, _ string) bool { return network == id })
-	if member == "" {
-		delete(p.networks, id)
-	}
-	p.mu.Unlock()
-	if member != "" {
+	for member := range p.hostnamesInUse(id) {
+		p.mu.Unlock()
 		return fmt.Errorf("the network %s still has the instance %s", id, member)
 	}
-	return p.client.deleteAll(ctx, p.own(labels.Set{labelCluster: id}).String(), secrets, services, budgets, policies, configMaps)
+	delete(p.networks, id)
+	p.mu.Unlock()
+	return p.client.deleteAll(ctx, p.ownLabels(labels.Set{labelCluster: id}).String(), secrets, services, budgets, policies, configMaps)
 }
 
 // ensureService returns the address that each instance of a host name has in
@@ -145,7 +150,7 @@ func (p *Provider) ensureService(ctx context.Context, spec provider.Spec) (addre
 	service := &corev1.Service{
 		ObjectMeta: p.meta(objectName("muster", spec.ClusterID, spec.Hostname), labels.Set{labelCluster: spec.ClusterID}),
 		Spec: corev1.ServiceSpec{
-			Selector:   p.own(labels.Set{labelCluster: spec.ClusterID, labelNode: spec.Hostname}),
+			Selector:   p.ownLabels(labels.Set{labelCluster: spec.ClusterID, labelNode: spec.Hostname}),
 			IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol},
 			// A controller that is saving its state still has calls to finish.
 			PublishNotReadyAddresses: true,
@@ -156,41 +161,4 @@ func (p *Provider) ensureService(ctx context.Context, spec provider.Spec) (addre
 	}
 	err = p.client.createOrGet(ctx, services, service.Name, service)
 	return service.Spec.ClusterIP, err
-}
-
-// Directory implements provider.NameDirectory. It answers while the API server is away, from what was last known.
-func (p *Provider) Directory(ctx context.Context, instanceID string, address netip.Addr) (provider.Directory, error) {
-	p.mu.Lock()
-	asker := p.pods[instanceID]
-	p.mu.Unlock()
-	if asker == nil {
-		return provider.Directory{}, fmt.Errorf("the Pod %s is not known", instanceID)
-	}
-	if _, err := p.findNetwork(ctx, asker.network); err != nil {
-		return provider.Directory{}, err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	n := p.networks[asker.network]
-	if n == nil {
-		return provider.Directory{}, errNoNetwork
-	}
-	// A kubelet may report a Pod's address only after its first job has started.
-	if address.Is4() && !asker.address.IsValid() && !asker.announced.IsValid() {
-		asker.announced, n.directory = address, provider.Directory{}
-	}
-	if n.directory.Hosts == nil {
-		n.directory = provider.Directory{Version: ids.Hex(16), Hosts: make(map[string]netip.Addr, len(n.hosts))}
-		for _, host := range n.hosts {
-			n.directory.Hosts[host] = netip.Addr{}
-		}
-		for _, known := range p.pods {
-			if known.network == asker.network && !known.ended {
-				n.directory.Hosts[known.hostname] = cmp.Or(known.address, known.announced)
-			}
-		}
-	}
-	directory := n.directory
-	directory.Dismissed = asker.dismissed
-	return directory, nil
 }

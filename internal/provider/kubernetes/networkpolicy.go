@@ -18,7 +18,7 @@ const linkLocal = "169.254.0.0/16"
 
 // server is where Settings.Endpoint leads.
 type server struct {
-	// name is empty if that has an address.
+	// name is empty if the endpoint gives an address and not a name.
 	name      string
 	addresses []netip.Addr
 	port      string
@@ -39,20 +39,21 @@ func (p *Provider) findServer(ctx context.Context) (server, error) {
 	return server{endpoint.Hostname(), addresses, endpoint.Port()}, nil
 }
 
-func (p *Provider) ensurePolicy(ctx context.Context, meta metav1.ObjectMeta, instances bool) error {
-	policy, err := p.policy(ctx, meta, instances)
+func (p *Provider) ensurePolicy(ctx context.Context, meta metav1.ObjectMeta, forInstances bool) error {
+	policy, err := p.policy(ctx, meta, forInstances)
 	if err != nil {
 		return err
 	}
-	if err := p.client.patch(ctx, policies, meta.Name, policy); !apierrors.IsNotFound(err) {
-		return err
+	err = p.client.patch(ctx, policies, meta.Name, policy)
+	if apierrors.IsNotFound(err) {
+		return p.client.ensure(ctx, policies, policy)
 	}
-	return p.client.ensure(ctx, policies, policy)
+	return err
 }
 
 // policy confines the Pods that have the policy's own labels. All reach
 // the server. Instances also reach each other and, with Egress, the world less EgressExcept.
-func (p *Provider) policy(ctx context.Context, meta metav1.ObjectMeta, instances bool) (*networkingv1.NetworkPolicy, error) {
+func (p *Provider) policy(ctx context.Context, meta metav1.ObjectMeta, forInstances bool) (*networkingv1.NetworkPolicy, error) {
 	server, err := p.findServer(ctx)
 	if err != nil {
 		return nil, err
@@ -75,17 +76,18 @@ func (p *Provider) policy(ctx context.Context, meta metav1.ObjectMeta, instances
 		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress},
 		Egress:      []networkingv1.NetworkPolicyEgressRule{toServer},
 	}
-	if instances {
+	if forInstances {
 		peers := []networkingv1.NetworkPolicyPeer{{PodSelector: spec.PodSelector.DeepCopy()}}
 		spec.Ingress = []networkingv1.NetworkPolicyIngressRule{{From: peers}}
 		spec.Egress = append(spec.Egress, networkingv1.NetworkPolicyEgressRule{To: peers})
 	}
-	if instances && p.options.Egress {
+	if forInstances && p.options.Egress {
 		world := &networkingv1.IPBlock{CIDR: "0.0.0.0/0", Except: append([]string{linkLocal}, p.options.Settings.EgressExcept...)}
 		dns := new(intstr.FromInt32(53)) // a machine's own DNS cache has a link-local address
+		dnsPorts := []networkingv1.NetworkPolicyPort{{Port: dns, Protocol: new(corev1.ProtocolUDP)}, {Port: dns}}
 		spec.Egress = append(spec.Egress,
 			networkingv1.NetworkPolicyEgressRule{To: []networkingv1.NetworkPolicyPeer{{IPBlock: world}}},
-			networkingv1.NetworkPolicyEgressRule{Ports: []networkingv1.NetworkPolicyPort{{Port: dns, Protocol: new(corev1.ProtocolUDP)}, {Port: dns}}})
+			networkingv1.NetworkPolicyEgressRule{Ports: dnsPorts})
 	}
 	return &networkingv1.NetworkPolicy{ObjectMeta: meta, Spec: spec}, nil
 }

@@ -20,7 +20,7 @@ import (
 // ownerLife is how long the namespace's UID is trusted. A namespace that is made anew has another.
 const ownerLife = 5 * time.Second
 
-// owner spares a burst of launches a call each.
+// owner caches the namespace's UID, so that a burst of launches reads it once.
 type owner struct {
 	mu     sync.Mutex
 	uid    types.UID
@@ -37,6 +37,8 @@ func (p *Provider) setOwner(ctx context.Context, object *corev1.Pod) error {
 		}
 		p.owner.uid, p.owner.readAt = namespace.UID, time.Now()
 	}
-	object.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Namespace", Name: p.client.namespace, UID: p.owner.uid, Controller: new(true)}}
+	object.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "Namespace", Name: p.client.namespace, UID: p.owner.uid, Controller: new(true)},
+	}
 	return nil
 }

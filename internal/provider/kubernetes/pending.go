@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,110 +16,99 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
+// Kubernetes lets a Pod stay pending for ever. This file decides when such a launch has failed, and why.
+
 const (
 	// troubleWait is the least that a Pod with a failing volume or network gets. Kubelets retry, and often succeed.
 	troubleWait = time.Minute
-	// inquireEvery spaces out the questions about a Pod that has met no trouble.
-	inquireEvery = 20 * time.Second
-	// sweepEvery spaces out the searches for unused Secrets. The first is at the start.
-	sweepEvery = 10 * time.Minute
+	// diagnoseEvery spaces out the questions about a Pod that has met no trouble.
+	diagnoseEvery = 20 * time.Second
 
 	// notableEvents leaves out those that every healthy Pod has.
 	notableEvents = "reason!=Scheduled,reason!=Pulled,reason!=Created,reason!=Started,reason!=Killing"
 )
 
-// troubles are the warnings of what a Pod's status does not show.
-var troubles = []string{
-	"ProvisioningFailed", "FailedBinding", "FailedAttachVolume", "FailedMount", "FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady",
+// troubleReasons are those of the events that warn of what a Pod's status does not show.
+var troubleReasons = []string{
+	"ProvisioningFailed", "FailedBinding", "FailedAttachVolume", "FailedMount",
+	"FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady",
 }
 
-// tend does what no event prompts: it passes on Spot notices, gives up on Pods
-// that stay pending, and removes what an earlier server left.
-func (p *Provider) tend(ctx context.Context) {
-	patience := p.options.Settings.CapacityWait
-	ticks := time.NewTicker(min(patience/4, 5*time.Second))
-	defer ticks.Stop()
-	var sweptAt, warnedAt time.Time
-	for {
-		if p.fresh(ctx) == nil {
-			err := p.passOnNotices(ctx)
-			if err != nil && time.Since(warnedAt) > time.Minute {
-				p.options.Log.Warn("a Spot notice may not reach its jobs", "error", err)
-				warnedAt = time.Now()
-			}
-			if time.Since(sweptAt) > sweepEvery {
-				sweptAt = time.Now()
-				if err := p.removeUnusedSecrets(ctx); err != nil && ctx.Err() == nil {
-					p.options.Log.Warn("cannot remove unused Secrets", "error", err)
-				}
-			}
-			p.removeOldTasks(ctx)
-			if overdue := p.overdue(patience); len(overdue) > 0 {
-				p.inquire(ctx, overdue, patience)
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks.C:
-		}
+// failStuckPods finds out why Pods have been pending for longer than CapacityWait.
+// One that has met no trouble, as during a long pull, gets more time.
+func (p *Provider) failStuckPods(ctx context.Context) {
+	overdue := p.overduePods()
+	if len(overdue) == 0 {
+		return
 	}
-}
-
-func (p *Provider) overdue(patience time.Duration) (overdue []*pod) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, known := range p.pods {
-		if known.pending() && known.stuck == nil && time.Since(known.seenAt) > patience && time.Now().After(known.lookAt) {
-			overdue = append(overdue, known)
-		}
-	}
-	return overdue
-}
-
-// inquire finds out why Pods are pending. One that has met no trouble, as during a long pull, gets more time.
-func (p *Provider) inquire(ctx context.Context, overdue []*pod, patience time.Duration) {
-	var told corev1.EventList
-	if err := p.client.list(ctx, events, metav1.ListOptions{FieldSelector: notableEvents}, &told); err != nil {
+	var notable corev1.EventList
+	if err := p.client.list(ctx, events, metav1.ListOptions{FieldSelector: notableEvents}, &notable); err != nil {
 		p.options.Log.Warn("cannot tell why Pods are pending", "error", err) // their own status may still say
 	}
-	slices.SortFunc(told.Items, func(a, b corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
-	scaleUps, latest := readScaleUps(told.Items), map[string]string{}
-	for _, event := range told.Items {
-		// A warning that has stopped coming is of a trouble that has passed.
-		if slices.Contains(troubles, event.Reason) && time.Since(lastSeen(event)) < troubleWait {
-			latest[event.InvolvedObject.Name] = words(event.Reason, event.Message)
-		}
-	}
+	slices.SortFunc(notable.Items, func(a, b corev1.Event) int { return lastSeen(a).Compare(lastSeen(b)) })
+	warnings, scaleUps := currentWarnings(notable.Items), readScaleUps(notable.Items)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, known := range overdue {
-		known.lookAt = time.Now().Add(min(patience, inquireEvery))
-		known.stuck = known.whyPending(latest, scaleUps, time.Since(known.seenAt).Round(time.Second))
-		if known.stuck != nil {
+	for _, id := range overdue {
+		known := p.pods.get(id) // it may have changed during the call
+		if known == nil {
+			continue
+		}
+		notes := p.notesOf(known)
+		notes.nextDiagnosis = time.Now().Add(min(p.options.Settings.CapacityWait, diagnoseEvery))
+		notes.stuck = known.whyStuck(warnings, scaleUps, time.Since(notes.waitingSince).Round(time.Second))
+		if notes.stuck != nil {
 			// Somebody may have deleted a claim, which the next launch then makes anew.
 			maps.DeleteFunc(p.claimed, func(_, claim string) bool { return slices.Contains(known.claims, claim) })
-			p.changed(known, false)
+			p.announce(known)
 		}
 	}
+}
+
+// overduePods returns the ids of the pending Pods whose diagnosis is due.
+func (p *Provider) overduePods() (ids []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, known := range p.pods.all() {
+		notes := p.notesOf(known)
+		overdue := known.pending() && time.Since(notes.waitingSince) > p.options.Settings.CapacityWait
+		if overdue && notes.stuck == nil && time.Now().After(notes.nextDiagnosis) {
+			ids = append(ids, known.id)
+		}
+	}
+	return ids
+}
+
+// currentWarnings returns the latest warning about each object, by name. It is given events with the oldest first.
+func currentWarnings(events []corev1.Event) map[string]string {
+	warnings := map[string]string{}
+	for _, event := range events {
+		// A warning that has stopped coming is of a trouble that has passed.
+		if slices.Contains(troubleReasons, event.Reason) && time.Since(lastSeen(event)) < troubleWait {
+			warnings[event.InvolvedObject.Name] = joinReason(event.Reason, event.Message)
+		}
+	}
+	return warnings
 }
 
 // lacksMachine is false of a Pod that the scheduler holds back for its claims' sake.
 func (known *pod) lacksMachine() bool {
-	return known.unschedulable && !strings.Contains(strings.ToLower(known.hindrance), "persistentvolumeclaim")
+	return known.unschedulable && !strings.Contains(strings.ToLower(known.pendingReason), "persistentvolumeclaim")
 }
 
-// whyPending is given the latest warning about each object, by name.
-func (known *pod) whyPending(warnings map[string]string, scaleUps scaleUps, waited time.Duration) error {
-	switch {
-	case !known.pending():
+// whyStuck returns why an overdue Pod will not start, or nil if it may yet.
+func (known *pod) whyStuck(warnings map[string]string, scaleUps scaleUps, waited time.Duration) error {
+	if !known.pending() {
 		return nil
-	case known.lacksMachine() && scaleUps.bringMachineFor(known.name) && waited < longestWait:
-		return nil
-	case known.lacksMachine():
-		return fmt.Errorf("%w: no machine took the Pod in %s: %s", provider.ErrNoCapacity, waited, known.hindrance)
-	case waited < troubleWait:
+	}
+	if known.lacksMachine() {
+		if scaleUps.bringMachineFor(known.Name) && waited < longestWait {
+			return nil
+		}
+		return fmt.Errorf("%w: no machine took the Pod in %s: %s", provider.ErrNoCapacity, waited, known.pendingReason)
+	}
+	if waited < troubleWait {
 		return nil
 	}
 	for _, claim := range known.claims {
@@ -126,11 +116,8 @@ func (known *pod) whyPending(warnings map[string]string, scaleUps scaleUps, wait
 			return fmt.Errorf("the claim %s has no volume: %s", claim, warnings[claim])
 		}
 	}
-	switch {
-	case known.hindrance != "":
-		return errors.New(known.hindrance)
-	case warnings[known.name] != "":
-		return errors.New(warnings[known.name])
+	if reason := cmp.Or(known.pendingReason, warnings[known.Name]); reason != "" {
+		return errors.New(reason)
 	}
 	return nil
 }

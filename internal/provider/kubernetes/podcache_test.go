@@ -3,33 +3,36 @@ package kubernetes
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
 func TestAnOlderListKeepsANewerLaunch(t *testing.T) {
-	p := offline(func(*Settings) {})
-	at := func(name, version string) *corev1.Pod {
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version}}
+	p := offline(t, func(*Settings) {})
+	at := func(name, version string) *pod {
+		return p.summarisePod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: version}})
 	}
-	p.remember(at("deleted", "9"))
-	p.remember(at("launched", "101"))
-	if err := (podStore{p: p}).Replace([]any{at("adopted", "50")}, "100"); err != nil {
+	p.pods.add(at("deleted", "9"))
+	p.pods.add(at("launched", "101"))
+	if err := p.pods.informer.shared.GetStore().Replace([]any{at("adopted", "50")}, "100"); err != nil {
 		t.Fatal(err)
 	}
-	if got := slices.Sorted(maps.Keys(p.pods)); !slices.Equal(got, []string{"adopted", "launched"}) {
+	var got []string
+	for _, known := range p.pods.all() {
+		got = append(got, known.id)
+	}
+	slices.Sort(got)
+	if !slices.Equal(got, []string{"adopted", "launched"}) {
 		t.Errorf("the Pods are %q", got)
 	}
 	away := errors.New("away")
-	p.setStale(away)
+	p.pods.informer.setOutage(away)
 	if _, err := p.List(t.Context(), provider.AllClusters); !errors.Is(err, away) {
 		t.Errorf("List from a stale cache gave %v", err)
 	}
@@ -55,14 +58,11 @@ func TestWhatAStatusMeans(t *testing.T) {
 		{"podIPs: [{ip: '2001:db8::1'}, {ip: 192.0.2.1}]\n" + fmt.Sprintf(container, "running: {}"), "FailedMount: long ago", "192.0.2.1"},
 	} {
 		object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "i-1"}}
-		if err := yaml.UnmarshalStrict([]byte(test.status), &object.Status); err != nil {
-			t.Fatal(err)
-		}
-		known := newPod(object)
-		known.podState = stateOf(object)
-		known.stuck = known.whyPending(map[string]string{"i-1": test.warning}, scaleUps{}, time.Minute)
+		decodeYAML(t, test.status, &object.Status)
+		known := offline(t, func(*Settings) {}).summarisePod(object)
+		stuck := known.whyStuck(map[string]string{"i-1": test.warning}, scaleUps{}, time.Minute)
 		got := "waits"
-		switch instance := known.instance(); {
+		switch instance := known.instance(stuck); {
 		case errors.Is(instance.Failure, provider.ErrNoCapacity):
 			got = "no capacity"
 		case instance.Failure != nil:

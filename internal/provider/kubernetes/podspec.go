@@ -12,8 +12,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 )
@@ -28,9 +30,9 @@ const (
 	noGPU      = "none"
 )
 
-// ownNeeds is what an instance without limits, such as a controller, reserves,
+// defaultRequests is what an instance without limits, such as a controller, reserves,
 // so that it is not the first to be evicted from a full machine.
-var ownNeeds = provider.Resources{CPUs: 1, MemoryMiB: 1024}
+var defaultRequests = provider.Resources{CPUs: 1, MemoryMiB: 1024}
 
 // basePod is what instances and tasks have in common: one container, and a Secret, both at first of the given name.
 func (p *Provider) basePod(name, imageID string, command []string, more labels.Set) (*corev1.Pod, *corev1.Secret, error) {
@@ -40,7 +42,8 @@ func (p *Provider) basePod(name, imageID string, command []string, more labels.S
 		image = settings.Image
 	}
 	if image == "" {
-		return nil, nil, fmt.Errorf("the image %s is not in Kubernetes; run `muster image push` and add it to kubernetes.images in muster.yaml", imageID)
+		return nil, nil, fmt.Errorf("the image %s is not in Kubernetes; "+
+			"run `muster image push` and add it to kubernetes.images in muster.yaml", imageID)
 	}
 	if len(command) == 0 {
 		return nil, nil, errors.New("a Pod needs a command")
@@ -48,7 +51,9 @@ func (p *Provider) basePod(name, imageID string, command []string, more labels.S
 	container := corev1.Container{
 		Name: containerName, Image: image, ImagePullPolicy: corev1.PullIfNotPresent,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
-		SecurityContext:          &corev1.SecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
+		SecurityContext: &corev1.SecurityContext{
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		},
 	}
 	for _, argument := range command {
 		container.Command = append(container.Command, strings.ReplaceAll(argument, "$", "$$")) // a kubelet expands $(NAME)
@@ -74,7 +79,8 @@ func addMount(object *corev1.Pod, volume string, mount corev1.VolumeMount) {
 }
 
 func addMemoryVolume(object *corev1.Pod, name, at string) {
-	addVolume(object, name, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}, corev1.VolumeMount{MountPath: at})
+	inMemory := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}
+	addVolume(object, name, inMemory, corev1.VolumeMount{MountPath: at})
 }
 
 // addSecretFile gives an instance a file that only its root can read.
@@ -89,12 +95,15 @@ func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret,
 	if err != nil {
 		return nil, nil, err
 	}
-	object.Name, object.Labels[labelInstance] = podName(spec.ClusterID, spec.ID), spec.ID
-	notice := p.options.Settings.EvictionNotice
-	object.Spec.Hostname, object.Spec.TerminationGracePeriodSeconds = objectName(spec.Hostname), new(int64(notice.Seconds()))
-	if len(spec.Ports) > 0 {
-		object.Spec.TerminationGracePeriodSeconds = new(int64(serviceGrace))
+	object.Name = podName(spec.ClusterID, spec.ID)
+	object.Labels[labelInstance] = spec.ID
+	metav1.SetMetaDataAnnotation(&object.ObjectMeta, annotationRole, string(spec.Role))
+	object.Spec.Hostname = objectName(spec.Hostname)
+	grace := p.options.Settings.EvictionNotice
+	if spec.Role == link.Controller {
+		grace = controllerGrace
 	}
+	object.Spec.TerminationGracePeriodSeconds = new(seconds(grace))
 	object.Spec.Volumes = append(object.Spec.Volumes, corev1.Volume{Name: secretVolume, VolumeSource: corev1.VolumeSource{
 		Secret: &corev1.SecretVolumeSource{SecretName: spec.ID, DefaultMode: new(int32(0o400))},
 	}})
@@ -106,7 +115,7 @@ func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret,
 	container.SecurityContext.Capabilities = &corev1.Capabilities{Add: []corev1.Capability{"AUDIT_WRITE", "SYS_CHROOT"}}
 	container.Resources = corev1.ResourceRequirements{
 		Limits:   quantities(spec.Limits, 100),
-		Requests: quantities(cmp.Or(spec.Limits, ownNeeds), p.options.Settings.RequestPercent),
+		Requests: quantities(cmp.Or(spec.Limits, defaultRequests), p.options.Settings.RequestPercent),
 	}
 	place(object, p.options.Settings, spec.Placement)
 	if !p.options.Egress {
@@ -117,9 +126,11 @@ func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret,
 
 // withoutDNS makes look-ups fail at once in a Pod whose NetworkPolicy would have them time out.
 func withoutDNS(object *corev1.Pod) {
-	object.Spec.DNSPolicy, object.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}}
+	object.Spec.DNSPolicy = corev1.DNSNone
+	object.Spec.DNSConfig = &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}}
 }
 
+// quantities returns a percentage of an amount, and leaves out what is zero.
 func quantities(amount provider.Resources, percent int) corev1.ResourceList {
 	list := corev1.ResourceList{}
 	if amount.CPUs > 0 {
@@ -148,8 +159,10 @@ func place(object *corev1.Pod, settings Settings, placement provider.Placement) 
 		gpu = cmp.Or(rule.GPUResource, gpu)
 	}
 	if placement.GPUs > 0 && gpu != noGPU {
-		object.Spec.Containers[0].Resources.Limits[corev1.ResourceName(gpu)] = *resource.NewQuantity(int64(placement.GPUs), resource.DecimalSI)
-		choose(Machines{Tolerations: []corev1.Toleration{{Key: gpu, Operator: corev1.TolerationOpExists}}}) // the usual taint of GPU machines
+		limits := object.Spec.Containers[0].Resources.Limits
+		limits[corev1.ResourceName(gpu)] = *resource.NewQuantity(int64(placement.GPUs), resource.DecimalSI)
+		// GPU machines usually have a taint of the resource's name.
+		choose(Machines{Tolerations: []corev1.Toleration{{Key: gpu, Operator: corev1.TolerationOpExists}}})
 	}
 	if zone, mapped := settings.Zones[placement.Zone]; mapped {
 		object.Spec.NodeSelector[settings.ZoneLabel] = zone
@@ -171,5 +184,5 @@ func (p *Provider) finishPod(ctx context.Context, object *corev1.Pod) error {
 			object.Spec.HostAliases = []corev1.HostAlias{{IP: server.addresses[0].String(), Hostnames: []string{server.name}}}
 		}
 	}
-	return overlay(object, p.options.Settings.PodTemplate)
+	return applyPodTemplate(object, p.options.Settings.PodTemplate)
 }

@@ -1,29 +1,62 @@
 package kubernetes
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
+	"time"
 
+	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-func offline(edit func(*Settings)) *Provider {
-	settings := Settings{
+func testSettings() Settings {
+	return Settings{
 		Endpoint: "http://192.0.2.10:8470", Image: "registry.example/node:1", Architecture: "x86_64",
-		RequestPercent: 100, ZoneLabel: corev1.LabelTopologyZone,
+		RequestPercent: 100, ZoneLabel: corev1.LabelTopologyZone, CapacityWait: time.Hour, EvictionNotice: time.Minute,
 	}
+}
+
+// offline returns a provider with no API server.
+func offline(t *testing.T, edit func(*Settings)) *Provider {
+	settings := testSettings()
 	edit(&settings)
-	return unconnected(Options{Settings: settings, Installation: "test", StockImage: "stock"})
+	p, err := newProviderWith(nil, Options{Settings: settings, Installation: "test", StockImage: "stock", Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// decodeYAML fills one of Kubernetes' types, which have only JSON's field names.
+func decodeYAML(t *testing.T, text string, into any) {
+	t.Helper()
+	var tree any
+	if err := yaml.Unmarshal([]byte(text), &tree); err != nil {
+		t.Fatal(err)
+	}
+	asJSON, err := json.Marshal(tree)
+	if err != nil {
+		t.Fatal(err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(asJSON))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestPlacement(t *testing.T) {
-	p := offline(func(k *Settings) {
+	p := offline(t, func(k *Settings) {
 		k.RequestPercent, k.Zones = 50, map[string]string{"us-east-1a": "rack-1"}
-		k.Spot = Machines{NodeSelector: map[string]string{"cheap": "yes"}, Tolerations: []corev1.Toleration{{Key: "spot", Operator: "Exists"}}}
+		k.Spot.NodeSelector = map[string]string{"cheap": "yes"}
+		k.Spot.Tolerations = []corev1.Toleration{{Key: "spot", Operator: "Exists"}}
 		k.InstanceTypes = []InstanceTypeRule{
 			{Match: "g4ad.*", GPUResource: "amd.com/gpu", Machines: Machines{NodeSelector: map[string]string{"pool": "amd"}}},
 			{Match: "p*", GPUResource: "none"},
@@ -66,7 +99,7 @@ func TestPlacement(t *testing.T) {
 }
 
 func TestTemplate(t *testing.T) {
-	p := offline(func(k *Settings) {
+	p := offline(t, func(k *Settings) {
 		k.PodTemplate = `{"metadata": {"labels": {"team": "hpc", "muster/installation": "other"}}, "spec": {
 			"imagePullSecrets": [{"name": "registry"}], "volumes": [{"name": "scratch", "hostPath": {"path": "/scratch"}}],
 			"containers": [{"name": "node", "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
@@ -101,7 +134,7 @@ func TestOnlyAllowedPodsCanMount(t *testing.T) {
 		"[AUDIT_WRITE SYS_CHROOT] " + nodepath.NoMounts:                       func(*Settings) {},
 		"[AUDIT_WRITE SYS_CHROOT SYS_ADMIN] " + nodepath.Pool + "/fs-1/label": func(k *Settings) { k.AllowMounts = true },
 	} {
-		p := offline(edit)
+		p := offline(t, edit)
 		p.shares["us-east-1"], p.claimed[shareKey("us-east-1", "fs-1")] = map[string][]byte{"fs-1": nil}, "claim"
 		object, secret, err := p.instancePod(provider.Spec{ID: "i-1", Image: "stock", Command: []string{"true"}})
 		if err == nil {
@@ -126,7 +159,7 @@ func TestPolicies(t *testing.T) {
 		{true, true, "in 1, out 192.0.2.10/32 [] 8470; peers; 0.0.0.0/0 [169.254.0.0/16 192.0.2.0/24]; 53 53;"},
 		{false, true, "in 0, out 192.0.2.10/32 [] 8470;"},
 	} {
-		p := offline(func(k *Settings) { k.EgressExcept = []string{"192.0.2.0/24"} })
+		p := offline(t, func(k *Settings) { k.EgressExcept = []string{"192.0.2.0/24"} })
 		p.options.Egress = test.egress
 		policy, err := p.policy(t.Context(), p.meta("lab", nil), test.instances)
 		if err != nil {

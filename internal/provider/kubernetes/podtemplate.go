@@ -10,28 +10,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// overlay lays an operator's template over a Pod. A task takes from it only where and from what it runs.
+// applyPodTemplate lays an operator's template over a Pod. A task takes from it only where and from what it runs.
 //
 // It is not Kubernetes' strategic merge, whose package would cost every node the start-up of the OpenAPI models.
-func overlay(object *corev1.Pod, template string) error {
+func applyPodTemplate(object *corev1.Pod, template string) error {
 	if template == "" {
 		return nil
 	}
-	var base, patch any
-	text, err := json.Marshal(object)
-	if err == nil {
-		err = json.Unmarshal(text, &base)
-	}
-	if err == nil {
-		err = json.Unmarshal([]byte(template), &patch)
-	}
-	if err == nil && patch != nil {
-		text, err = json.Marshal(merge(base, patch))
-	}
-	var merged corev1.Pod
-	if err == nil {
-		err = json.Unmarshal(text, &merged)
-	}
+	merged, err := mergePod(object, template)
 	if err != nil {
 		return fmt.Errorf("apply kubernetes.podTemplate: %w", err)
 	}
@@ -53,14 +39,40 @@ func overlay(object *corev1.Pod, template string) error {
 	return nil
 }
 
+// mergePod merges a Pod and a template as JSON.
+func mergePod(object *corev1.Pod, template string) (merged corev1.Pod, err error) {
+	text, err := json.Marshal(object)
+	if err != nil {
+		return merged, err
+	}
+	var base, patch any
+	if err := json.Unmarshal(text, &base); err != nil {
+		return merged, err
+	}
+	if err := json.Unmarshal([]byte(template), &patch); err != nil {
+		return merged, err
+	}
+	if patch != nil {
+		base = merge(base, patch)
+	}
+	text, err = json.Marshal(base)
+	if err != nil {
+		return merged, err
+	}
+	err = json.Unmarshal(text, &merged)
+	return merged, err
+}
+
 // merge merges mappings by key, where null removes one. A list's items are added, or merged with the item of their name.
 func merge(base, patch any) any {
 	switch patch := patch.(type) {
 	case map[string]any:
 		if base, ok := base.(map[string]any); ok {
 			for key, value := range patch {
-				if base[key] = merge(base[key], value); value == nil {
+				if value == nil {
 					delete(base, key)
+				} else {
+					base[key] = merge(base[key], value)
 				}
 			}
 			return base
@@ -69,7 +81,8 @@ func merge(base, patch any) any {
 		base, _ := base.([]any)
 		given := len(base)
 		for _, item := range patch {
-			if i := slices.IndexFunc(base[:given], func(other any) bool { return identity(item) != "" && identity(other) == identity(item) }); i >= 0 {
+			isSame := func(other any) bool { return identity(item) != "" && identity(other) == identity(item) }
+			if i := slices.IndexFunc(base[:given], isSame); i >= 0 {
 				base[i] = merge(base[i], item)
 			} else {
 				base = append(base, item)

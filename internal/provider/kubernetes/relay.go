@@ -50,7 +50,7 @@ func (p *Provider) whyCutOff(object *corev1.Pod) string {
 	return ""
 }
 
-// explainExit rewords the last words of a muster that does not know the command that it was given.
+// explainExit rewords the output of the release 06faee1, which has no relay, when its image is given a relay's command.
 func explainExit(output string) string {
 	if strings.Contains(output, "the agent is the first process of an instance") {
 		return "the muster in its image is older than the server; run `muster image push` again, and put what it prints in muster.yaml"

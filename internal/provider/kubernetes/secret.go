@@ -1,16 +1,15 @@
 package kubernetes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-hpc/muster/internal/lib/ids"
 )
@@ -18,79 +17,99 @@ import (
 // Nodes of a cluster that are launched together share a Secret, so that the
 // API server has fewer to make and delete. Each Pod is given only its own entries.
 // Its machine could read the others, but has Slurm's key, and so is root on those nodes already.
+// A controller, a login instance and a task each have a Secret of their own.
+//
+// p.secretOf says who uses which Secret. An entry is made before its Secret is, and a Secret goes with its last entry.
 
-// parcelBytes is a quarter of what a Secret may hold.
-const parcelBytes = 256 << 10
+// sharedSecretBytes is a quarter of what a Secret may hold.
+const sharedSecretBytes = 256 << 10
 
-// parcel is a Secret that launches fill while the one before it is being made.
-type parcel struct {
+// sharedSecret is a Secret that launches join while the one before it is being created.
+type sharedSecret struct {
 	secret *corev1.Secret
 	bytes  int
-	// made is closed once err is set.
-	made chan struct{}
-	err  error
+	// created is closed once err is set.
+	created chan struct{}
+	err     error
 }
 
-// createSecret makes one that no Pod uses yet.
+// createOwnSecret makes the Secret of an instance or a task that shares none.
+func (p *Provider) createOwnSecret(ctx context.Context, id string, secret *corev1.Secret) error {
+	p.mu.Lock()
+	p.secretOf[id] = secret.Name
+	p.mu.Unlock()
+	return p.createSecret(ctx, secret)
+}
+
+// createSecret replaces any Secret of the same name, which is from a launch that a crash cut short.
 func (p *Provider) createSecret(ctx context.Context, secret *corev1.Secret) error {
 	err := p.client.create(ctx, secrets, secret)
-	if apierrors.IsAlreadyExists(err) { // a crash cut a launch short, or the Pod was deleted
-		if err = p.client.delete(ctx, secrets, secret.Name, 0); err == nil {
-			err = p.client.create(ctx, secrets, secret)
-		}
-	}
-	return err
-}
-
-// shareSecret is createSecret for a node, whose Pod it points at its entries. A lone launch waits for no other.
-func (p *Provider) shareSecret(ctx context.Context, n *network, object *corev1.Pod, own *corev1.Secret) error {
-	if err := p.releaseEarlierSecret(ctx, idOf(object)); err != nil {
+	if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	mine, first := p.fillParcel(n, object, own)
-	if first {
-		n.sending.Lock()
-		p.mu.Lock()
-		if n.filling == mine {
-			n.filling = nil
-		}
-		p.mu.Unlock()
-		mine.err = p.createSecret(context.WithoutCancel(ctx), mine.secret) // others depend on it
-		n.sending.Unlock()
-		close(mine.made)
+	if err := p.client.delete(ctx, secrets, secret.Name, 0); err != nil {
+		return err
 	}
-	<-mine.made
-	return mine.err
+	return p.client.create(ctx, secrets, secret)
 }
 
-// fillParcel reports whether it began the parcel, which the caller must then send.
-func (p *Provider) fillParcel(n *network, object *corev1.Pod, own *corev1.Secret) (_ *parcel, first bool) {
+// createSharedSecret puts a node's entries in a shared Secret, points its Pod at them, and
+// returns once that Secret exists. A lone launch waits for no other.
+func (p *Provider) createSharedSecret(ctx context.Context, n *network, object *corev1.Pod, own *corev1.Secret) error {
+	shared, isFirst := p.joinSharedSecret(n, object, own)
+	if !isFirst {
+		<-shared.created
+		return shared.err
+	}
+
+	// Others can join for as long as the network's previous Secret holds this lock.
+	n.creatingSecret.Lock()
+	defer n.creatingSecret.Unlock()
+	p.mu.Lock()
+	if n.openSecret == shared {
+		n.openSecret = nil
+	}
+	p.mu.Unlock()
+
+	shared.err = p.createSecret(context.WithoutCancel(ctx), shared.secret) // the others depend on it
+	close(shared.created)
+	return shared.err
+}
+
+// joinSharedSecret reports whether the node is the first in its Secret, which the caller must then create.
+func (p *Provider) joinSharedSecret(n *network, object *corev1.Pod, own *corev1.Secret) (shared *sharedSecret, isFirst bool) {
 	size := 0
 	for _, content := range own.Data {
 		size += len(content)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if first = n.filling == nil || n.filling.bytes+size > parcelBytes; first {
+	isFirst = n.openSecret == nil || n.openSecret.bytes+size > sharedSecretBytes
+	if isFirst {
 		secret := &corev1.Secret{ObjectMeta: *own.ObjectMeta.DeepCopy(), Immutable: own.Immutable, Data: map[string][]byte{}}
 		delete(secret.Labels, labelNode)
-		if p.secretInUse(secret.Name) { // by those that shared an earlier try's
+		if p.secretInUse(secret.Name) { // by the nodes that shared it at this one's earlier launch
 			secret.Name += "-" + ids.Hex(8)
 		}
-		n.filling = &parcel{secret: secret, made: make(chan struct{})}
+		n.openSecret = &sharedSecret{secret: secret, created: make(chan struct{})}
 	}
-	shared := n.filling
-	shared.bytes, p.secretOf[idOf(object)] = shared.bytes+size, shared.secret.Name
+
+	id := idOf(object)
+	shared = n.openSecret
+	shared.bytes += size
+	p.secretOf[id] = shared.secret.Name
 	if source := secretSource(object); source != nil {
 		source.SecretName = shared.secret.Name
 		for _, path := range slices.Sorted(maps.Keys(own.Data)) {
-			key := idOf(object) + "." + path
-			shared.secret.Data[key], source.Items = own.Data[path], append(source.Items, corev1.KeyToPath{Key: key, Path: path})
+			key := id + "." + path
+			shared.secret.Data[key] = own.Data[path]
+			source.Items = append(source.Items, corev1.KeyToPath{Key: key, Path: path})
 		}
 	}
-	return shared, first
+	return shared, isFirst
 }
 
+// secretSource returns the volume through which a Pod has its Secret, or nil.
 func secretSource(object *corev1.Pod) *corev1.SecretVolumeSource {
 	for _, volume := range object.Spec.Volumes {
 		if volume.Name == secretVolume {
@@ -110,14 +129,14 @@ func (p *Provider) secretInUse(name string) bool {
 	return false
 }
 
-// releaseSecret deletes a Pod's Secret unless another has it too.
+// releaseSecret deletes an instance's or a task's Secret, unless another has it too. A repeat does nothing.
 func (p *Provider) releaseSecret(ctx context.Context, id string) error {
 	p.mu.Lock()
-	name := cmp.Or(p.secretOf[id], id)
+	name, had := p.secretOf[id]
 	delete(p.secretOf, id)
-	inUse := p.secretInUse(name)
+	wasLast := had && !p.secretInUse(name)
 	p.mu.Unlock()
-	if inUse {
+	if !wasLast {
 		return nil
 	}
 	err := p.client.delete(ctx, secrets, name, 0)
@@ -129,40 +148,27 @@ func (p *Provider) releaseSecret(ctx context.Context, id string) error {
 	return err
 }
 
-// releaseEarlierSecret is for a launch that is repeated after its Pod has gone.
-func (p *Provider) releaseEarlierSecret(ctx context.Context, id string) error {
-	p.mu.Lock()
-	_, has := p.secretOf[id]
-	p.mu.Unlock()
-	if !has {
-		return nil
-	}
-	return p.releaseSecret(ctx, id)
-}
-
 // removeUnusedSecrets deletes those that no Pod has or is about to have, as a crash leaves them.
 func (p *Provider) removeUnusedSecrets(ctx context.Context) error {
-	// The list comes first, so that each Secret in it is already accounted for if it is wanted.
-	found, err := p.client.metadata(ctx, secrets, p.own(nil).String())
+	// The list comes first, so that each Secret in it is already in p.secretOf if it is wanted.
+	found, err := p.client.listMetadata(ctx, secrets, p.ownLabels(nil).String())
 	if err != nil {
 		return err
 	}
 	p.mu.Lock()
-	used := map[string]bool{}
-	for _, name := range p.secretOf {
-		used[name] = true
-	}
-	found = slices.DeleteFunc(found, func(secret metav1.PartialObjectMetadata) bool {
-		return used[secret.Name] || p.launching[secret.Name] != nil || strings.HasPrefix(secret.Name, taskPrefix(p.opened))
-	})
+	used := sets.New(slices.Collect(maps.Values(p.secretOf))...)
 	p.mu.Unlock()
 
+	var failures []error
 	for _, secret := range found {
-		// A launch that is repeated meanwhile makes a new Secret of the same name.
-		failure := p.client.deleteWith(ctx, secrets, secret.Name, metav1.NewPreconditionDeleteOptions(string(secret.UID)))
-		if !apierrors.IsConflict(failure) {
-			err = errors.Join(err, failure)
+		if used.Has(secret.Name) {
+			continue
+		}
+		// The precondition spares a new Secret of the same name, which a repeated launch may make meanwhile.
+		err := p.client.deleteWith(ctx, secrets, secret.Name, metav1.NewPreconditionDeleteOptions(string(secret.UID)))
+		if !apierrors.IsConflict(err) {
+			failures = append(failures, err)
 		}
 	}
-	return err
+	return errors.Join(failures...)
 }

@@ -3,14 +3,14 @@ package kubernetes
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/muster-hpc/muster/internal/provider"
 )
 
-// removalsAtOnce is large because a removal mostly waits for a kubelet.
-const removalsAtOnce = 256
+// terminationsAtOnce is large because each mostly waits for a kubelet.
+const terminationsAtOnce = 256
 
 // Shutdown ends every instance and task of an installation whose server has
 // stopped. With purge it also deletes all else that the provider made, claims included.
@@ -19,26 +19,25 @@ func Shutdown(ctx context.Context, options Options, purge bool) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(p.shutDown(ctx, purge), p.Close())
+	err = p.shutDown(ctx, purge)
+	return errors.Join(err, p.Close())
 }
 
 func (p *Provider) shutDown(ctx context.Context, purge bool) error {
-	if err := p.fresh(ctx); err != nil {
+	if err := p.pods.checkCurrent(ctx); err != nil {
 		return err
 	}
-	p.mu.Lock()
-	all := slices.Collect(maps.Values(p.pods))
-	p.mu.Unlock()
-	var removals errgroup.Group
-	removals.SetLimit(removalsAtOnce)
-	for _, known := range all {
-		removals.Go(func() error { return p.remove(ctx, known) })
+	var terminations errgroup.Group
+	terminations.SetLimit(terminationsAtOnce)
+	for _, known := range p.pods.all() {
+		terminations.Go(func() error { return provider.TerminateAndWait(ctx, p, known.id) })
 	}
-	if err := removals.Wait(); err != nil {
+	if err := terminations.Wait(); err != nil {
 		return err
 	}
-	if err := p.client.deleteAll(ctx, p.own(nil).String(), secrets); err != nil || !purge {
-		return err
+	kinds := []kind{secrets}
+	if purge {
+		kinds = append(kinds, services, budgets, policies, configMaps, claims)
 	}
-	return p.client.deleteAll(ctx, p.own(nil).String(), services, budgets, policies, configMaps, claims)
+	return p.client.deleteAll(ctx, p.ownLabels(nil).String(), kinds...)
 }

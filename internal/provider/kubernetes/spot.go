@@ -69,36 +69,38 @@ func setsCordon(change metav1.ManagedFieldsEntry) bool {
 	return err == nil && json.Unmarshal(text, &fields) == nil && fields.Spec.Unschedulable != nil
 }
 
-// passOnNotices calls the API only while a machine with Pods of ours is being drained.
-func (p *Provider) passOnNotices(ctx context.Context) error {
-	threatened := p.podsOnDrainedMachines()
+// passOnSpotNotices deletes the Pods whose machines EC2 is taking back.
+// It calls the API server only while a machine with Pods of ours is being drained.
+func (p *Provider) passOnSpotNotices(ctx context.Context) error {
+	threatened := p.podsOnDrainingMachines()
 	if len(threatened) == 0 {
 		return nil
 	}
+	// The handler's notices are passed on even if Karpenter's cannot be read.
 	interrupted, err := p.karpenterInterruptions(ctx)
+	failures := []error{err}
 	for known, machine := range threatened {
-		noticeAt := cmp.Or(machine.noticeAt, interrupted[machine.uid])
+		noticeAt := cmp.Or(machine.noticeAt, interrupted[machine.UID])
 		if noticeAt.IsZero() {
 			continue
 		}
-		longest := p.options.Settings.EvictionNotice
-		grace := int64(min(max(time.Until(noticeAt.Add(spotNotice)), leastNotice), longest).Seconds())
-		if known.service.IsValid() {
-			grace = serviceGrace
+		left := time.Until(noticeAt.Add(spotNotice))
+		grace := min(max(left, leastNotice), p.options.Settings.EvictionNotice)
+		if known.isController {
+			grace = controllerGrace
 		}
-		p.options.Log.Info("a Pod's machine is being taken away", "pod", known.name, "seconds", grace)
-		err = errors.Join(err, p.client.delete(ctx, pods, known.name, grace))
+		p.options.Log.Info("a Pod's machine is being taken away", "pod", known.Name, "seconds", seconds(grace))
+		failures = append(failures, p.client.delete(ctx, pods, known.Name, grace))
 	}
-	return err
+	return errors.Join(failures...)
 }
 
-// podsOnDrainedMachines returns the instances there that have no notice yet.
-func (p *Provider) podsOnDrainedMachines() map[*pod]drainedMachine {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	found := map[*pod]drainedMachine{}
-	for _, known := range p.pods {
-		if machine, drained := p.drained[known.machine]; drained && !known.task && known.deleteAt.IsZero() {
+// podsOnDrainingMachines returns the instances there that have no notice yet.
+func (p *Provider) podsOnDrainingMachines() map[*pod]*machine {
+	found := map[*pod]*machine{}
+	for _, known := range p.pods.all() {
+		machine := p.machines.get(known.machine)
+		if machine.isDraining() && !known.isTask && known.deleteAt.IsZero() {
 			found[known] = machine
 		}
 	}

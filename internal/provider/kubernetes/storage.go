@@ -17,7 +17,8 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-const noMounts = "this Pod was launched without the privilege; set kubernetes.allowMounts to true in muster.yaml, which gives later Pods SYS_ADMIN"
+const noMounts = "this Pod was launched without the privilege; " +
+	"set kubernetes.allowMounts to true in muster.yaml, which gives later Pods SYS_ADMIN"
 
 // attach gives a Pod its volumes and file systems, and makes their claims if need be.
 func (p *Provider) attach(ctx context.Context, object *corev1.Pod, secret *corev1.Secret, mounts []provider.Mount) error {
@@ -83,9 +84,10 @@ func (p *Provider) newClaim(meta metav1.ObjectMeta, exclusive bool) *corev1.Pers
 	if exclusive {
 		mode, class, size = corev1.ReadWriteOnce, settings.StorageClass, settings.StateGiB
 	}
+	request := corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(int64(size)<<30, resource.BinarySI)}
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: []corev1.PersistentVolumeAccessMode{mode},
-		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(int64(size)<<30, resource.BinarySI)}},
+		Resources:   corev1.VolumeResourceRequirements{Requests: request},
 	}}
 	if class != "" {
 		claim.Spec.StorageClassName = &class
@@ -103,8 +105,8 @@ func (p *Provider) claimOnce(key string, find func() (string, error)) (string, e
 	if name := remembered(); name != "" {
 		return name, nil
 	}
-	p.claiming.Lock()
-	defer p.claiming.Unlock()
+	p.claimsMu.Lock()
+	defer p.claimsMu.Unlock()
 	if name := remembered(); name != "" {
 		return name, nil
 	}
@@ -121,10 +123,13 @@ func (p *Provider) claimVolume(ctx context.Context, mount provider.Mount) (strin
 	name := objectName(mount.Volume)
 	return p.claimOnce(name, func() (string, error) {
 		claim := p.newClaim(p.meta(name, nil), mount.Exclusive)
-		if err := p.client.createOrGet(ctx, claims, name, claim); err != nil || claim.DeletionTimestamp == nil {
-			return name, err
+		if err := p.client.createOrGet(ctx, claims, name, claim); err != nil {
+			return "", err
 		}
-		return "", fmt.Errorf("the claim %s is being deleted", name)
+		if claim.DeletionTimestamp != nil {
+			return "", fmt.Errorf("the claim %s is being deleted", name)
+		}
+		return name, nil
 	})
 }
 
@@ -155,19 +160,18 @@ func (p *Provider) claimShare(ctx context.Context, pool, name string) (string, e
 
 // DeleteVolume implements provider.Provider.
 func (p *Provider) DeleteVolume(ctx context.Context, volume string) error {
-	if err := p.fresh(ctx); err != nil {
+	if err := p.pods.checkCurrent(ctx); err != nil {
 		return err
 	}
 	name := objectName(volume)
-	p.claiming.Lock()
-	defer p.claiming.Unlock()
-	p.mu.Lock()
-	for id, known := range p.pods {
+	p.claimsMu.Lock()
+	defer p.claimsMu.Unlock()
+	for _, known := range p.pods.all() {
 		if slices.Contains(known.claims, name) {
-			p.mu.Unlock()
-			return fmt.Errorf("the instance %s still has the volume %s", id, volume)
+			return fmt.Errorf("the instance %s still has the volume %s", known.id, volume)
 		}
 	}
+	p.mu.Lock()
 	delete(p.claimed, name)
 	p.mu.Unlock()
 	return p.client.delete(ctx, claims, name, 0)
@@ -190,30 +194,29 @@ func (p *Provider) EnsureShare(_ context.Context, share provider.Share) error {
 
 // DeleteShare implements provider.Provider. Kubernetes discards the files once no Pod has the claim.
 func (p *Provider) DeleteShare(ctx context.Context, pool, name string) error {
-	p.claiming.Lock()
-	defer p.claiming.Unlock()
+	p.claimsMu.Lock()
+	defer p.claimsMu.Unlock()
 	p.mu.Lock()
 	delete(p.shares[pool], name)
 	delete(p.claimed, shareKey(pool, name))
 	p.mu.Unlock()
-	return p.client.deleteAll(ctx, p.own(shareLabels(pool, name)).String(), claims)
+	return p.client.deleteAll(ctx, p.ownLabels(shareLabels(pool, name)).String(), claims)
 }
 
 // LacksShare implements provider.LateShares.
 func (p *Provider) LacksShare(ctx context.Context, instanceID, name string) (bool, error) {
-	p.mu.Lock()
-	known, exists := p.pods[instanceID], false
-	if known != nil {
-		_, exists = p.shares[known.pool][name]
-	}
-	p.mu.Unlock()
+	known := p.pods.get(instanceID)
 	if known == nil || known.pool == "" {
 		return false, nil
 	}
+	p.mu.Lock()
+	_, exists := p.shares[known.pool][name]
+	p.mu.Unlock()
 	claim := p.options.Settings.FileSystems[name]
 	if exists {
 		var err error
-		if claim, err = p.claimShare(ctx, known.pool, name); err != nil {
+		claim, err = p.claimShare(ctx, known.pool, name)
+		if err != nil {
 			return false, err
 		}
 	}
@@ -223,7 +226,7 @@ func (p *Provider) LacksShare(ctx context.Context, instanceID, name string) (boo
 // ListStorage implements provider.Provider. A claim that is being deleted is as good as gone.
 func (p *Provider) ListStorage(ctx context.Context) (all []provider.Stored, err error) {
 	var found corev1.PersistentVolumeClaimList
-	err = p.client.list(ctx, claims, metav1.ListOptions{LabelSelector: p.own(nil).String()}, &found)
+	err = p.client.list(ctx, claims, metav1.ListOptions{LabelSelector: p.ownLabels(nil).String()}, &found)
 	for _, claim := range found.Items {
 		storage := provider.Storage{Pool: claim.Labels[labelPool], Share: claim.Labels[labelShare]}
 		if storage.Share == "" {
@@ -248,8 +251,8 @@ func (p *Provider) RenameStorage(ctx context.Context, from provider.Storage, poo
 	if from.Volume != "" {
 		from.Volume = objectName(from.Volume)
 	}
-	p.claiming.Lock()
-	defer p.claiming.Unlock()
+	p.claimsMu.Lock()
+	defer p.claimsMu.Unlock()
 	all, err := p.ListStorage(ctx)
 	if err != nil {
 		return err

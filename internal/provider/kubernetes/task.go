@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,8 @@ import (
 
 const (
 	nobody = 65534
-	// taskLifetime, in seconds, ends a task whose server never comes back.
-	taskLifetime = 3600
+	// taskLifetime ends a task whose server never comes back.
+	taskLifetime = time.Hour
 	// outputBytes is how much of the end of a task's output is kept.
 	outputBytes = 4 << 10
 )
@@ -27,51 +28,119 @@ const (
 // taskPrefix starts the name of each task of the provider that was opened at a time.
 func taskPrefix(opened time.Time) string { return fmt.Sprintf("task-%x-", opened.UnixNano()) }
 
-// RunTask implements provider.Provider.
-func (p *Provider) RunTask(ctx context.Context, task provider.Task) (exit provider.Exit, err error) {
+// RunTask implements provider.Tasks.
+func (p *Provider) RunTask(ctx context.Context, task provider.Task) (provider.Exit, error) {
 	object, secret, err := p.taskPod(task)
 	if err != nil {
-		return exit, err
+		return provider.Exit{}, err
 	}
-	if err := p.fresh(ctx); err != nil {
-		return exit, err
+	if err := p.pods.checkCurrent(ctx); err != nil {
+		return provider.Exit{}, err
 	}
-	if err := p.ensurePolicy(ctx, p.meta(objectName("muster-tasks", p.options.Installation), labels.Set{labelTask: "true"}), false); err != nil {
-		return exit, err
+	policy := p.meta(objectName("muster-tasks", p.options.Installation), labels.Set{labelTask: "true"})
+	if err := p.ensurePolicy(ctx, policy, false); err != nil {
+		return provider.Exit{}, err
 	}
-	// A Pod that is being made when the context ends must still be removed.
-	lasting := context.WithoutCancel(ctx)
-	known, err := p.createPod(lasting, object, func() error { return p.createSecret(lasting, secret) })
-	if err != nil {
-		return exit, err
-	}
-	defer func() { err = errors.Join(err, p.remove(lasting, known)) }()
 
-	if p.await(ctx, known, func() bool { return known.gone || !known.pending() || known.stuck != nil }) == nil && task.Placed != nil {
-		task.Placed()
+	// Only the wait ends with ctx. A Pod that is being made then must still be removed.
+	uncancelled := context.WithoutCancel(ctx)
+	id := object.Name
+	var exit provider.Exit
+	known, err := p.createTask(uncancelled, object, secret)
+	if err == nil {
+		exit, err = p.awaitTaskExit(ctx, known, task.Placed)
 	}
+	removalErr := p.removeTask(uncancelled, id)
+	if known == nil {
+		return exit, err // the removal could only repeat the cause
+	}
+	return exit, errors.Join(err, removalErr)
+}
+
+func (p *Provider) createTask(ctx context.Context, object *corev1.Pod, secret *corev1.Secret) (*pod, error) {
+	if err := p.finishPod(ctx, object); err != nil {
+		return nil, err
+	}
+	if err := p.setOwner(ctx, object); err != nil {
+		return nil, err
+	}
+	if err := p.createOwnSecret(ctx, object.Name, secret); err != nil {
+		return nil, err
+	}
+	return p.createPod(ctx, object)
+}
+
+// awaitTaskExit returns how a task ended. One that still runs when ctx ends counts as killed, as it is about to be.
+func (p *Provider) awaitTaskExit(ctx context.Context, known *pod, placed func()) (provider.Exit, error) {
 	var state provider.Instance
-	var hindrance string
-	cut := p.await(ctx, known, func() bool {
-		state, hindrance = known.instance(), known.hindrance
-		return known.gone || !state.Live()
-	})
-	if state.Failure != nil {
-		return exit, fmt.Errorf("start a task: %w", state.Failure)
+	// refresh reports whether the task is over. If its Pod has been deleted, known stays as it was last seen.
+	refresh := func() (over bool) {
+		current := p.pods.get(known.id)
+		known = cmp.Or(current, known)
+		state = p.instanceOf(known)
+		return current == nil || !state.Live()
 	}
-	if exit.Code = killed; state.Exit != nil {
+	interrupted := p.awaitTask(ctx, func() bool { return refresh() || known.started })
+	if interrupted == nil && placed != nil {
+		placed()
+	}
+	interrupted = p.awaitTask(ctx, refresh)
+	if state.Failure != nil {
+		return provider.Exit{}, fmt.Errorf("start a task: %w", state.Failure)
+	}
+
+	exit := provider.Exit{Code: killed}
+	if state.Exit != nil {
 		exit = *state.Exit
 	}
-	log, logErr := p.client.at(p.client.rest.Get(), pods).Name(known.name).SubResource("log").
-		Param("container", containerName).Param("tailLines", "200").Param("limitBytes", "4194304").
-		SetHeader("Accept", "*/*").Timeout(callTimeout).DoRaw(lasting)
+	log, err := p.taskLog(context.WithoutCancel(ctx), known)
 	switch {
-	case logErr == nil && len(log) > 0:
+	case err == nil && len(log) > 0:
 		exit.Output = string(log[max(0, len(log)-outputBytes):])
-	case cut != nil && !state.Address.IsValid():
-		exit.Output = words("its Pod had not started yet", hindrance)
+	case interrupted != nil && !state.Address.IsValid():
+		exit.Output = joinReason("its Pod had not started yet", known.pendingReason)
 	}
 	return exit, nil
+}
+
+func (p *Provider) taskLog(ctx context.Context, known *pod) ([]byte, error) {
+	return p.client.at(p.client.rest.Get(), pods).Name(known.Name).SubResource("log").
+		Param("container", containerName).Param("tailLines", "200").Param("limitBytes", "4194304").
+		SetHeader("Accept", "*/*").Timeout(callTimeout).DoRaw(ctx)
+}
+
+// removeTask returns once a task's Pod and Secret are gone. It tries even while the cache is out of date.
+func (p *Provider) removeTask(ctx context.Context, id string) error {
+	var err error
+	interrupted := p.awaitTask(ctx, func() bool {
+		err = p.terminate(ctx, id)
+		return err != nil
+	})
+	if errors.Is(err, provider.ErrNotFound) {
+		return nil
+	}
+	return cmp.Or(err, interrupted)
+}
+
+// awaitTask calls done until it reports true: at once, after each change to a task's Pod,
+// and each second, as the steps of a termination also go by the clock.
+func (p *Provider) awaitTask(ctx context.Context, done func() bool) error {
+	for {
+		p.mu.Lock()
+		changed := p.taskChanged
+		p.mu.Unlock()
+		if done() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-p.closed:
+			return errors.New("the server is stopping")
+		}
+	}
 }
 
 // taskPod meets the restricted Pod Security Standard. The environment has keys, so it is in the Secret with the files.
@@ -83,15 +152,17 @@ func (p *Provider) taskPod(task provider.Task) (*corev1.Pod, *corev1.Secret, err
 	if err != nil {
 		return nil, nil, err
 	}
-	object.Spec.Hostname, object.Spec.ActiveDeadlineSeconds = "task", new(int64(taskLifetime))
-	object.Spec.TerminationGracePeriodSeconds = new(int64(dismissalGrace))
+	object.Spec.Hostname = "task"
+	object.Spec.ActiveDeadlineSeconds = new(seconds(taskLifetime))
+	object.Spec.TerminationGracePeriodSeconds = new(seconds(terminationGrace))
 	withoutDNS(object)
 	addMemoryVolume(object, "tmp", "/tmp")
 
 	files := &corev1.SecretVolumeSource{SecretName: object.Name}
 	for i, name := range slices.Sorted(maps.Keys(task.Files)) {
 		key := fmt.Sprint("file-", i)
-		secret.Data[key], files.Items = task.Files[name], append(files.Items, corev1.KeyToPath{Key: key, Path: name})
+		secret.Data[key] = task.Files[name]
+		files.Items = append(files.Items, corev1.KeyToPath{Key: key, Path: name})
 	}
 	source := corev1.VolumeSource{Secret: files}
 	if len(files.Items) == 0 { // it would have every key
@@ -108,8 +179,12 @@ func (p *Provider) taskPod(task provider.Task) (*corev1.Pod, *corev1.Secret, err
 	}
 	container.WorkingDir = provider.TaskDir
 	memory := provider.Resources{MemoryMiB: task.MemoryMiB + relayMiB}
-	container.Resources = corev1.ResourceRequirements{Limits: quantities(memory, 100), Requests: quantities(memory, p.options.Settings.RequestPercent)}
-	container.Resources.Requests[corev1.ResourceCPU] = quantities(ownNeeds, 1)[corev1.ResourceCPU] // a quota on CPUs refuses a Pod that names none
+	container.Resources = corev1.ResourceRequirements{
+		Limits:   quantities(memory, 100),
+		Requests: quantities(memory, p.options.Settings.RequestPercent),
+	}
+	// A quota on CPUs refuses a Pod that names none.
+	container.Resources.Requests[corev1.ResourceCPU] = quantities(defaultRequests, 1)[corev1.ResourceCPU]
 	security := container.SecurityContext
 	security.RunAsUser, security.RunAsGroup, security.RunAsNonRoot = new(int64(nobody)), new(int64(nobody)), new(true)
 	security.AllowPrivilegeEscalation, security.ReadOnlyRootFilesystem = new(false), new(true)
@@ -119,17 +194,9 @@ func (p *Provider) taskPod(task provider.Task) (*corev1.Pod, *corev1.Secret, err
 
 // removeOldTasks removes those that an earlier server started.
 func (p *Provider) removeOldTasks(ctx context.Context) {
-	var old []string
-	p.mu.Lock()
-	for name, known := range p.pods {
-		if known.task && !known.dismissed && !strings.HasPrefix(name, taskPrefix(p.opened)) {
-			old = append(old, name)
-		}
-	}
-	p.mu.Unlock()
-	for _, name := range old {
-		if err := p.client.delete(ctx, secrets, name, 0); err == nil { // the Pod stays as a reminder until then
-			_ = p.client.delete(ctx, pods, name, dismissalGrace) // the next round tries again
+	for _, known := range p.pods.all() {
+		if known.isTask && !strings.HasPrefix(known.id, taskPrefix(p.opened)) {
+			_ = p.terminate(ctx, known.id) // the next round tries again
 		}
 	}
 }
