@@ -12,7 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
 
-	"github.com/muster-hpc/muster/internal/server/inventory"
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/test/rig"
 )
@@ -22,11 +22,11 @@ func TestProviderKeepsDeletedData(t *testing.T) {
 	s := newSite(t, "  allowMounts: true\n")
 	s.kubectl("label", "namespace", s.namespace, "--overwrite", "pod-security.kubernetes.io/enforce=privileged")
 	s.start()
-	kept := func(kind inventory.Kind) inventory.Item {
+	kept := func(kind client.StorageKind) client.StorageItem {
 		t.Helper()
-		var items []inventory.Item
+		var items []client.StorageItem
 		s.JSON(&items, "storage", "list")
-		items = slices.DeleteFunc(items, func(item inventory.Item) bool { return item.Kind != kind || item.State != inventory.Kept })
+		items = slices.DeleteFunc(items, func(item client.StorageItem) bool { return item.Kind != kind || item.State != client.StorageKept })
 		wantEqual(t, "kept items of the kind "+string(kind), len(items), 1)
 		return items[0]
 	}
@@ -66,11 +66,11 @@ func TestProviderKeepsDeletedData(t *testing.T) {
 	s.Check(err)
 	c.Await("lab", "GONE")
 
-	s.Run("storage", "restore", kept(inventory.FileSystem).ID)
+	s.Run("storage", "restore", kept(client.StorageFileSystem).ID)
 	c = s.CreateCluster("lab", withAccounting)
 	c.UntilSh("echo up", "up")
 	wantEqual(t, "the restored file", c.RootSh("login", mount+"xargs </efs/log"), "before after")
-	database := kept(inventory.Accounting)
+	database := kept(client.StorageAccounting)
 	s.Run("storage", "restore", database.ID)
 	wantEqual(t, "the restored account", c.Sh("sacctmgr -nP show account physics format=account"), "physics")
 	s.Run("storage", "rm", database.ID)
