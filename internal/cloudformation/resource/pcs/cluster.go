@@ -17,19 +17,19 @@ func clusterSchema() resource.Schema {
 		"Networking": resource.Object(resource.Properties{
 			"SubnetIds":        resource.Strings(),
 			"SecurityGroupIds": resource.Strings(),
-			"NetworkType":      resource.Enum("IPV4", "IPV6"),
+			"NetworkType":      resource.Enum(cluster.NetworkTypes()...),
 		}).Required().CreateOnly(),
 		"Scheduler": resource.Object(resource.Properties{
 			"Type":    resource.Enum("SLURM").Required(),
 			"Version": resource.Enum(cluster.Versions()...).Required(),
 		}).Required(),
-		"Size": resource.Enum("SMALL", "MEDIUM", "LARGE").Required().CreateOnly(),
+		"Size": enum(cluster.Sizes()...).Required().CreateOnly(),
 		"SlurmConfiguration": resource.Object(resource.Properties{
 			"ScaleDownIdleTimeInSeconds": idleSecondsShape(),
 			"SlurmCustomSettings":        settingsShape(),
 			"CgroupCustomSettings":       settingsShape(),
 			"SlurmdbdCustomSettings":     settingsShape(),
-			"Accounting":                 resource.Object(resource.Properties{"Mode": mode, "DefaultPurgeTimeInDays": resource.Integer().Range(-1, 10000)}),
+			"Accounting":                 resource.Object(resource.Properties{"Mode": mode, "DefaultPurgeTimeInDays": resource.Integer().Range(-1, cluster.MaxPurgeDays)}),
 			"SlurmRest":                  resource.Object(resource.Properties{"Mode": mode}),
 			"AuthKey":                    secret,
 			"JwtAuth":                    resource.Object(resource.Properties{"JwtKey": secret}),

@@ -29,9 +29,9 @@ func groupSchema() resource.Schema {
 		"AmiId":                 resource.String(),
 		"SshKeyName":            resource.String(),
 		"SecurityGroupIds":      resource.Strings(),
-		"PurchaseOption":        resource.Enum(cluster.OnDemand, cluster.Spot, "CAPACITY_BLOCK", "INTERRUPTIBLE_CAPACITY_RESERVATION"),
+		"PurchaseOption":        resource.Enum(cluster.PurchaseOptions()...),
 		"SpotOptions": resource.Object(resource.Properties{
-			"AllocationStrategy": resource.Enum("lowest-price", "capacity-optimized", "price-capacity-optimized"),
+			"AllocationStrategy": resource.Enum(cluster.SpotStrategies()...),
 		}),
 		"SlurmConfiguration": resource.Object(resource.Properties{
 			"ScaleDownIdleTimeInSeconds": idleSecondsShape(),

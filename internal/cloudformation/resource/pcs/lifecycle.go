@@ -2,21 +2,23 @@ package pcs
 
 import (
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 func lifecycleShape() resource.Shape {
 	stage := resource.List(resource.Object(resource.Properties{
-		"Name": resource.String().Length(1, 64).Required(),
+		"Name": resource.String().Length(1, cluster.MaxScriptName).Required(),
 		"ScriptSource": resource.Object(resource.Properties{
-			"ScriptLocation": resource.String().Length(1, 1024).Pattern(`(s3|https)://.+`, "s3://BUCKET/KEY or an https:// URL").Required(),
-			"S3VersionId":    resource.String().Length(0, 1024),
-			"Checksum":       resource.String().Pattern(`[a-fA-F0-9]{64}`, "a SHA-256 in 64 hexadecimal digits"),
+			"ScriptLocation": resource.String().Length(1, cluster.MaxScriptLocation).
+				Pattern(`(s3|https)://.+`, "s3://BUCKET/KEY or an https:// URL").Required(),
+			"S3VersionId": resource.String().Length(0, cluster.MaxScriptVersionID),
+			"Checksum":    resource.String().Pattern(cluster.ChecksumPattern, "a SHA-256 in 64 hexadecimal digits"),
 		}).Required(),
-		"Arguments":       resource.List(resource.String().Length(0, 256)).Length(0, 20),
+		"Arguments":       resource.List(resource.String().Length(0, cluster.MaxScriptArgument)).Length(0, cluster.MaxScriptArguments),
 		"OnError":         resource.Enum(link.Terminate, link.StopSequence, link.Continue),
 		"ExecutionPolicy": resource.Enum(link.FirstBootOnly, link.EveryBoot),
-	})).Length(1, 20)
+	})).Length(1, cluster.MaxScriptsPerStage)
 	return resource.Object(resource.Properties{
 		"ScriptCachingPolicy": resource.Enum(link.CacheOnce, link.RefreshOnReboot),
 		"Stages":              resource.Object(resource.Properties{"NodeBootstrapped": stage, "NodeReady": stage}).Required(),

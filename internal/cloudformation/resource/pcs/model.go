@@ -49,16 +49,16 @@ func (c common) firstTags() map[string]string {
 // schemaOf adds the common properties to a type's own.
 func schemaOf(kind cluster.Kind, description string, own resource.Properties) resource.Schema {
 	// The names of groups and queues are in host names and on command lines.
-	naming := resource.Naming{Longest: 25, LowerCase: true, Brief: true}
+	naming := resource.Naming{Longest: cluster.MaxChildName, LowerCase: true, Brief: true}
 	schema := resource.Schema{Name: string(kind), Description: description, Identifier: []string{"Arn"}, Properties: own}
 	if kind == cluster.KindCluster {
-		naming = resource.Naming{Longest: 40, LowerCase: true}
+		naming = resource.Naming{Longest: cluster.MaxClusterName, LowerCase: true}
 	} else {
 		own["ClusterId"], schema.ListedBy = resource.String().Required().CreateOnly(), []string{"ClusterId"}
 	}
 	maps.Copy(own, resource.Properties{
-		"Name": resource.String().Length(3, int64(naming.Longest)).
-			Pattern(`[A-Za-z][A-Za-z0-9-]*`, "letters, digits and hyphens, starting with a letter").Generated(naming),
+		"Name": resource.String().Length(cluster.MinName, int64(naming.Longest)).
+			Pattern(cluster.NamePattern, "letters, digits and hyphens, starting with a letter").Generated(naming),
 		"Tags": resource.TagMap(),
 		"Arn":  resource.String().ReadOnly(),
 		"Id":   resource.String().ReadOnly(),
@@ -73,7 +73,7 @@ func enum[S ~string](choices ...S) resource.Shape {
 	return resource.Enum(each(choices, func(choice S) string { return string(choice) })...)
 }
 
-func idleSecondsShape() resource.Shape { return resource.Integer().Range(1, 10_000_000) }
+func idleSecondsShape() resource.Shape { return resource.Integer().Range(1, cluster.MaxIdleSeconds) }
 
 type setting struct {
 	Name  string `json:"ParameterName"`

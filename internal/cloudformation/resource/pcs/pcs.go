@@ -104,7 +104,7 @@ func (h handler[M]) Read(ctx context.Context, r resource.Request) (resource.Resu
 		return resource.Result{}, err
 	}
 	model, notices := h.operations.model(now, written)
-	for _, notice := range now.family.Notices(h.clusters.HostOf(now.family.Cluster), time.Now()) {
+	for _, notice := range h.clusters.Notices(now.family, time.Now()) {
 		if notice.Resource.ID == now.ID {
 			notices = append(notices, withTemplateNames(notice.Message))
 		}
