@@ -13,7 +13,7 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) }
 
 func TestSplit(t *testing.T) {
-	lease := Lease{PerHour: 3600 * Dollar, LaunchedAt: second(0), JoinedAt: second(10), EndedAt: second(110)}
+	charge := Charge{PerHour: 3600 * Dollar, LaunchedAt: second(0), JoinedAt: second(10), EndedAt: second(110)}
 	use := func(from, to, cores int) Use { return Use{Span{second(from), second(to)}, cores, 4} }
 	for name, test := range map[string]struct {
 		uses []Use
@@ -27,7 +27,7 @@ func TestSplit(t *testing.T) {
 		"the largest share":          {[]Use{use(10, 110, 1).OrLarger(3, 4).OrLarger(1, 2).OrLarger(5, 0)}, []Money{75}, 25},
 		"backwards":                  {[]Use{use(50, 40, 4)}, []Money{0}, 100},
 	} {
-		split, shares := lease.Split(Span{To: second(1000)}, test.uses)
+		split, shares := charge.Split(Span{To: second(1000)}, test.uses)
 		for i := range test.want {
 			test.want[i] *= Dollar
 		}
@@ -38,10 +38,10 @@ func TestSplit(t *testing.T) {
 }
 
 // secondBySecond is the rule as the manual states it.
-func secondBySecond(l Lease, period Span, uses []Use) []float64 {
+func secondBySecond(c Charge, period Span, uses []Use) []float64 {
 	shares := make([]float64, len(uses))
-	for at := period.From; at.Before(period.To) && !l.JoinedAt.IsZero(); at = at.Add(time.Second) {
-		if at.Before(l.JoinedAt) || !l.EndedAt.IsZero() && !at.Before(l.EndedAt) {
+	for at := period.From; at.Before(period.To) && !c.JoinedAt.IsZero(); at = at.Add(time.Second) {
+		if at.Before(c.JoinedAt) || !c.EndedAt.IsZero() && !at.Before(c.EndedAt) {
 			continue
 		}
 		parts, held := make([]float64, len(uses)), 0.0
@@ -52,7 +52,7 @@ func secondBySecond(l Lease, period Span, uses []Use) []float64 {
 			}
 		}
 		for i := range uses {
-			shares[i] += parts[i] / max(held, 1) * float64(l.PerHour) / 3600
+			shares[i] += parts[i] / max(held, 1) * float64(c.PerHour) / 3600
 		}
 	}
 	return shares
@@ -62,12 +62,12 @@ func TestSharesBootAndIdleAddUpToTheLifetimeCost(t *testing.T) {
 	for seed := range uint64(2000) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		life := 1 + random.IntN(200)
-		l := Lease{PerHour: Money(random.Int64N(1 << random.IntN(36))), LaunchedAt: second(0).Add(-time.Duration(random.IntN(1e9)))}
+		c := Charge{PerHour: Money(random.Int64N(1 << random.IntN(36))), LaunchedAt: second(0).Add(-time.Duration(random.IntN(1e9)))}
 		if random.IntN(10) > 0 {
-			l.JoinedAt = second(random.IntN(life))
+			c.JoinedAt = second(random.IntN(life))
 		}
 		if random.IntN(4) > 0 {
-			l.EndedAt = second(life)
+			c.EndedAt = second(life)
 		}
 		uses := make([]Use, random.IntN(12))
 		for i := range uses {
@@ -75,13 +75,13 @@ func TestSharesBootAndIdleAddUpToTheLifetimeCost(t *testing.T) {
 			uses[i] = Use{Span{second(from), second(from + random.IntN(life))}, 1 + random.IntN(40), 1 + random.IntN(100)}
 		}
 		cut := second(random.IntN(life))
-		lifetime := Money(int64(l.PerHour) * second(life).Sub(l.LaunchedAt).Microseconds() / time.Hour.Microseconds())
+		lifetime := Money(int64(c.PerHour) * second(life).Sub(c.LaunchedAt).Microseconds() / time.Hour.Microseconds())
 
 		var sum Breakdown
 		for _, period := range []Span{{second(-5), cut}, {cut, second(life)}} {
-			split, shares := l.Split(period, uses)
+			split, shares := c.Split(period, uses)
 			var jobs Money
-			for i, want := range secondBySecond(l, period, uses) {
+			for i, want := range secondBySecond(c, period, uses) {
 				if jobs += shares[i]; float64(shares[i]) > want*1.0001+1 || float64(shares[i]) < want*0.9999-2 {
 					t.Fatalf("seed %d: use %d pays %d, want %.1f", seed, i, shares[i], want)
 				}
@@ -91,7 +91,7 @@ func TestSharesBootAndIdleAddUpToTheLifetimeCost(t *testing.T) {
 			}
 			sum.Add(split)
 		}
-		if whole := l.Cost(Span{To: second(life)}); sum.Total != whole || whole < lifetime || whole > lifetime+1+l.PerHour/3600e6 {
+		if whole := c.Cost(Span{To: second(life)}); sum.Total != whole || whole < lifetime || whole > lifetime+1+c.PerHour/3600e6 {
 			t.Fatalf("seed %d: the periods add up to %d and the whole is %d, want %d", seed, sum.Total, whole, lifetime)
 		}
 	}

@@ -20,8 +20,8 @@ func (s Span) clip(t time.Time) time.Time {
 	return t
 }
 
-// Lease is what an instance costs, and for how long.
-type Lease struct {
+// Charge is what an instance costs, and for how long.
+type Charge struct {
 	PerHour    Money     `json:"perHour"`
 	LaunchedAt time.Time `json:"launchedAt"`
 	// JoinedAt and EndedAt are zero until the instance has joined Slurm, and has ended.
@@ -30,20 +30,20 @@ type Lease struct {
 }
 
 // within is the part of a period in which the instance lived. It may be empty.
-func (l Lease) within(period Span) Span {
-	life := Span{l.LaunchedAt, cmp.Or(l.EndedAt, period.To)}
+func (c Charge) within(period Span) Span {
+	life := Span{c.LaunchedAt, cmp.Or(c.EndedAt, period.To)}
 	return Span{life.clip(period.From), life.clip(period.To)}
 }
 
 // Cost is what the instance cost in a period. It rounds the running total and
 // not the part, so that the costs of periods that adjoin add up exactly.
-func (l Lease) Cost(period Span) Money {
-	period = l.within(period)
-	return l.costOf(period.To.Sub(l.LaunchedAt)) - l.costOf(period.From.Sub(l.LaunchedAt))
+func (c Charge) Cost(period Span) Money {
+	period = c.within(period)
+	return c.costOf(period.To.Sub(c.LaunchedAt)) - c.costOf(period.From.Sub(c.LaunchedAt))
 }
 
-func (l Lease) costOf(d time.Duration) Money {
-	return Money(scale(int64(l.PerHour), int64(d), int64(time.Hour)))
+func (c Charge) costOf(d time.Duration) Money {
+	return Money(scale(int64(c.PerHour), int64(d), int64(time.Hour)))
 }
 
 // Use is a job's hold on instances: it has Held, Of all that they have together of one resource.
@@ -88,9 +88,9 @@ func (b *Breakdown) Add(other Breakdown) {
 // The time before it joined is boot. After that a job pays for the part
 // that it holds, and jobs that hold more than there are pay pro rata. The
 // rest is idle, with what rounding takes from the shares.
-func (l Lease) Split(period Span, uses []Use) (Breakdown, []Money) {
-	period = l.within(period)
-	working := Span{period.clip(cmp.Or(l.JoinedAt, period.To)), period.To}
+func (c Charge) Split(period Span, uses []Use) (Breakdown, []Money) {
+	period = c.within(period)
+	working := Span{period.clip(cmp.Or(c.JoinedAt, period.To)), period.To}
 	type edge struct {
 		at   time.Duration
 		use  int
@@ -115,10 +115,10 @@ func (l Lease) Split(period Span, uses []Use) (Breakdown, []Money) {
 		held += e.sign * uses[e.use].weight()
 	}
 
-	split := Breakdown{Total: l.Cost(period), Boot: l.Cost(Span{period.From, working.From})}
+	split := Breakdown{Total: c.Cost(period), Boot: c.Cost(Span{period.From, working.From})}
 	shares := make([]Money, len(uses))
 	for i, use := range uses {
-		shares[i] = l.costOf(time.Duration(scale(metered[i], use.weight(), whole)))
+		shares[i] = c.costOf(time.Duration(scale(metered[i], use.weight(), whole)))
 		split.Jobs += shares[i]
 	}
 	split.Idle = split.Total - split.Boot - split.Jobs

@@ -40,9 +40,9 @@ func BenchmarkHistory(b *testing.B) {
 			})
 		}
 		rowsSince := func(from int) (int, error) {
-			s := newSheet(ByJob)
+			s := newReportBuilder(ByJob)
 			err := w.options.DB.View(b.Context(), func(tx *store.Tx) error {
-				return s.addCluster(tx, &book{ClusterID: "pcs_c"}, cost.Span{From: second(from), To: second(end)})
+				return s.addCluster(tx, &clusterHistory{ClusterID: "pcs_c"}, cost.Span{From: second(from), To: second(end)})
 			})
 			return len(s.report(0).Rows), err
 		}

@@ -12,39 +12,48 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 )
 
-// spending is what a group's ended instances have cost, so that a budget needs none of their records.
-type spending struct {
+// groupSpending is what a group's ended instances have cost, so that a budget needs none of their records.
+type groupSpending struct {
 	GroupID   string     `json:"groupId"`
 	ClusterID string     `json:"clusterId"`
 	Total     cost.Money `json:"total"`
-	// Days has the last days' parts of Total, by the Unix time of their start.
+	// Days has the part of Total that fell on each recent day, by the Unix time at which the day began.
 	Days map[int64]cost.Money `json:"days"`
 }
 
-var spendings = store.Table[spending]{Name: "ledger_spending", Key: func(s *spending) store.Key {
+var groupSpendings = store.Table[groupSpending]{Name: "ledger_spending", Key: func(s *groupSpending) store.Key {
 	return store.Key{ID: s.GroupID, Scope: s.ClusterID}
 }}
 
 // daysKept covers the longest period of a budget.
 const daysKept = 31
 
-func addToSpending(tx *store.Tx, l *lease) (*spending, error) {
-	s, err := spendings.Get(tx, l.GroupID)
+// addToSpending adds the cost of an instance that has ended to its group's spending, and returns that.
+func addToSpending(tx *store.Tx, u *instanceUsage) (*groupSpending, error) {
+	s, err := groupSpendings.Get(tx, u.GroupID)
 	if err != nil {
 		return nil, err
-	} else if s == nil {
-		s = &spending{GroupID: l.GroupID, ClusterID: l.ClusterID, Days: map[int64]cost.Money{}}
 	}
-	s.Total += l.Cost(cost.Span{To: l.EndedAt})
-	oldest := cost.Day.Start(l.EndedAt).AddDate(0, 0, -daysKept)
-	for day := cost.Day.Start(l.EndedAt); !day.Before(oldest) && l.LaunchedAt.Before(day.AddDate(0, 0, 1)); day = day.AddDate(0, 0, -1) {
-		s.Days[day.Unix()] += l.Cost(cost.Span{From: day, To: day.AddDate(0, 0, 1)})
+	if s == nil {
+		s = &groupSpending{GroupID: u.GroupID, ClusterID: u.ClusterID, Days: map[int64]cost.Money{}}
 	}
-	maps.DeleteFunc(s.Days, func(day int64, _ cost.Money) bool { return day < oldest.Unix() })
-	return s, spendings.Put(tx, s)
+	s.Total += u.Cost(cost.Span{To: u.EndedAt})
+
+	lastDay := cost.Day.Start(u.EndedAt)
+	oldestKept := lastDay.AddDate(0, 0, -daysKept)
+	for day := lastDay; !day.Before(oldestKept); day = day.AddDate(0, 0, -1) {
+		nextDay := day.AddDate(0, 0, 1)
+		if !u.LaunchedAt.Before(nextDay) {
+			break
+		}
+		s.Days[day.Unix()] += u.Cost(cost.Span{From: day, To: nextDay})
+	}
+	maps.DeleteFunc(s.Days, func(day int64, _ cost.Money) bool { return day < oldestKept.Unix() })
+	return s, groupSpendings.Put(tx, s)
 }
 
-func (s *spending) since(start time.Time) (spent cost.Money) {
+// since returns what was spent from the start of a day on, or with a zero time all that was spent.
+func (s *groupSpending) since(start time.Time) (spent cost.Money) {
 	if start.IsZero() {
 		return s.Total
 	}
@@ -56,8 +65,8 @@ func (s *spending) since(start time.Time) (spent cost.Money) {
 	return spent
 }
 
-// budgetOf returns nil if the group, or with no group the cluster, has no budget of its own.
-func (a *account) budgetOf(c *cluster.Cluster, g *cluster.Group, now time.Time) *Budget {
+// budgetOf returns the state of a group's own budget, or with a nil group that of the cluster's. It is nil if there is none.
+func (lc *liveCluster) budgetOf(c *cluster.Cluster, g *cluster.Group, now time.Time) *Budget {
 	state, resource := Budget{Cluster: c.Name, ClusterID: c.ID}, &c.Resource
 	if g != nil {
 		state.Group, resource = g.Name, &g.Resource
@@ -67,40 +76,46 @@ func (a *account) budgetOf(c *cluster.Cluster, g *cluster.Group, now time.Time) 
 		return nil
 	}
 	period := cost.Span{From: budget.Period.Start(now), To: now}
-	for _, s := range a.spent {
+	for _, s := range lc.spent {
 		if g == nil || s.GroupID == g.ID {
 			state.Spent += s.since(period.From)
 		}
 	}
-	for _, l := range a.live {
-		if g == nil || l.GroupID == g.ID {
-			state.Spent += l.Cost(period)
+	for _, u := range lc.live {
+		if g == nil || u.GroupID == g.ID {
+			state.Spent += u.Cost(period)
 		}
 	}
-	state.Limit, state.Period, state.Reached = budget.Limit, budget.Period, state.Spent >= budget.Limit
+	state.Limit = budget.Limit
+	state.Period = budget.Period
+	state.Reached = state.Spent >= budget.Limit
 	return &state
 }
 
-func (a *account) budgets(f cluster.Family, now time.Time) []Budget {
+func (lc *liveCluster) budgets(f cluster.Family, now time.Time) []Budget {
 	all := []Budget{}
 	for _, g := range append([]*cluster.Group{nil}, f.Groups...) {
-		if budget := a.budgetOf(f.Cluster, g, now); budget != nil {
+		if budget := lc.budgetOf(f.Cluster, g, now); budget != nil {
 			all = append(all, *budget)
 		}
 	}
 	return all
 }
 
-// bar has no figure that changes with time, as Slurm's nodes are drained with it.
-func (a *account) bar(c *cluster.Cluster, g *cluster.Group, now time.Time) string {
+// spentBudget says which budget stops a group's launches, the cluster's or its own, or returns "".
+// The text becomes the reason of Slurm's nodes, so it has no figure that changes with time.
+func (lc *liveCluster) spentBudget(c *cluster.Cluster, g *cluster.Group, now time.Time) string {
 	for _, owner := range []*cluster.Group{nil, g} {
-		if b := a.budgetOf(c, owner, now); b != nil && b.Reached {
-			wait := ""
-			if b.Period != cost.Lifetime {
-				wait = fmt.Sprintf(", or wait for the next %s in UTC", b.Period)
-			}
-			return fmt.Sprintf("%s has spent its budget of %s; raise or remove its tag %s%s", b.Owner(), cost.Budget{Limit: b.Limit, Period: b.Period}, cluster.BudgetTag, wait)
+		b := lc.budgetOf(c, owner, now)
+		if b == nil || !b.Reached {
+			continue
 		}
+		limit := cost.Budget{Limit: b.Limit, Period: b.Period}
+		text := fmt.Sprintf("%s has spent its budget of %s; raise or remove its tag %s", b.Owner(), limit, cluster.BudgetTag)
+		if b.Period != cost.Lifetime {
+			text += fmt.Sprintf(", or wait for the next %s in UTC", b.Period)
+		}
+		return text
 	}
 	return ""
 }
@@ -113,37 +128,41 @@ func (b Budget) Owner() string {
 	return "the cluster " + b.Cluster
 }
 
-// accountOf must be called with the lock held. A cluster that is too new to have an account has spent nothing.
-func (l *Recorder) accountOf(c *cluster.Cluster) *account { return cmp.Or(l.accounts[c.ID], &account{}) }
+// clusterOrEmpty takes a cluster that is too new to be in memory as one that has spent nothing. The caller holds r.mu.
+func (r *Recorder) clusterOrEmpty(c *cluster.Cluster) *liveCluster {
+	return cmp.Or(r.clusters[c.ID], &liveCluster{})
+}
 
 // LaunchBar says which budget keeps a group from launching, or returns "". It
 // goes by the tags that it is given, and reads nothing from the store.
-func (l *Recorder) LaunchBar(c *cluster.Cluster, g *cluster.Group) string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.accountOf(c).bar(c, g, time.Now())
+func (r *Recorder) LaunchBar(c *cluster.Cluster, g *cluster.Group) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.clusterOrEmpty(c).spentBudget(c, g, time.Now())
 }
 
-// Budgets returns those of a cluster and its groups.
-func (l *Recorder) Budgets(f cluster.Family) []Budget {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.accountOf(f.Cluster).budgets(f, time.Now())
+// Budgets returns the budgets of a cluster and its groups.
+func (r *Recorder) Budgets(f cluster.Family) []Budget {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.clusterOrEmpty(f.Cluster).budgets(f, time.Now())
 }
 
-// changedBars returns the clusters in which a budget has been reached or lifted since its last call.
-func (l *Recorder) changedBars(now time.Time) (clusterIDs []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(l.accounts)) {
-		a, bars := l.accounts[id], map[string]string{}
-		for _, g := range a.Groups {
-			if bar := a.bar(a.Cluster, g, now); bar != "" {
-				bars[g.ID] = bar
+// clustersWithChangedBudgets returns the clusters in which a budget has been reached or lifted since its last call.
+func (r *Recorder) clustersWithChangedBudgets(now time.Time) (clusterIDs []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(r.clusters)) {
+		lc := r.clusters[id]
+		spent := map[string]string{}
+		for _, g := range lc.Groups {
+			if reason := lc.spentBudget(lc.Cluster, g, now); reason != "" {
+				spent[g.ID] = reason
 			}
 		}
-		if !maps.Equal(bars, a.bars) {
-			a.bars, clusterIDs = bars, append(clusterIDs, id)
+		if !maps.Equal(spent, lc.spentBudgets) {
+			lc.spentBudgets = spent
+			clusterIDs = append(clusterIDs, id)
 		}
 	}
 	return clusterIDs

@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -12,113 +11,92 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// How long things are kept.
-const (
-	historyLasts = 400 * 24 * time.Hour
-	// A deleted cluster's logs last as long as any cluster's series.
-	seriesLasts = 7 * 24 * time.Hour
-)
-
-// book is a cluster that there is or was.
-type book struct {
+// clusterHistory is the usage record of one cluster, live or deleted.
+type clusterHistory struct {
 	ClusterID string    `json:"clusterId"`
 	Name      string    `json:"name"`
 	Region    string    `json:"region"`
 	DeletedAt time.Time `json:"deletedAt,omitzero"`
-	// Read is how far the controller's spools have been stored.
+	// Read is how far each of the controller's spools has been stored.
 	Read map[link.Spool]link.SpoolPosition `json:"read"`
 }
 
-// A book has a name, which is its id, only while its cluster exists.
-var books = store.Table[book]{Name: "ledger_books", Key: func(b *book) store.Key {
-	key := store.Key{ID: b.ClusterID}
-	if b.DeletedAt.IsZero() {
-		key.Name = b.ClusterID
+// A row has a name only while its cluster exists, so that ListNamed finds the live clusters without reading the deleted ones.
+var clusterHistories = store.Table[clusterHistory]{Name: "ledger_books", Key: func(h *clusterHistory) store.Key {
+	key := store.Key{ID: h.ClusterID}
+	if h.DeletedAt.IsZero() {
+		key.Name = h.ClusterID
 	}
 	return key
 }}
 
-// keepBooks opens a book for each new cluster, and closes that of each that has gone.
-func keepBooks(tx *store.Tx, families map[string]cluster.Family, now time.Time) error {
-	open, err := books.ListNamed(tx, "")
+// storeClusters adds a record for each new cluster, and marks that of each cluster that has gone as deleted.
+func storeClusters(tx *store.Tx, families map[string]cluster.Family, now time.Time) error {
+	recorded, err := clusterHistories.ListNamed(tx, "")
+	if err != nil {
+		return err
+	}
 	known := map[string]bool{}
-	for _, b := range open {
-		known[b.ClusterID] = true
-		if _, exists := families[b.ClusterID]; !exists {
-			b.DeletedAt = now
-			err = errors.Join(err, books.Put(tx, b), closeRuns(tx, b.ClusterID, nil, now))
+	for _, h := range recorded {
+		known[h.ClusterID] = true
+		if _, exists := families[h.ClusterID]; exists {
+			continue
+		}
+		h.DeletedAt = now
+		if err := clusterHistories.Put(tx, h); err != nil {
+			return err
+		}
+		// Slurm has gone with the cluster, so it will never report the ends of the jobs that were running.
+		if err := storeRunning(tx, h.ClusterID, nil, now); err != nil {
+			return err
 		}
 	}
 	for id, f := range families {
-		if !known[id] && err == nil {
-			err = books.Put(tx, &book{ClusterID: id, Name: f.Cluster.Name, Region: f.Cluster.Region, Read: map[link.Spool]link.SpoolPosition{}})
+		if known[id] {
+			continue
+		}
+		h := &clusterHistory{ClusterID: id, Name: f.Cluster.Name, Region: f.Cluster.Region, Read: map[link.Spool]link.SpoolPosition{}}
+		if err := clusterHistories.Put(tx, h); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // FindDeleted returns the id of the last deleted cluster that had a name or an
 // id, in the given region if there is one there. It returns "" if there is none.
-func (l *Recorder) FindDeleted(ctx context.Context, region, identifier string) (string, error) {
-	all, err := l.books(ctx, identifier)
+func (r *Recorder) FindDeleted(ctx context.Context, region, identifier string) (string, error) {
+	found, err := r.findClusters(ctx, identifier)
 	if fault.Is(err, fault.KindNotFound) {
 		return "", nil
 	} else if err != nil {
 		return "", err
 	}
-	for _, b := range slices.Backward(all) {
-		if b.Region == region {
-			return b.ClusterID, nil
+	for _, h := range slices.Backward(found) {
+		if h.Region == region {
+			return h.ClusterID, nil
 		}
 	}
-	return all[len(all)-1].ClusterID, nil
+	return found[len(found)-1].ClusterID, nil
 }
 
-// books returns those with a name or an id, or with neither all of them, oldest first.
-func (l *Recorder) books(ctx context.Context, identifier string) ([]*book, error) {
-	all, err := store.Read(ctx, l.options.DB, books.All)
+// findClusters returns the clusters that have or had a name or an id, oldest first. With no identifier it returns all.
+func (r *Recorder) findClusters(ctx context.Context, identifier string) ([]*clusterHistory, error) {
+	all, err := store.Read(ctx, r.options.DB, clusterHistories.All)
 	if err != nil || identifier == "" {
 		return all, err
 	}
+	var found []*clusterHistory
 	var names []string
-	all = slices.DeleteFunc(all, func(b *book) bool {
-		names = append(names, b.Name)
-		return b.Name != identifier && b.ClusterID != identifier
-	})
-	if len(all) == 0 {
+	for _, h := range all {
+		names = append(names, h.Name)
+		if h.Name == identifier || h.ClusterID == identifier {
+			found = append(found, h)
+		}
+	}
+	if len(found) == 0 {
 		return nil, fault.NotFound(fault.Resource{Type: string(cluster.KindCluster), ID: identifier},
 			"there is and was no cluster %q%s; `muster cost` lists them", identifier, fault.Suggest(identifier, names))
 	}
-	return all, nil
-}
-
-func (l *Recorder) prune(ctx context.Context) error {
-	all, err := l.books(ctx, "")
-	for _, b := range all {
-		err = errors.Join(err, l.options.DB.Update(ctx, func(tx *store.Tx) error { return b.prune(tx, time.Now()) }))
-	}
-	return err
-}
-
-func (b *book) prune(tx *store.Tx, now time.Time) error {
-	id, oldest := b.ClusterID, now.Add(-historyLasts)
-	err := errors.Join(leases.DeleteBefore(tx, id, oldest), samples.DeleteBefore(tx, id, now.Add(-seriesLasts)))
-	// An instance that is kept has all its jobs kept, or their time would turn into idle time.
-	first, firstErr := leases.During(tx, id, oldest, oldest)
-	for _, lease := range first {
-		if lease.LaunchedAt.Before(oldest) {
-			oldest = lease.LaunchedAt
-		}
-	}
-	err = errors.Join(err, firstErr, runs.DeleteBefore(tx, id, oldest))
-	if b.DeletedAt.IsZero() || now.Sub(b.DeletedAt) < seriesLasts {
-		return err
-	}
-	for _, kind := range LogTypes {
-		err = errors.Join(err, kind.of(id).Delete(tx))
-	}
-	if now.Sub(b.DeletedAt) > historyLasts {
-		err = errors.Join(err, books.Delete(tx, id), spendings.DeleteScope(tx, id))
-	}
-	return err
+	return found, nil
 }

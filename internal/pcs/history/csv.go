@@ -16,9 +16,9 @@ type Column struct {
 	Cell func(Subject) string
 }
 
-// Columns returns those that say what a row of the dimension is about, after its cluster.
+// Columns returns the columns that say what a row of the dimension is about, after its cluster.
 func (d Dimension) Columns() []Column {
-	// No queue's or user's name has brackets.
+	// The brackets keep this apart from any queue's or user's name.
 	orOverhead := func(s Subject, name string) string {
 		if s.Overhead {
 			return "(boot and idle)"
@@ -30,15 +30,21 @@ func (d Dimension) Columns() []Column {
 	case ByGroup:
 		return []Column{group}
 	case ByInstance:
-		return []Column{group, {"node", func(s Subject) string { return s.Node }}, {"instance", func(s Subject) string { return s.InstanceID }}}
+		return []Column{
+			group,
+			{"node", func(s Subject) string { return s.Node }},
+			{"instance", func(s Subject) string { return s.InstanceID }},
+		}
 	case ByQueue:
 		return []Column{{"queue", func(s Subject) string { return orOverhead(s, s.Queue) }}}
 	case ByUser:
 		return []Column{{"user", func(s Subject) string { return orOverhead(s, s.User) }}}
 	case ByJob:
 		return []Column{
-			{"job", func(s Subject) string { return orOverhead(s, strconv.Itoa(s.JobID)) }}, {"name", func(s Subject) string { return s.JobName }},
-			{"user", func(s Subject) string { return s.User }}, {"queue", func(s Subject) string { return s.Queue }},
+			{"job", func(s Subject) string { return orOverhead(s, strconv.Itoa(s.JobID)) }},
+			{"name", func(s Subject) string { return s.JobName }},
+			{"user", func(s Subject) string { return s.User }},
+			{"queue", func(s Subject) string { return s.Queue }},
 		}
 	}
 	return nil
@@ -47,7 +53,8 @@ func (d Dimension) Columns() []Column {
 // WriteCSV writes a header and the rows, with amounts in dollars and no row of totals.
 func (r CostReport) WriteCSV(w io.Writer) error {
 	columns := append([]Column{
-		{"cluster", func(s Subject) string { return s.Cluster }}, {"cluster_id", func(s Subject) string { return s.ClusterID }},
+		{"cluster", func(s Subject) string { return s.Cluster }},
+		{"cluster_id", func(s Subject) string { return s.ClusterID }},
 	}, r.By.Columns()...)
 	lines := make([][]string, 1, 1+len(r.Rows))
 	for _, column := range columns {

@@ -22,7 +22,7 @@ var epoch = time.Date(2026, 1, 31, 23, 58, 0, 0, time.UTC)
 
 func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) }
 
-// world is a ledger on a real store, with the cluster "lab" and its group of four-core nodes at a dollar a second.
+// world is a Recorder on a real store, with the cluster "lab" and its group of four-core nodes at a dollar a second.
 type world struct {
 	*Recorder
 	t      testing.TB
@@ -38,7 +38,7 @@ func newWorld(t testing.TB) *world {
 	w := &world{Recorder: &Recorder{options: Options{DB: db, Log: slog.New(slog.DiscardHandler)}}, t: t}
 	w.family.Cluster = &cluster.Cluster{Resource: cluster.Resource{ID: "pcs_c", Name: "lab"}}
 	w.family.Groups = []*cluster.Group{{Resource: cluster.Resource{ID: "pcs_g", Name: "compute"}, Shape: cluster.Shape{Cores: 4}}}
-	w.update(func(tx *store.Tx) error { return w.follow(tx, []cluster.Family{w.family}) })
+	w.update(func(tx *store.Tx) error { return w.trackClusters(tx, []cluster.Family{w.family}) })
 	return w
 }
 
@@ -59,16 +59,16 @@ func instance(node string, launched, ended int) *cluster.Instance {
 	}
 }
 
-// save stores instances as the cluster's service would, and has the ledger take the news.
+// save stores instances as the cluster's service would, and has the Recorder record them.
 func (w *world) save(all ...*cluster.Instance) {
 	w.t.Helper()
 	table := store.Table[cluster.Instance]{Name: "instances", Key: func(i *cluster.Instance) store.Key { return store.Key{ID: i.ID, Scope: i.ClusterID} }}
-	e := newEntries([]cluster.Family{w.family}, second(0))
+	e := newBatch([]cluster.Family{w.family}, second(0))
 	w.update(func(tx *store.Tx) (err error) {
 		for _, i := range all {
 			err = errors.Join(err, table.Put(tx, i))
 		}
-		return errors.Join(err, e.enter(tx))
+		return errors.Join(err, e.store(tx))
 	})
 	w.apply(e)
 }
@@ -83,7 +83,7 @@ func (w *world) complete(all ...slurm.Completion) (fresh int) {
 	w.t.Helper()
 	w.update(func(tx *store.Tx) error {
 		for _, c := range all {
-			if _, isFresh, err := enterCompletion(tx, "pcs_c", c); err != nil {
+			if _, isFresh, err := storeCompletion(tx, "pcs_c", c); err != nil {
 				return err
 			} else if isFresh {
 				fresh++
@@ -96,9 +96,9 @@ func (w *world) complete(all ...slurm.Completion) (fresh int) {
 
 func (w *world) report(by Dimension, until int) CostReport {
 	w.t.Helper()
-	s := newSheet(by)
+	s := newReportBuilder(by)
 	w.update(func(tx *store.Tx) error {
-		return s.addCluster(tx, &book{ClusterID: "pcs_c", Name: "lab"}, cost.Span{To: second(until)})
+		return s.addCluster(tx, &clusterHistory{ClusterID: "pcs_c", Name: "lab"}, cost.Span{To: second(until)})
 	})
 	return s.report(0)
 }
@@ -137,7 +137,7 @@ func TestARunningJobPaysUntilItsCompletionSaysBetter(t *testing.T) {
 	w.save(instance("n-1", 0, 500))
 	job := completion(1, 0, "COMPLETED", "n-1", 2, 20, 60)
 	list := func(at int, listed ...slurm.Run) {
-		w.update(func(tx *store.Tx) error { return enterRunning(tx, "pcs_c", listed, second(at)) })
+		w.update(func(tx *store.Tx) error { return storeRunning(tx, "pcs_c", listed, second(at)) })
 	}
 	list(30, job.Run)
 	w.wantJobs(40, "1 $10.00")
@@ -154,10 +154,10 @@ func TestScalingLogHasEachTransitionOnce(t *testing.T) {
 	live.EndingAt, live.EndedAt = time.Time{}, time.Time{}
 	refused.Address, refused.RegisteredAt, refused.JoinedAt, refused.Reason = "", time.Time{}, time.Time{}, cluster.InsufficientCapacity
 	w.save(live, refused)
-	w.family.Groups[0].Applied, w.accounts["pcs_c"].live[live.ID].Revision = &cluster.GroupSpec{}, "old"
-	e := newEntries([]cluster.Family{w.family}, second(30))
-	e.outdated = w.accounts["pcs_c"].outdated()
-	w.update(e.enter)
+	w.family.Groups[0].Applied, w.clusters["pcs_c"].live[live.ID].Revision = &cluster.GroupSpec{}, "old"
+	e := newBatch([]cluster.Family{w.family}, second(30))
+	e.outdated = w.clusters["pcs_c"].outdated()
+	w.update(e.store)
 	w.save(instance("n-1", 0, 50))
 
 	page, err := w.ReadLog(t.Context(), "pcs_c", LogQuery{Type: ScalingLog, From: "0"})
@@ -182,20 +182,20 @@ func TestBudgetsNeedNoHistoryAndBeginAgainEachPeriod(t *testing.T) {
 	live := instance("n-2", 100, 0)
 	live.EndingAt, live.EndedAt = time.Time{}, time.Time{}
 	w.save(instance("n-1", 0, 150), live) // February begins at second 120
-	w.accounts = nil
+	w.clusters = nil
 	w.update(func(tx *store.Tx) error { // as after a restart, and with the ended instance's record pruned
-		return errors.Join(leases.DeleteBefore(tx, "pcs_c", second(1000)), w.follow(tx, []cluster.Family{w.family}))
+		return errors.Join(instanceUsages.DeleteBefore(tx, "pcs_c", second(1000)), w.trackClusters(tx, []cluster.Family{w.family}))
 	})
-	c, g, a := w.family.Cluster, w.family.Groups[0], w.accounts["pcs_c"]
+	c, g, a := w.family.Cluster, w.family.Groups[0], w.clusters["pcs_c"]
 	for tag, want := range map[string]string{"200": "$210.00 true", "70/month": "$70.00 true", "70.01/day": "$70.00 false", "300/week": "$210.00 false"} {
 		g.Tags = map[string]string{cluster.BudgetTag: tag}
 		b := a.budgetOf(c, g, second(160))
-		if got := fmt.Sprint(b.Spent, " ", b.Reached); got != want || (a.bar(c, g, second(160)) != "") != b.Reached {
+		if got := fmt.Sprint(b.Spent, " ", b.Reached); got != want || (a.spentBudget(c, g, second(160)) != "") != b.Reached {
 			t.Errorf("%s: got %s, want %s", tag, got, want)
 		}
 	}
 	g.Tags = map[string]string{cluster.BudgetTag: "215"}
-	if woken := fmt.Sprint(w.changedBars(second(160)), w.changedBars(second(170)), w.changedBars(second(180))); woken != "[] [pcs_c] []" {
+	if woken := fmt.Sprint(w.clustersWithChangedBudgets(second(160)), w.clustersWithChangedBudgets(second(170)), w.clustersWithChangedBudgets(second(180))); woken != "[] [pcs_c] []" {
 		t.Errorf("woke %s", woken)
 	}
 }
@@ -204,7 +204,9 @@ func TestPruningKeepsTheJobsOfInstancesThatAreKept(t *testing.T) {
 	w := newWorld(t)
 	w.save(instance("n-1", -100, -50), instance("n-1", 0, 500))
 	w.complete(completion(1, 0, "COMPLETED", "n-1", 4, -80, -60), completion(2, 0, "COMPLETED", "n-1", 4, 20, 30))
-	w.update(func(tx *store.Tx) error { return (&book{ClusterID: "pcs_c"}).prune(tx, second(100).Add(historyLasts)) })
+	w.update(func(tx *store.Tx) error {
+		return (&clusterHistory{ClusterID: "pcs_c"}).prune(tx, second(100).Add(keepUsageFor))
+	})
 	w.wantJobs(1000, "2 $10.00")
 }
 
@@ -218,11 +220,11 @@ func TestPagesAreSmallAndAddUpToTheWhole(t *testing.T) {
 	w.save(instances...)
 	w.complete(ended...)
 	report := func(ends int) (text string, most int) {
-		s := newSheet(ByJob)
+		s := newReportBuilder(ByJob)
 		w.update(func(tx *store.Tx) error {
 			return eachPage(tx, "pcs_c", cost.Span{From: second(130), To: second(1830)}, ends, func(p page) {
 				s.addPage(Subject{}, p)
-				most = max(most, len(p.leases)+len(p.runs))
+				most = max(most, len(p.usages)+len(p.runs))
 			})
 		})
 		return fmt.Sprint(s.report(0)), most
@@ -244,12 +246,12 @@ func TestSeriesHasPeaksAndGaps(t *testing.T) {
 	}
 	w := newWorld(t)
 	w.update(func(tx *store.Tx) (err error) {
-		for ago := time.Duration(0); ago < seriesLasts; ago += 20 * time.Minute {
+		for ago := time.Duration(0); ago < keepSeriesFor; ago += 20 * time.Minute {
 			err = errors.Join(err, samples.Put(tx, &sample{ClusterID: "pcs_c", At: time.Now().Add(-ago)}))
 		}
 		return err
 	})
-	if series, err := w.Series(context.Background(), "pcs_c", int(seriesLasts.Seconds())); err != nil || len(series.Points) > maxPoints || len(series.Points) < maxPoints-1 {
+	if series, err := w.Series(context.Background(), "pcs_c", int(keepSeriesFor.Seconds())); err != nil || len(series.Points) > maxPoints || len(series.Points) < maxPoints-1 {
 		t.Errorf("a week has %d points: %v", len(series.Points), err)
 	}
 }

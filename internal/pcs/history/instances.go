@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -12,9 +11,10 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// lease is the ledger's record of a compute instance. Once it is in an account it is never changed.
-type lease struct {
-	cost.Lease
+// instanceUsage is the usage record of one compute instance. It outlasts the cluster's own record of that instance.
+// One that is in a liveCluster is never changed: the next batch replaces it.
+type instanceUsage struct {
+	cost.Charge
 	InstanceID string `json:"instanceId"`
 	ClusterID  string `json:"clusterId"`
 	GroupID    string `json:"groupId"`
@@ -22,126 +22,154 @@ type lease struct {
 	Node       string `json:"node"`
 	Type       string `json:"type"`
 	Revision   string `json:"revision"`
-	// These are what Slurm has to give to jobs on the node.
+	// Cores, MemoryMiB and GPUs are what Slurm can give to jobs on the node.
 	Cores     int `json:"cores"`
 	MemoryMiB int `json:"memoryMiB,omitempty"`
 	GPUs      int `json:"gpus,omitempty"`
 
+	// Estimated is true if the price is Muster's estimate of a Spot price.
 	Estimated bool `json:"estimated,omitempty"`
 	// Ending is true once the instance is to be terminated.
 	Ending bool `json:"ending,omitempty"`
-	// Logged is the statuses that the scaling log has of it.
+	// Logged has the statuses that the scaling log has for the instance, so that none is logged twice.
 	Logged []status `json:"logged,omitempty"`
 }
 
-var leases = store.History[lease]{Name: "ledger_leases", Period: func(l *lease) store.Period {
-	return store.Period{ID: l.InstanceID, Scope: l.ClusterID, Name: l.Node, From: l.LaunchedAt, To: l.EndedAt}
+var instanceUsages = store.History[instanceUsage]{Name: "ledger_leases", Period: func(u *instanceUsage) store.Period {
+	return store.Period{ID: u.InstanceID, Scope: u.ClusterID, Name: u.Node, From: u.LaunchedAt, To: u.EndedAt}
 }}
 
-func (l *lease) has(s status) bool { return slices.Contains(l.Logged, s) }
+func (u *instanceUsage) hasLogged(s status) bool { return slices.Contains(u.Logged, s) }
 
-// entries is what one refresh adds to the ledger.
-type entries struct {
-	families map[string]cluster.Family // by cluster id
+// batch is what one refresh stores, in one transaction.
+type batch struct {
+	// families has every cluster, by id.
+	families map[string]cluster.Family
 	now      time.Time
-	// outdated are the instances whose groups have changed under them.
-	outdated []*lease
+	// outdated has the instances that an update of their group will replace.
+	outdated []*instanceUsage
 
-	// What has been stored.
-	leases      []*lease
-	spentWith   map[*lease]*spending
+	// The method store fills in the rest, for Recorder.apply.
+	usages      []*instanceUsage
 	transitions []transition
+	// spentWith has, for each instance that has ended, its group's spending with that instance added.
+	spentWith map[*instanceUsage]*groupSpending
 }
 
-func newEntries(families []cluster.Family, now time.Time) *entries {
-	e := &entries{families: map[string]cluster.Family{}, now: now, spentWith: map[*lease]*spending{}}
+func newBatch(families []cluster.Family, now time.Time) *batch {
+	b := &batch{families: map[string]cluster.Family{}, now: now, spentWith: map[*instanceUsage]*groupSpending{}}
 	for _, f := range families {
-		e.families[f.Cluster.ID] = f
+		b.families[f.Cluster.ID] = f
 	}
-	return e
+	return b
 }
 
-// outdated returns the live instances of which the scaling log has yet to say that they will be replaced.
-func (a *account) outdated() (found []*lease) {
+// outdated returns the instances that an update of their group will replace, unless the scaling log has said so already.
+func (lc *liveCluster) outdated() (found []*instanceUsage) {
+	// A revision is a hash, so each group's is worked out only once.
 	revisions := map[string]string{}
-	for _, l := range a.live {
-		if _, known := revisions[l.GroupID]; !known {
-			if g := a.Group(l.GroupID); g != nil && g.Applied != nil {
-				revisions[l.GroupID] = g.Applied.Revision()
+	for _, u := range lc.live {
+		if _, known := revisions[u.GroupID]; !known {
+			if g := lc.Group(u.GroupID); g != nil && g.Applied != nil {
+				revisions[u.GroupID] = g.Applied.Revision()
 			}
 		}
-		if cmp.Or(revisions[l.GroupID], l.Revision) != l.Revision && l.has(active) && !l.Ending && !l.has(pendingReplacement) {
-			found = append(found, l)
+		current := cmp.Or(revisions[u.GroupID], u.Revision)
+		if u.Revision != current && u.hasLogged(active) && !u.Ending && !u.hasLogged(pendingReplacement) {
+			found = append(found, u)
 		}
 	}
 	return found
 }
 
-func (e *entries) enter(tx *store.Tx) error {
-	if err := keepBooks(tx, e.families, e.now); err != nil {
+func (b *batch) store(tx *store.Tx) error {
+	if err := storeClusters(tx, b.families, b.now); err != nil {
 		return err
 	}
-	for _, old := range e.outdated {
-		l := *old
-		l.Logged = slices.Clone(l.Logged)
-		if err := e.put(tx, &l, transition{at: e.now, status: pendingReplacement, reason: cluster.NodeGroupUpdate}); err != nil {
+	// The outdated instances go first: they are copies from memory, and must not overwrite the newer changes below.
+	for _, old := range b.outdated {
+		u := *old
+		u.Logged = slices.Clone(u.Logged)
+		if err := b.put(tx, &u, transition{at: b.now, status: pendingReplacement, reason: cluster.NodeGroupUpdate}); err != nil {
 			return err
 		}
 	}
 	changed, err := cluster.TakeInstanceNews(tx)
-	for _, instance := range changed {
-		if instance.Role == link.Compute && err == nil {
-			err = e.enterInstance(tx, instance)
-		}
-	}
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(e.transitions, func(a, b transition) int { return a.at.Compare(b.at) })
-	records := map[string][][]byte{}
-	for _, t := range e.transitions {
-		records[t.ClusterID] = append(records[t.ClusterID], encode(t.record()))
-	}
-	for clusterID, records := range records {
-		err = errors.Join(err, ScalingLog.of(clusterID).Append(tx, records...))
-	}
-	return err
-}
-
-func (e *entries) enterInstance(tx *store.Tx, i *cluster.Instance) error {
-	l, err := leases.Get(tx, i.ID)
-	if err != nil || l != nil && !l.EndedAt.IsZero() {
-		return err
-	}
-	if l == nil {
-		l = &lease{InstanceID: i.ID, ClusterID: i.ClusterID, GroupID: i.Compute.GroupID, Group: i.Compute.GroupName, Node: i.Hostname}
-	}
-	if g := e.families[i.ClusterID].Group(l.GroupID); g != nil {
-		l.Cores = g.Shape.Cores
-		l.MemoryMiB, l.GPUs = g.NodeCapacity()
-	}
-	l.Type, l.Revision, l.Ending = i.Compute.Type, i.Compute.Revision, !i.EndingAt.IsZero()
-	l.Lease = cost.Lease{LaunchedAt: i.LaunchedAt, JoinedAt: i.JoinedAt, EndedAt: i.EndedAt}
-	if wasLaunched(i) {
-		l.PerHour, l.Estimated = cost.FromDollars(i.Compute.PricePerHour), i.Compute.PriceEstimated
-	}
-	if err := e.put(tx, l, transitionsOf(i)...); err != nil || l.EndedAt.IsZero() {
-		return err
-	}
-	e.spentWith[l], err = addToSpending(tx, l)
-	return err
-}
-
-// put stores a lease, with those of its transitions that are new.
-func (e *entries) put(tx *store.Tx, l *lease, all ...transition) error {
-	for _, t := range all {
-		if t.lease = l; !l.has(t.status) {
-			l.Logged, e.transitions = append(l.Logged, t.status), append(e.transitions, t)
+	for _, instance := range changed {
+		if instance.Role != link.Compute {
+			continue
+		}
+		if err := b.storeInstance(tx, instance); err != nil {
+			return err
 		}
 	}
-	e.leases = append(e.leases, l)
-	return leases.Put(tx, l)
+	return b.appendToScalingLogs(tx)
 }
 
-// wasLaunched is false of an instance that the provider has not made, or never did.
+// storeInstance brings an instance's usage record up to date. A record that has ended is final.
+func (b *batch) storeInstance(tx *store.Tx, i *cluster.Instance) error {
+	u, err := instanceUsages.Get(tx, i.ID)
+	if err != nil {
+		return err
+	}
+	if u == nil {
+		u = &instanceUsage{InstanceID: i.ID, ClusterID: i.ClusterID, GroupID: i.Compute.GroupID, Group: i.Compute.GroupName, Node: i.Hostname}
+	} else if !u.EndedAt.IsZero() {
+		return nil
+	}
+
+	if g := b.families[i.ClusterID].Group(u.GroupID); g != nil {
+		u.Cores = g.Shape.Cores
+		u.MemoryMiB, u.GPUs = g.NodeCapacity()
+	}
+	u.Type = i.Compute.Type
+	u.Revision = i.Compute.Revision
+	u.Ending = !i.EndingAt.IsZero()
+	u.Charge = cost.Charge{LaunchedAt: i.LaunchedAt, JoinedAt: i.JoinedAt, EndedAt: i.EndedAt}
+	if wasLaunched(i) {
+		u.PerHour = cost.FromDollars(i.Compute.PricePerHour)
+		u.Estimated = i.Compute.PriceEstimated
+	}
+	if err := b.put(tx, u, transitionsOf(i)...); err != nil {
+		return err
+	}
+	if !u.EndedAt.IsZero() {
+		b.spentWith[u], err = addToSpending(tx, u)
+	}
+	return err
+}
+
+// put stores a usage record, and adds to the batch those of its transitions that have not been logged.
+func (b *batch) put(tx *store.Tx, u *instanceUsage, transitions ...transition) error {
+	for _, t := range transitions {
+		if u.hasLogged(t.status) {
+			continue
+		}
+		t.instanceUsage = u
+		u.Logged = append(u.Logged, t.status)
+		b.transitions = append(b.transitions, t)
+	}
+	b.usages = append(b.usages, u)
+	return instanceUsages.Put(tx, u)
+}
+
+// appendToScalingLogs logs the batch's transitions, in the order of their times.
+func (b *batch) appendToScalingLogs(tx *store.Tx) error {
+	slices.SortStableFunc(b.transitions, func(x, y transition) int { return x.at.Compare(y.at) })
+	byCluster := map[string][][]byte{}
+	for _, t := range b.transitions {
+		byCluster[t.ClusterID] = append(byCluster[t.ClusterID], encode(t.record()))
+	}
+	for clusterID, records := range byCluster {
+		if err := ScalingLog.of(clusterID).Append(tx, records...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wasLaunched is false for an instance that the provider has not yet made, or never did.
 func wasLaunched(i *cluster.Instance) bool { return i.Address != "" || !i.RegisteredAt.IsZero() }

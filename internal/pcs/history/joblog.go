@@ -95,13 +95,15 @@ func parseTRES(list string) (t TRES) {
 	return t
 }
 
-func jobRecord(b *book, release release, c slurm.Completion, nodes []JobNode) JobRecord {
+func jobRecord(h *clusterHistory, release release, c slurm.Completion, nodes []JobNode) JobRecord {
 	f := JobFields{
-		JobID: c.JobID, User: c.User, UserID: c.UserID, Group: c.Group, GroupID: c.GroupID, Name: c.Name, State: c.State, Partition: c.Queue,
-		TimeLimit: c.TimeLimit, SubmitTime: slurmTime(c.Submitted), StartTime: slurmTime(c.Started), EndTime: slurmTime(c.Ended),
+		JobID: c.JobID, User: c.User, UserID: c.UserID, Group: c.Group, GroupID: c.GroupID, Name: c.Name, State: c.State,
+		Partition: c.Queue, TimeLimit: c.TimeLimit,
+		SubmitTime: slurmTime(c.Submitted), StartTime: slurmTime(c.Started), EndTime: slurmTime(c.Ended),
 		NodeList: c.Nodes, NodeCount: len(nodes), CPUs: c.CPUs, WorkDir: c.WorkDir, Reservation: c.Reservation, TRES: parseTRES(c.TRES),
-		Account: c.Account, QOS: c.QOS, WCKey: c.WCKey, Cluster: strings.ToLower(b.Name),
-		DerivedExitStatus: c.DerivedExit.Status, DerivedExitSignal: c.DerivedExit.Signal, ExitStatus: c.Exit.Status, ExitSignal: c.Exit.Signal,
+		Account: c.Account, QOS: c.QOS, WCKey: c.WCKey, Cluster: strings.ToLower(h.Name),
+		DerivedExitStatus: c.DerivedExit.Status, DerivedExitSignal: c.DerivedExit.Signal,
+		ExitStatus: c.Exit.Status, ExitSignal: c.Exit.Signal,
 		Nodes: nodes, Restarts: c.Restarts,
 	}
 	if part := c.Array; part != nil {
@@ -110,7 +112,7 @@ func jobRecord(b *book, release release, c slurm.Completion, nodes []JobNode) Jo
 	if part := c.Heterogeneous; part != nil {
 		f.HetJobID, f.HetJobOffset = &part.JobID, &part.Index
 	}
-	return JobRecord{envelope(b.ClusterID, c.Ended.Unix()), "slurm", release.major, f}
+	return JobRecord{envelope(h.ClusterID, c.Ended.Unix()), "slurm", release.major, f}
 }
 
 func slurmTime(t time.Time) string {

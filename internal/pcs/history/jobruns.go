@@ -2,8 +2,8 @@ package history
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -11,8 +11,8 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// run is one run of a job, or the part of one before a change of its size.
-type run struct {
+// jobRun is the usage record of one run of a job. A job that is requeued has several, and so has one that changes its size.
+type jobRun struct {
 	ID        string `json:"id"`
 	ClusterID string `json:"clusterId"`
 	JobID     int    `json:"jobId"`
@@ -24,7 +24,7 @@ type run struct {
 
 	StartedAt time.Time `json:"startedAt"`
 	EndedAt   time.Time `json:"endedAt,omitzero"`
-	// Resized says that StartedAt is when the run last changed its size.
+	// Resized is true if StartedAt is when the run last changed its size.
 	Resized bool `json:"resized,omitempty"`
 
 	// The run held Cores of the OfCores that its instances have together, and so on.
@@ -37,131 +37,158 @@ type run struct {
 	OfGPUs      int      `json:"ofGpus,omitempty"`
 }
 
-// use is the run's hold on its instances: its largest share of their cores, memory or GPUs.
-func (r *run) use(now time.Time) cost.Use {
-	use := cost.Use{Span: cost.Span{From: r.StartedAt, To: cmp.Or(r.EndedAt, now)}, Held: r.Cores, Of: r.OfCores}
-	return use.OrLarger(r.MemoryMiB, r.OfMemoryMiB).OrLarger(r.GPUs, r.OfGPUs)
+// use returns the run's largest share of its instances' cores, memory or GPUs, which is what it pays for.
+func (run *jobRun) use(now time.Time) cost.Use {
+	use := cost.Use{Span: cost.Span{From: run.StartedAt, To: cmp.Or(run.EndedAt, now)}, Held: run.Cores, Of: run.OfCores}
+	return use.OrLarger(run.MemoryMiB, run.OfMemoryMiB).OrLarger(run.GPUs, run.OfGPUs)
 }
 
-var runs = store.History[run]{Name: "ledger_runs", Period: func(r *run) store.Period {
-	return store.Period{ID: r.ID, Scope: r.ClusterID, From: r.StartedAt, To: r.EndedAt}
+var jobRuns = store.History[jobRun]{Name: "ledger_runs", Period: func(run *jobRun) store.Period {
+	return store.Period{ID: run.ID, Scope: run.ClusterID, From: run.StartedAt, To: run.EndedAt}
 }}
 
-// runID has the time of submission because Slurm's ids begin again when they run out.
-func runID(clusterID string, r slurm.Run) string {
-	return fmt.Sprintf("%s/%d/%d/%d", clusterID, r.Submitted.Unix(), r.JobID, r.Restarts)
+// runID includes the time of submission, because Slurm's job ids begin again when they run out.
+func runID(clusterID string, run slurm.Run) string {
+	return fmt.Sprintf("%s/%d/%d/%d", clusterID, run.Submitted.Unix(), run.JobID, run.Restarts)
 }
 
 const maxNameBytes = 1024
 
-// newRun finds the instances of a run, which has lasted until a given time. Known is what was stored of it, or nil.
-func newRun(tx *store.Tx, clusterID string, from slurm.Run, until time.Time, known *run) (*run, []JobNode, error) {
-	r := &run{
+// newJobRun makes the record of a run that has lasted until a given time, and finds the
+// instance behind each of its nodes. stored is the record that the run has so far, or nil.
+func newJobRun(tx *store.Tx, clusterID string, from slurm.Run, until time.Time, stored *jobRun) (*jobRun, []JobNode, error) {
+	run := &jobRun{
 		ID: runID(clusterID, from), ClusterID: clusterID, JobID: from.JobID, Name: from.Name[:min(len(from.Name), maxNameBytes)],
 		User: from.User, Queue: from.Queue, StartedAt: cmp.Or(from.Started, until),
 		Cores: from.CPUs, MemoryMiB: from.MemoryMiB, GPUs: from.GPUs,
 	}
-	if known != nil && known.Resized {
-		r.StartedAt, r.Resized = known.StartedAt, true
+	if stored != nil && stored.Resized {
+		run.StartedAt = stored.StartedAt
+		run.Resized = true
 	}
 	nodes := []JobNode{}
 	if from.Started.IsZero() {
-		return r, nodes, nil
+		return run, nodes, nil
 	}
-	names, _ := slurm.ExpandHostlist(from.Nodes) // nodes that are not Muster's cost nothing
+	names, _ := slurm.ExpandHostlist(from.Nodes) // A list that cannot be read has no nodes of Muster's, and others cost nothing.
 	for _, name := range names {
-		candidates, err := leases.NamedDuring(tx, clusterID, name, r.StartedAt, until)
+		candidates, err := instanceUsages.NamedDuring(tx, clusterID, name, run.StartedAt, until)
 		if err != nil {
 			return nil, nil, err
 		}
 		node := JobNode{Name: name}
-		if l := longestHost(candidates, r.StartedAt, until); l != nil {
-			node.InstanceID, node.InstanceType = l.InstanceID, l.Type
-			r.InstanceIDs, r.OfCores = append(r.InstanceIDs, l.InstanceID), r.OfCores+l.Cores
-			r.OfMemoryMiB, r.OfGPUs = r.OfMemoryMiB+l.MemoryMiB, r.OfGPUs+l.GPUs
+		if u := likeliestInstance(candidates, run.StartedAt, until); u != nil {
+			node.InstanceID = u.InstanceID
+			node.InstanceType = u.Type
+			run.InstanceIDs = append(run.InstanceIDs, u.InstanceID)
+			run.OfCores += u.Cores
+			run.OfMemoryMiB += u.MemoryMiB
+			run.OfGPUs += u.GPUs
 		}
 		nodes = append(nodes, node)
 	}
-	return r, nodes, nil
+	return run, nodes, nil
 }
 
-// longestHost picks among a node's instances. Slurm's times are whole seconds,
-// so a run may seem to touch the instance before its own, or the one after.
-func longestHost(candidates []*lease, from, until time.Time) (best *lease) {
+// likeliestInstance returns the one of a node's instances that was in Slurm for the longest part of a run.
+// Slurm's times are whole seconds, so a run may seem to overlap the instance before its own, or the one after.
+func likeliestInstance(candidates []*instanceUsage, from, until time.Time) (best *instanceUsage) {
 	until = until.Add(time.Second)
 	longest := time.Duration(-1)
-	for _, l := range candidates {
+	for _, u := range candidates {
 		var overlap time.Duration
-		if !l.JoinedAt.IsZero() {
-			overlap = max(0, min(until.Sub(from), until.Sub(l.JoinedAt), cmp.Or(l.EndedAt, until).Sub(from), cmp.Or(l.EndedAt, until).Sub(l.JoinedAt)))
+		if !u.JoinedAt.IsZero() {
+			start := slices.MaxFunc([]time.Time{from, u.JoinedAt}, time.Time.Compare)
+			end := slices.MinFunc([]time.Time{until, cmp.Or(u.EndedAt, until)}, time.Time.Compare)
+			overlap = max(0, end.Sub(start))
 		}
-		if overlap > longest && l.has(launched) {
-			best, longest = l, overlap
+		if overlap > longest && u.hasLogged(launched) {
+			best, longest = u, overlap
 		}
 	}
 	return best
 }
 
-// enterCompletion stores the end of a run, and returns its nodes. It returns false for a repeat:
-// a slurmctld that is killed forgets its last seconds, and may then end a job again.
-func enterCompletion(tx *store.Tx, clusterID string, c slurm.Completion) (nodes []JobNode, fresh bool, err error) {
-	known, err := runs.Get(tx, runID(clusterID, c.Run))
-	if err != nil || known != nil && known.Outcome == c.State {
-		return nil, false, err
-	}
-	if known != nil && known.Outcome != "" { // as when a finished job is requeued
-		_, nodes, err = newRun(tx, clusterID, c.Run, known.EndedAt, known)
-		return nodes, true, err
-	}
-	r, nodes, err := newRun(tx, clusterID, c.Run, c.Ended, known)
+// storeCompletion stores the end of a run, and returns its nodes. isNew is false for a repeat:
+// a slurmctld that is killed forgets its last seconds, and may then log the end of a job again.
+func storeCompletion(tx *store.Tx, clusterID string, c slurm.Completion) (nodes []JobNode, isNew bool, err error) {
+	stored, err := jobRuns.Get(tx, runID(clusterID, c.Run))
 	if err != nil {
 		return nil, false, err
 	}
-	r.Outcome, r.EndedAt = c.State, c.Ended
-	if c.State == slurm.JobResizing {
-		rest := *r
-		rest.Outcome, rest.StartedAt, rest.Resized, rest.InstanceIDs = "", c.Ended, true, nil
-		r.ID, err = fmt.Sprintf("%s/%d", r.ID, r.StartedAt.Unix()), runs.Put(tx, &rest)
+	if stored != nil && stored.Outcome == c.State {
+		return nil, false, nil
 	}
-	return nodes, true, errors.Join(err, runs.Put(tx, r))
+	// A run can end a second time in another state, as when a finished job is
+	// requeued. That belongs in the job log, but the run's cost stays as it was.
+	if stored != nil && stored.Outcome != "" {
+		_, nodes, err = newJobRun(tx, clusterID, c.Run, stored.EndedAt, stored)
+		return nodes, true, err
+	}
+
+	run, nodes, err := newJobRun(tx, clusterID, c.Run, c.Ended, stored)
+	if err != nil {
+		return nil, false, err
+	}
+	run.Outcome = c.State
+	run.EndedAt = c.Ended
+	// A job that changes its size goes on. What is left of the run keeps the id,
+	// under which Slurm will report it, and the part that has ended gets one of its own.
+	if c.State == slurm.JobResizing {
+		rest := *run
+		rest.Outcome = ""
+		rest.StartedAt = c.Ended
+		rest.Resized = true
+		rest.InstanceIDs = nil
+		if err := jobRuns.Put(tx, &rest); err != nil {
+			return nil, false, err
+		}
+		run.ID = fmt.Sprintf("%s/%d", run.ID, run.StartedAt.Unix())
+	}
+	return nodes, true, jobRuns.Put(tx, run)
 }
 
-// enterRunning makes the open runs those that Slurm has just listed.
-func enterRunning(tx *store.Tx, clusterID string, listed []slurm.Run, now time.Time) error {
-	unstored := map[string]slurm.Run{}
-	for _, r := range listed {
-		if !r.Started.IsZero() {
-			unstored[runID(clusterID, r)] = r
+// storeRunning makes the stored runs that have no end the same as those that Slurm has just listed.
+func storeRunning(tx *store.Tx, clusterID string, listed []slurm.Run, now time.Time) error {
+	toStore := map[string]slurm.Run{}
+	for _, run := range listed {
+		if !run.Started.IsZero() {
+			toStore[runID(clusterID, run)] = run
 		}
 	}
-	if err := closeRuns(tx, clusterID, unstored, now); err != nil {
+
+	open, err := jobRuns.Open(tx, clusterID)
+	if err != nil {
 		return err
 	}
-	for id, from := range unstored {
-		r, err := runs.Get(tx, id)
-		if err == nil && (r == nil || r.Outcome == "") {
-			if r, _, err = newRun(tx, clusterID, from, now, r); err == nil {
-				err = runs.Put(tx, r)
+	for _, run := range open {
+		if _, stillRuns := toStore[run.ID]; !stillRuns {
+			// The run has left the queue. Its completion will bring the exact time.
+			run.EndedAt = now
+			if err := jobRuns.Put(tx, run); err != nil {
+				return err
 			}
+		} else if len(run.InstanceIDs) > 0 {
+			// The record is complete. One without instances is made again, as they may be known by now.
+			delete(toStore, run.ID)
 		}
+	}
+
+	for id, from := range toStore {
+		stored, err := jobRuns.Get(tx, id)
 		if err != nil {
+			return err
+		}
+		if stored != nil && stored.Outcome != "" {
+			continue // The list was made before the run's end, which has been stored since.
+		}
+		run, _, err := newJobRun(tx, clusterID, from, now, stored)
+		if err != nil {
+			return err
+		}
+		if err := jobRuns.Put(tx, run); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// closeRuns ends the open runs that are not listed, until their completions say
-// better. It takes the others from the list, but for any with no instance yet.
-func closeRuns(tx *store.Tx, clusterID string, listed map[string]slurm.Run, now time.Time) error {
-	open, err := runs.Open(tx, clusterID)
-	for _, r := range open {
-		if _, goesOn := listed[r.ID]; !goesOn {
-			r.EndedAt = now
-			err = errors.Join(err, runs.Put(tx, r))
-		} else if len(r.InstanceIDs) > 0 {
-			delete(listed, r.ID)
-		}
-	}
-	return err
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -49,7 +50,7 @@ type LogPage struct {
 	ClusterID string            `json:"clusterId"`
 	Records   []json.RawMessage `json:"records"`
 	Next      string            `json:"next"`
-	// More says that what follows is there already.
+	// More is true if further records can be read at once.
 	More bool `json:"more"`
 	// Dropped says that records between From and these are no longer kept.
 	Dropped bool `json:"dropped,omitempty"`
@@ -57,39 +58,58 @@ type LogPage struct {
 	Notice string `json:"notice,omitempty"`
 }
 
+func (r *Recorder) catchUpWithSpools(ctx context.Context, clusterID string) error {
+	return catchUp(ctx, r.collectors(clusterID), (*collector).readSpools)[clusterID]
+}
+
 // ReadLastLogs stores what the controller of a cluster that is being deleted has logged, unless it is slow to answer.
-func (l *Recorder) ReadLastLogs(ctx context.Context, clusterID string) {
-	if err := l.catchUp(ctx, l.collectors(clusterID), (*collector).readSpools)[clusterID]; err != nil {
-		l.options.Log.Warn("the last of a deleted cluster's logs may be missing", "cluster", clusterID, "error", err)
+func (r *Recorder) ReadLastLogs(ctx context.Context, clusterID string) {
+	if err := r.catchUpWithSpools(ctx, clusterID); err != nil {
+		r.options.Log.Warn("the last of a deleted cluster's logs may be missing", "cluster", clusterID, "error", err)
 	}
 }
 
-// ReadLog returns a page of a cluster's log. A first page waits for what the controller has logged so far.
-func (l *Recorder) ReadLog(ctx context.Context, clusterID string, query LogQuery) (LogPage, error) {
-	page := LogPage{ClusterID: clusterID, Records: []json.RawMessage{}}
+// check returns the position that From names, which is 0 if it is empty.
+func (q LogQuery) check() (from int64, err error) {
 	var bad fault.List
-	fault.OneOf(&bad, "type", query.Type, LogTypes...)
+	fault.OneOf(&bad, "type", q.Type, LogTypes...)
 	if err := bad.Err(); err != nil {
+		return 0, err
+	}
+	if q.Last != nil && *q.Last < 0 {
+		return 0, fault.Invalid("last", "must be 0 or more, not %d", *q.Last)
+	}
+	from, err = strconv.ParseInt(cmp.Or(q.From, "0"), 10, 64)
+	if err != nil || from < 0 {
+		return 0, fault.Invalid("from", "must be the last reply's next, or left out")
+	}
+	return from, nil
+}
+
+// ReadLog returns a page of a cluster's log. A first page waits for what the controller has logged so far.
+func (r *Recorder) ReadLog(ctx context.Context, clusterID string, query LogQuery) (LogPage, error) {
+	page := LogPage{ClusterID: clusterID, Records: []json.RawMessage{}}
+	from, err := query.check()
+	if err != nil {
 		return page, err
 	}
-	from, err := strconv.ParseInt(query.From, 10, 64)
-	switch {
-	case query.Last != nil && *query.Last < 0:
-		return page, fault.Invalid("last", "must be 0 or more, not %d", *query.Last)
-	case query.From != "" && (err != nil || from < 0):
-		return page, fault.Invalid("from", "must be the last reply's next, or left out")
-	case query.From == "" && query.Type == ScalingLog:
-		err = l.refresh(ctx)
-	case query.From == "":
-		err = l.catchUp(ctx, l.collectors(clusterID), (*collector).readSpools)[clusterID]
+	isFirst := query.From == ""
+	if isFirst {
+		if query.Type == ScalingLog {
+			err = r.refresh(ctx)
+		} else {
+			err = r.catchUpWithSpools(ctx, clusterID)
+		}
+		if err != nil {
+			page.Notice = fmt.Sprintf("The latest records may be missing: %v.", err)
+		}
 	}
-	if err != nil {
-		page.Notice = fmt.Sprintf("The latest records may be missing: %v.", err)
-	}
+
 	log := query.Type.of(clusterID)
-	stored, err := store.Read(ctx, l.options.DB, func(tx *store.Tx) (_ store.LogPage, err error) {
-		if query.From == "" && query.Last != nil {
-			if from, err = log.Tail(tx, *query.Last); err != nil {
+	stored, err := store.Read(ctx, r.options.DB, func(tx *store.Tx) (_ store.LogPage, err error) {
+		if isFirst && query.Last != nil {
+			from, err = log.Tail(tx, *query.Last)
+			if err != nil {
 				return store.LogPage{}, err
 			}
 		}
@@ -98,7 +118,9 @@ func (l *Recorder) ReadLog(ctx context.Context, clusterID string, query LogQuery
 	for _, record := range stored.Records {
 		page.Records = append(page.Records, record)
 	}
-	page.Next, page.More, page.Dropped = strconv.FormatInt(stored.Next, 10), stored.More, stored.Dropped && query.From != ""
+	page.Next = strconv.FormatInt(stored.Next, 10)
+	page.More = stored.More
+	page.Dropped = stored.Dropped && !isFirst
 	return page, err
 }
 
@@ -114,7 +136,7 @@ func envelope(clusterID string, timestamp int64) Envelope {
 	return Envelope{clusterID, "PCS_CLUSTER", timestamp}
 }
 
-// encode also escapes the control characters that JSON allows, as a terminal may act on them.
+// encode returns a record as JSON. It also escapes the control characters that JSON allows, as a terminal may act on them.
 func encode(record any) []byte {
 	text, _ := json.Marshal(record) // records are plain data
 	if !bytes.ContainsFunc(text, unicode.IsControl) {

@@ -10,12 +10,12 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// Reading is how a cluster stands, and what has happened in it since the server
-// started. Its maps' keys are fixed, or the names of what the cluster now has.
+// Reading is a cluster's metrics: its present state, and what has happened in it since the server started.
+// Its maps have fixed keys, or the names of what the cluster now has, so the number of series is bounded.
 type Reading struct {
 	Cluster, ClusterID string
-	// SlurmAnswers is false if Slurm did not when it was last asked. Which nodes
-	// are busy and which jobs there are is then unknown.
+	// SlurmAnswers is false if Slurm did not answer when it was last asked. Which
+	// nodes are busy and which jobs there are is then unknown.
 	SlurmAnswers bool
 	Counts
 	Groups  []GroupReading
@@ -34,7 +34,7 @@ type GroupReading struct {
 	Counts
 	Max     int
 	PerHour cost.Money
-	// Paused is true while the group's breaker or a budget stops its launches.
+	// Paused is true while failed boots or a budget stop the group's launches.
 	Paused bool
 	GroupTally
 }
@@ -42,7 +42,7 @@ type GroupReading struct {
 // GroupTally is what a group's instances have done.
 type GroupTally struct {
 	Launches int
-	// Failures has each of FailureReasons.
+	// Failures has a count for each of FailureReasons.
 	Failures map[cluster.Reason]int
 	// The phases of a launch: until the agent has registered, from then until Slurm has the node, and both.
 	Register, Join, Total Histogram
@@ -66,7 +66,8 @@ type Histogram struct {
 
 func (h *Histogram) add(d time.Duration) {
 	seconds := max(0, d.Seconds())
-	h.Count, h.Seconds = h.Count+1, h.Seconds+seconds
+	h.Count++
+	h.Seconds += seconds
 	for i, bound := range HistogramBounds {
 		if seconds <= bound {
 			h.AtMost[i]++
@@ -74,13 +75,14 @@ func (h *Histogram) add(d time.Duration) {
 	}
 }
 
-type tallies struct {
+// counters is what has happened in a cluster since the server started.
+type counters struct {
 	groups    map[string]*GroupTally // by id
 	jobsEnded map[string]int
 	jobWaits  Histogram
 }
 
-// zeros lets Prometheus see a counter's first rise, which it misses in one that appears at 1.
+// zeros starts a counter for each key, because Prometheus misses the first rise of a counter that appears at 1.
 func zeros[K comparable](keys []K) map[K]int {
 	counts := map[K]int{}
 	for _, key := range keys {
@@ -89,21 +91,24 @@ func zeros[K comparable](keys []K) map[K]int {
 	return counts
 }
 
-func (t *tallies) follow(f cluster.Family) {
-	if t.groups == nil {
-		t.groups, t.jobsEnded = map[string]*GroupTally{}, zeros(slurm.EndStates)
+func (cs *counters) trackGroups(f cluster.Family) {
+	if cs.groups == nil {
+		cs.groups, cs.jobsEnded = map[string]*GroupTally{}, zeros(slurm.EndStates)
 	}
-	maps.DeleteFunc(t.groups, func(id string, _ *GroupTally) bool { return f.Group(id) == nil })
+	maps.DeleteFunc(cs.groups, func(id string, _ *GroupTally) bool { return f.Group(id) == nil })
 	for _, g := range f.Groups {
-		if t.groups[g.ID] == nil {
-			t.groups[g.ID] = &GroupTally{Failures: zeros(FailureReasons)}
+		if cs.groups[g.ID] == nil {
+			cs.groups[g.ID] = &GroupTally{Failures: zeros(FailureReasons)}
 		}
 	}
 }
 
-func (t *tallies) countTransition(change transition) {
-	switch g := t.groups[change.GroupID]; {
-	case g == nil:
+func (cs *counters) countTransition(change transition) {
+	g := cs.groups[change.GroupID]
+	if g == nil {
+		return
+	}
+	switch {
 	case change.status == launched:
 		g.Launches++
 	case change.status == registered:
@@ -116,94 +121,78 @@ func (t *tallies) countTransition(change transition) {
 	}
 }
 
-func (t *tallies) countCompletions(ended []slurm.Completion) {
+func (cs *counters) countCompletions(ended []slurm.Completion) {
 	for _, c := range ended {
-		if _, isEnd := t.jobsEnded[c.State]; isEnd {
-			if t.jobsEnded[c.State]++; c.Nodes != "" && !c.Started.IsZero() {
-				t.jobWaits.add(c.Started.Sub(c.Submitted))
-			}
+		if _, isEnd := cs.jobsEnded[c.State]; !isEnd {
+			continue
+		}
+		cs.jobsEnded[c.State]++
+		if c.Nodes != "" && !c.Started.IsZero() {
+			cs.jobWaits.add(c.Started.Sub(c.Submitted))
 		}
 	}
 }
 
-// queueView is what is kept of Slurm's list of jobs.
-type queueView struct {
-	busy map[string]bool   // by node
-	jobs map[string]Counts // by queue
-}
-
-func viewOf(listed []slurm.Run) *queueView {
-	view := &queueView{map[string]bool{}, map[string]Counts{}}
-	for _, r := range listed {
-		counts := view.jobs[r.Queue]
-		if r.Started.IsZero() {
-			counts.PendingJobs++
-		} else {
-			counts.RunningJobs++
-		}
-		view.jobs[r.Queue] = counts
-		names, _ := slurm.ExpandHostlist(r.Nodes) // nodes that are not Muster's are not counted
-		for _, name := range names {
-			view.busy[name] = true
-		}
-	}
-	return view
-}
-
-func (a *account) countNode(counts *Counts, l *lease) {
+func (lc *liveCluster) countNode(counts *Counts, u *instanceUsage) {
 	switch {
-	case l.Ending:
-	case l.JoinedAt.IsZero():
+	case u.Ending:
+		// An instance that is being terminated is not counted.
+	case u.JoinedAt.IsZero():
 		counts.Booting++
-	case a.queue != nil && a.queue.busy[l.Node]:
+	case lc.queue != nil && lc.queue.busy[u.Node]:
 		counts.Busy++
 	default:
 		counts.Idle++
 	}
 }
 
-func (a *account) counts() (counts Counts) {
-	for _, l := range a.live {
-		a.countNode(&counts, l)
+func (lc *liveCluster) counts() (counts Counts) {
+	for _, u := range lc.live {
+		lc.countNode(&counts, u)
 	}
-	if a.queue != nil {
-		for _, jobs := range a.queue.jobs {
-			counts.PendingJobs, counts.RunningJobs = counts.PendingJobs+jobs.PendingJobs, counts.RunningJobs+jobs.RunningJobs
+	if lc.queue != nil {
+		for _, jobs := range lc.queue.jobs {
+			counts.PendingJobs += jobs.PendingJobs
+			counts.RunningJobs += jobs.RunningJobs
 		}
 	}
 	return counts
 }
 
-// Readings returns one for each cluster. It asks nothing of the store or of Slurm.
-func (l *Recorder) Readings() (all []Reading) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, a := range l.accounts {
-		r := Reading{
-			Cluster: a.Cluster.Name, ClusterID: a.Cluster.ID, SlurmAnswers: a.queue != nil, Counts: a.counts(), Queues: map[string]Counts{},
-			Budgets: a.budgets(a.Family, time.Now()), JobsEnded: maps.Clone(a.tallies.jobsEnded), JobWaits: a.tallies.jobWaits,
+// Readings returns the metrics of every cluster. It answers from memory, and asks neither the store nor Slurm.
+func (r *Recorder) Readings() (all []Reading) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, lc := range r.clusters {
+		reading := Reading{
+			Cluster: lc.Cluster.Name, ClusterID: lc.Cluster.ID, SlurmAnswers: lc.queue != nil,
+			Counts: lc.counts(), Queues: map[string]Counts{}, Budgets: lc.budgets(lc.Family, time.Now()),
+			JobsEnded: maps.Clone(lc.counters.jobsEnded), JobWaits: lc.counters.jobWaits,
 		}
-		for _, g := range a.Groups {
-			r.Groups = append(r.Groups, a.readGroup(g))
+		for _, g := range lc.Groups {
+			reading.Groups = append(reading.Groups, lc.readGroup(g))
 		}
-		for _, q := range a.Queues {
-			if r.SlurmAnswers {
-				r.Queues[q.Name] = a.queue.jobs[q.Name]
+		for _, q := range lc.Queues {
+			if reading.SlurmAnswers {
+				reading.Queues[q.Name] = lc.queue.jobs[q.Name]
 			}
 		}
-		all = append(all, r)
+		all = append(all, reading)
 	}
 	return all
 }
 
-func (a *account) readGroup(g *cluster.Group) GroupReading {
-	r := GroupReading{Name: g.Name, Max: g.Spec.Scaling.Max, Paused: g.Boots.Breaker.Paused() || a.bars[g.ID] != "", GroupTally: *a.tallies.groups[g.ID]}
-	r.Failures = maps.Clone(r.Failures)
-	for _, l := range a.live {
-		if l.GroupID == g.ID {
-			a.countNode(&r.Counts, l)
-			r.PerHour += l.PerHour
+func (lc *liveCluster) readGroup(g *cluster.Group) GroupReading {
+	reading := GroupReading{
+		Name: g.Name, Max: g.Spec.Scaling.Max, GroupTally: *lc.counters.groups[g.ID],
+		Paused: g.Boots.Breaker.Paused() || lc.spentBudgets[g.ID] != "",
+	}
+	reading.Failures = maps.Clone(reading.Failures)
+	for _, u := range lc.live {
+		if u.GroupID == g.ID {
+			lc.countNode(&reading.Counts, u)
+			reading.PerHour += u.PerHour
 		}
 	}
-	return r
+	return reading
 }

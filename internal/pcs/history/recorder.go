@@ -1,8 +1,17 @@
+// Package history keeps the usage history of clusters: their logs, their instances
+// and job runs with what those cost, and counts of nodes and jobs over time.
+//
+// A Recorder takes it from three sources:
+//   - the instances that have changed in the store (instances.go),
+//   - the logs that each controller spools on its own volume (spools.go),
+//   - Slurm's queue, for the jobs that have not yet ended (queue.go).
+//
+// From that it answers for costs (report.go), budgets (budget.go), logs (logs.go),
+// charts (series.go) and metrics (metrics.go). The tables' stored names begin with "ledger_".
 package history
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"sync"
@@ -25,37 +34,27 @@ type Options struct {
 	DB       *store.DB
 	Clusters *cluster.Service
 	Machine  func(instanceID string) Machine
-	// Wake is told of a cluster in which LaunchBar's answer has changed.
+	// Wake is called for a cluster in which LaunchBar's answer has changed.
 	Wake func(clusterID string)
 	Log  *slog.Logger
 }
 
-// Recorder records what happens, and answers questions about it.
+// Recorder records what happens in clusters, and answers questions about it.
 //
-// Whatever it takes from a source is stored in one transaction with its place
-// in that source, so a crash at any moment neither loses nor repeats anything.
+// It stores what it has read from a source in one transaction with how far it
+// has read, so a crash at any moment neither loses nor repeats a record.
 type Recorder struct {
 	options Options
-	// refreshing is held from the reading of instances' news until accounts has it.
+
+	// refreshing is held through a refresh, so that memory takes batches in the order in which they were stored.
 	refreshing sync.Mutex
-	// seen is the version of the store that has been taken in, or nil. refreshing guards it.
-	seen *uint64
+	// recordedVersion is the version of the store at the last good refresh, or nil. refreshing guards it.
+	recordedVersion *uint64
 
+	// mu guards clusters, and all that is in them.
 	mu sync.Mutex
-	// accounts has an entry for each cluster that exists, by id.
-	accounts map[string]*account
-}
-
-// account is what the ledger has at hand of one cluster, so that budgets and metrics need no history.
-type account struct {
-	cluster.Family
-	live  map[string]*lease    // by instance id
-	spent map[string]*spending // by group id
-	bars  map[string]string    // LaunchBar's last answers, by group id
-
-	tallies   tallies
-	queue     *queueView // nil unless Slurm answered when it was last asked
-	collector *collector
+	// clusters has an entry for each cluster that exists, by id.
+	clusters map[string]*liveCluster
 }
 
 const (
@@ -65,44 +64,48 @@ const (
 
 // Open returns a Recorder that is up to date with the store, and so can be asked about budgets.
 func Open(ctx context.Context, options Options) (*Recorder, error) {
-	l := &Recorder{options: options, accounts: map[string]*account{}}
-	err := l.refresh(ctx)
-	if err != nil && ctx.Err() == nil { // on a full disk the server must still start
-		options.Log.Warn("cannot bring the ledger up to date", "error", err)
+	r := &Recorder{options: options, clusters: map[string]*liveCluster{}}
+	// A failed refresh is only logged, because the server must start even on a full disk.
+	err := r.refresh(ctx)
+	if err != nil && ctx.Err() == nil {
+		options.Log.Warn("cannot bring the usage history up to date", "error", err)
 	}
-	return l, ctx.Err()
+	return r, ctx.Err()
 }
 
-// Run keeps the ledger until the context ends.
-func (l *Recorder) Run(ctx context.Context) error {
+// Run records until the context ends.
+func (r *Recorder) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { repeat(ctx, l.options.Log, "prune the ledger", pruneEvery, l.prune) })
-	collecting := map[*collector]context.CancelFunc{}
-	repeat(ctx, l.options.Log, "bring the ledger up to date", refreshEvery, func(ctx context.Context) error {
-		err := l.refresh(ctx)
-		wanted := map[*collector]context.CancelFunc{}
-		for _, c := range l.collectors("") {
-			if wanted[c] = collecting[c]; wanted[c] == nil {
-				ctx, stop := context.WithCancel(ctx)
-				wanted[c] = stop
-				running.Go(func() { repeat(ctx, c.log, "read the controller's logs", refreshEvery, c.followSpools) })
-				running.Go(func() { repeat(ctx, c.log, "read Slurm's queue", refreshEvery, c.sampleAndRest) })
+	running.Go(func() { repeat(ctx, r.options.Log, "prune the usage history", pruneEvery, r.prune) })
+
+	started := map[*collector]context.CancelFunc{}
+	repeat(ctx, r.options.Log, "bring the usage history up to date", refreshEvery, func(ctx context.Context) error {
+		err := r.refresh(ctx)
+		// Start the collectors of new clusters, and stop those of clusters that have gone.
+		wanted := map[*collector]bool{}
+		for _, c := range r.collectors("") {
+			wanted[c] = true
+			if started[c] == nil {
+				started[c] = c.start(ctx, &running)
 			}
-			delete(collecting, c)
 		}
-		for _, stop := range collecting {
-			stop()
+		for c, stop := range started {
+			if !wanted[c] {
+				stop()
+				delete(started, c)
+			}
 		}
-		collecting = wanted
 		return err
 	})
 	return nil
 }
 
-// repeat logs only the first of a row of failures.
-func repeat(ctx context.Context, log *slog.Logger, what string, every time.Duration, step func(context.Context) error) {
-	for failing := false; ; {
+// repeat takes a step again and again, with a pause after each, until the context ends.
+// Of several failures in a row it logs only the first.
+func repeat(ctx context.Context, log *slog.Logger, what string, pause time.Duration, step func(context.Context) error) {
+	failing := false
+	for {
 		err := step(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn("cannot "+what, "error", err)
@@ -111,122 +114,56 @@ func repeat(ctx context.Context, log *slog.Logger, what string, every time.Durat
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(every):
+		case <-time.After(pause):
 		}
 	}
 }
 
-// collectors returns that of one cluster, if it exists, or with no id those of all.
-func (l *Recorder) collectors(clusterID string) (found []*collector) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for id, a := range l.accounts {
-		if clusterID == "" || clusterID == id {
-			found = append(found, a.collector)
-		}
-	}
-	return found
-}
+// refresh records what has become of clusters and instances, and wakes the clusters in which a budget has been reached or lifted.
+func (r *Recorder) refresh(ctx context.Context) error {
+	r.refreshing.Lock()
+	defer r.refreshing.Unlock()
 
-// refresh takes in what has become of clusters and instances.
-func (l *Recorder) refresh(ctx context.Context) error {
-	l.refreshing.Lock()
-	defer l.refreshing.Unlock()
 	var err error
-	if version := l.options.DB.Version(); l.seen == nil || *l.seen != version {
-		// A commit must not be cut short by a caller who has gone: accounts would miss it.
-		if err = l.takeIn(context.WithoutCancel(ctx)); err == nil {
-			l.seen = &version
+	version := r.options.DB.Version()
+	if r.recordedVersion == nil || *r.recordedVersion != version {
+		// A caller who goes away must not cut a commit short: memory would then miss a batch that the store has.
+		err = r.recordChanges(context.WithoutCancel(ctx))
+		if err == nil {
+			r.recordedVersion = &version
 		}
 	}
-	for _, clusterID := range l.changedBars(time.Now()) {
-		l.options.Wake(clusterID)
+	// Running instances spend money all the time, so budgets are checked even if nothing has changed.
+	for _, clusterID := range r.clustersWithChangedBudgets(time.Now()) {
+		r.options.Wake(clusterID)
 	}
 	return err
 }
 
-func (l *Recorder) takeIn(ctx context.Context) error {
+// recordChanges stores one batch, and then applies it to memory.
+func (r *Recorder) recordChanges(ctx context.Context) error {
 	var families []cluster.Family
-	err := l.options.DB.View(ctx, func(tx *store.Tx) (err error) {
-		if families, err = cluster.Families(tx); err != nil {
+	err := r.options.DB.View(ctx, func(tx *store.Tx) (err error) {
+		families, err = cluster.Families(tx)
+		if err != nil {
 			return err
 		}
-		return l.follow(tx, families)
+		return r.trackClusters(tx, families)
 	})
 	if err != nil {
 		return err
 	}
-	entries := newEntries(families, time.Now().UTC())
-	l.mu.Lock()
-	for _, a := range l.accounts {
-		entries.outdated = append(entries.outdated, a.outdated()...)
-	}
-	l.mu.Unlock()
-	if err = l.options.DB.Update(ctx, entries.enter); err == nil {
-		l.apply(entries)
-	}
-	return err
-}
 
-// follow gives accounts the clusters that there now are.
-func (l *Recorder) follow(tx *store.Tx, families []cluster.Family) error {
-	accounts := map[string]*account{}
-	for _, family := range families {
-		id := family.Cluster.ID
-		// Only refresh replaces the map, so it may be read without the lock here.
-		if accounts[id] = l.accounts[id]; accounts[id] == nil {
-			var err error
-			if accounts[id], err = l.loadAccount(tx, id); err != nil {
-				return err
-			}
-		}
+	b := newBatch(families, time.Now().UTC())
+	r.mu.Lock()
+	for _, lc := range r.clusters {
+		b.outdated = append(b.outdated, lc.outdated()...)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, family := range families {
-		accounts[family.Cluster.ID].Family = family
-		accounts[family.Cluster.ID].tallies.follow(family)
+	r.mu.Unlock()
+
+	if err := r.options.DB.Update(ctx, b.store); err != nil {
+		return err
 	}
-	l.accounts = accounts
+	r.apply(b)
 	return nil
-}
-
-func (l *Recorder) loadAccount(tx *store.Tx, clusterID string) (*account, error) {
-	a := &account{live: map[string]*lease{}, spent: map[string]*spending{}, collector: newCollector(l, clusterID)}
-	live, liveErr := leases.Open(tx, clusterID)
-	for _, lease := range live {
-		a.live[lease.InstanceID] = lease
-	}
-	spent, err := spendings.List(tx, clusterID)
-	for _, s := range spent {
-		a.spent[s.GroupID] = s
-	}
-	return a, errors.Join(liveErr, err)
-}
-
-// apply brings accounts into line with entries that have been stored.
-func (l *Recorder) apply(e *entries) {
-	for _, lease := range e.leases {
-		l.withAccount(lease.ClusterID, func(a *account) {
-			if a.live[lease.InstanceID] = lease; !lease.EndedAt.IsZero() {
-				delete(a.live, lease.InstanceID)
-			}
-			// With the same hold of the lock, so that no budget sees an instance twice or not at all.
-			if s := e.spentWith[lease]; s != nil {
-				a.spent[s.GroupID] = s
-			}
-		})
-	}
-	for _, t := range e.transitions {
-		l.withAccount(t.ClusterID, func(a *account) { a.tallies.countTransition(t) })
-	}
-}
-
-// withAccount does nothing if the cluster has gone.
-func (l *Recorder) withAccount(clusterID string, use func(*account)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if a := l.accounts[clusterID]; a != nil {
-		use(a)
-	}
 }

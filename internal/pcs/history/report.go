@@ -39,48 +39,50 @@ func (q CostQuery) check() error {
 	return bad.Err()
 }
 
-// Costs reports on a period, once the ledger has caught up with the clusters in it.
-func (l *Recorder) Costs(ctx context.Context, query CostQuery) (CostReport, error) {
+// Costs reports on a period, after it has read the latest jobs of the clusters concerned.
+func (r *Recorder) Costs(ctx context.Context, query CostQuery) (CostReport, error) {
 	if err := query.check(); err != nil {
 		return CostReport{}, err
 	}
-	s := newSheet(query.By)
-	if err := l.refresh(ctx); err != nil {
-		s.notices = append(s.notices, fmt.Sprintf("The latest instances may be missing: %v.", err))
+	builder := newReportBuilder(query.By)
+	if err := r.refresh(ctx); err != nil {
+		builder.notices = append(builder.notices, fmt.Sprintf("The latest instances may be missing: %v.", err))
 	}
-	chosen, err := l.books(ctx, query.Cluster)
+	chosen, err := r.findClusters(ctx, query.Cluster)
 	if err != nil {
 		return CostReport{}, err
 	}
 	var collectors []*collector
-	for _, b := range chosen {
-		collectors = append(collectors, l.collectors(b.ClusterID)...)
+	for _, h := range chosen {
+		collectors = append(collectors, r.collectors(h.ClusterID)...)
 	}
-	failures := l.catchUp(ctx, collectors, (*collector).readJobs)
+	failures := catchUp(ctx, collectors, (*collector).readJobs)
 
 	period := cost.Span{From: query.Since.UTC(), To: time.Now().UTC()}
 	if !query.Until.IsZero() && query.Until.Before(period.To) {
 		period.To = query.Until.UTC()
 	}
 	budgets := []Budget{}
-	for _, b := range chosen {
-		if err := l.options.DB.View(ctx, func(tx *store.Tx) error { return s.addCluster(tx, b, period) }); err != nil {
+	for _, h := range chosen {
+		err := r.options.DB.View(ctx, func(tx *store.Tx) error { return builder.addCluster(tx, h, period) })
+		if err != nil {
 			return CostReport{}, err
 		}
-		l.withAccount(b.ClusterID, func(a *account) {
-			budgets = append(budgets, a.budgets(a.Family, time.Now())...)
-			if err := failures[b.ClusterID]; err != nil && len(a.live) > 0 {
-				s.notices = append(s.notices, fmt.Sprintf("The latest jobs of %s may be missing, or taken to be still running: %v.", b.Name, err))
+		r.withCluster(h.ClusterID, func(lc *liveCluster) {
+			budgets = append(budgets, lc.budgets(lc.Family, time.Now())...)
+			if err := failures[h.ClusterID]; err != nil && len(lc.live) > 0 {
+				notice := fmt.Sprintf("The latest jobs of %s may be missing, or taken to be still running: %v.", h.Name, err)
+				builder.notices = append(builder.notices, notice)
 			}
 		})
 	}
-	report := s.report(query.Limit)
+	report := builder.report(query.Limit)
 	report.Since, report.Until, report.Budgets = period.From, period.To, budgets
 	return report, nil
 }
 
-// sheet adds up a report.
-type sheet struct {
+// reportBuilder adds up a report.
+type reportBuilder struct {
 	by      Dimension
 	rows    map[Subject]*cost.Breakdown
 	total   cost.Breakdown
@@ -89,80 +91,88 @@ type sheet struct {
 	unpriced, estimated map[string]bool
 }
 
-func newSheet(by Dimension) *sheet {
-	return &sheet{by: by, rows: map[Subject]*cost.Breakdown{}, notices: []string{}, unpriced: map[string]bool{}, estimated: map[string]bool{}}
-}
-
-func (s *sheet) add(subject Subject, amounts cost.Breakdown) {
-	if s.rows[subject] == nil {
-		s.rows[subject] = &cost.Breakdown{}
+func newReportBuilder(by Dimension) *reportBuilder {
+	return &reportBuilder{
+		by: by, rows: map[Subject]*cost.Breakdown{}, notices: []string{},
+		unpriced: map[string]bool{}, estimated: map[string]bool{},
 	}
-	s.rows[subject].Add(amounts)
-	s.total.Add(amounts)
 }
 
-func (s *sheet) addCluster(tx *store.Tx, b *book, period cost.Span) error {
-	owner := Subject{Cluster: b.Name, ClusterID: b.ClusterID}
-	if s.by == ByCluster && b.DeletedAt.IsZero() {
-		s.add(owner, cost.Breakdown{})
+func (rb *reportBuilder) add(subject Subject, amounts cost.Breakdown) {
+	if rb.rows[subject] == nil {
+		rb.rows[subject] = &cost.Breakdown{}
 	}
-	return eachPage(tx, b.ClusterID, period, endsPerPage, func(p page) { s.addPage(owner, p) })
+	rb.rows[subject].Add(amounts)
+	rb.total.Add(amounts)
 }
 
-func (s *sheet) addPage(owner Subject, p page) {
-	runsOn := map[string][]*run{}
-	for _, r := range p.runs {
-		for _, id := range r.InstanceIDs {
-			runsOn[id] = append(runsOn[id], r)
+func (rb *reportBuilder) addCluster(tx *store.Tx, h *clusterHistory, period cost.Span) error {
+	owner := Subject{Cluster: h.Name, ClusterID: h.ClusterID}
+	// A cluster that exists has a row even if it has cost nothing.
+	if rb.by == ByCluster && h.DeletedAt.IsZero() {
+		rb.add(owner, cost.Breakdown{})
+	}
+	return eachPage(tx, h.ClusterID, period, endsPerPage, func(p page) { rb.addPage(owner, p) })
+}
+
+func (rb *reportBuilder) addPage(owner Subject, p page) {
+	runsOn := map[string][]*jobRun{}
+	for _, run := range p.runs {
+		for _, id := range run.InstanceIDs {
+			runsOn[id] = append(runsOn[id], run)
 		}
 	}
-	for _, l := range p.leases {
-		if l.has(launched) {
-			s.addLease(owner, l, runsOn[l.InstanceID], p.Span)
+	for _, u := range p.usages {
+		if u.hasLogged(launched) {
+			rb.addInstance(owner, u, runsOn[u.InstanceID], p.Span)
 		}
 	}
 }
 
-func (s *sheet) addLease(owner Subject, l *lease, ran []*run, period cost.Span) {
-	if l.PerHour == 0 {
-		s.unpriced[l.Type] = true
-	} else if l.Estimated {
-		s.estimated[l.Type] = true
+// addInstance splits what an instance cost in a period between the report's rows.
+func (rb *reportBuilder) addInstance(owner Subject, u *instanceUsage, ran []*jobRun, period cost.Span) {
+	if u.PerHour == 0 {
+		rb.unpriced[u.Type] = true
+	} else if u.Estimated {
+		rb.estimated[u.Type] = true
 	}
 	uses := make([]cost.Use, len(ran))
-	for i, r := range ran {
-		uses[i] = r.use(period.To)
+	for i, run := range ran {
+		uses[i] = run.use(period.To)
 	}
-	split, shares := l.Split(period, uses)
-	switch s.by {
+	split, shares := u.Split(period, uses)
+	switch rb.by {
 	case ByInstance:
-		owner.Group, owner.Node, owner.InstanceID = l.Group, l.Node, l.InstanceID
+		owner.Group, owner.Node, owner.InstanceID = u.Group, u.Node, u.InstanceID
 	case ByGroup:
-		owner.Group = l.Group
+		owner.Group = u.Group
 	case ByQueue, ByUser, ByJob:
-		for i, r := range ran {
-			s.add(s.payer(owner, r), cost.Breakdown{Jobs: shares[i], Total: shares[i]})
+		for i, run := range ran {
+			rb.add(rb.payer(owner, run), cost.Breakdown{Jobs: shares[i], Total: shares[i]})
 		}
-		owner.Overhead, split.Jobs, split.Total = true, 0, split.Total-split.Jobs
+		// What the jobs have not paid for goes into the cluster's row of boot and idle time.
+		owner.Overhead = true
+		split.Total -= split.Jobs
+		split.Jobs = 0
 	}
-	s.add(owner, split)
+	rb.add(owner, split)
 }
 
-func (s *sheet) payer(subject Subject, r *run) Subject {
-	switch s.by {
+func (rb *reportBuilder) payer(subject Subject, run *jobRun) Subject {
+	switch rb.by {
 	case ByQueue:
-		subject.Queue = r.Queue
+		subject.Queue = run.Queue
 	case ByUser:
-		subject.User = r.User
+		subject.User = run.User
 	default:
-		subject.Queue, subject.User, subject.JobID, subject.JobName = r.Queue, r.User, r.JobID, r.Name
+		subject.Queue, subject.User, subject.JobID, subject.JobName = run.Queue, run.User, run.JobID, run.Name
 	}
 	return subject
 }
 
-func (s *sheet) report(limit int) CostReport {
-	report := CostReport{By: s.by, Rows: make([]CostRow, 0, len(s.rows)), Total: s.total, Notices: s.notices}
-	for subject, amounts := range s.rows {
+func (rb *reportBuilder) report(limit int) CostReport {
+	report := CostReport{By: rb.by, Rows: make([]CostRow, 0, len(rb.rows)), Total: rb.total, Notices: rb.notices}
+	for subject, amounts := range rb.rows {
 		report.Rows = append(report.Rows, CostRow{subject, *amounts})
 	}
 	slices.SortFunc(report.Rows, func(a, b CostRow) int {
@@ -170,19 +180,22 @@ func (s *sheet) report(limit int) CostReport {
 			return cmp.Compare(b.Total, a.Total)
 		}
 		return cmp.Or(
-			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.ClusterID, b.ClusterID), cmp.Compare(a.JobID, b.JobID), cmp.Compare(a.Group, b.Group),
-			cmp.Compare(a.InstanceID, b.InstanceID), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.User, b.User), cmp.Compare(a.JobName, b.JobName),
+			cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.ClusterID, b.ClusterID), cmp.Compare(a.JobID, b.JobID),
+			cmp.Compare(a.Group, b.Group), cmp.Compare(a.InstanceID, b.InstanceID),
+			cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.User, b.User), cmp.Compare(a.JobName, b.JobName),
 		)
 	})
 	if limit > 0 && len(report.Rows) > limit {
-		report.Rows, report.Omitted = report.Rows[:limit], len(report.Rows)-limit
+		report.Omitted = len(report.Rows) - limit
+		report.Rows = report.Rows[:limit]
 	}
 	notice := func(format string, types map[string]bool) {
 		if len(types) > 0 {
 			report.Notices = append(report.Notices, fmt.Sprintf(format, strings.Join(slices.Sorted(maps.Keys(types)), ", ")))
 		}
 	}
-	notice("Instances of %s had no price, so they count as free, also against budgets; set pricePerHour under instanceTypes in muster.yaml.", s.unpriced)
-	notice("The Spot price of %s is an estimate; set spotPricePerHour under instanceTypes in muster.yaml.", s.estimated)
+	notice("Instances of %s had no price, so they count as free, also against budgets; "+
+		"set pricePerHour under instanceTypes in muster.yaml.", rb.unpriced)
+	notice("The Spot price of %s is an estimate; set spotPricePerHour under instanceTypes in muster.yaml.", rb.estimated)
 	return report
 }

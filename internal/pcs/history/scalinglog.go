@@ -28,15 +28,15 @@ var descriptions = map[status]string{
 	terminated:         "The node's instance was terminated",
 }
 
-// transition is a record of the scaling log.
+// transition is one step in an instance's life, which becomes a record of the scaling log.
 type transition struct {
-	*lease
+	*instanceUsage
 	at     time.Time
 	status status
 	reason cluster.Reason
 	detail string
 	subnet string
-	// took is the time since the transition before, in a boot.
+	// took is how long this phase of a boot lasted.
 	took time.Duration
 }
 
@@ -55,9 +55,11 @@ func transitionsOf(i *cluster.Instance) (all []transition) {
 	}
 	add(transition{at: i.LaunchedAt, status: launched, reason: cmp.Or(i.LaunchReason, i.Reason), subnet: i.Compute.SubnetID})
 	add(transition{at: i.RegisteredAt, status: registered, reason: "REGISTER_SUCCESS", took: i.RegisteredAt.Sub(i.LaunchedAt)})
-	add(transition{at: i.JoinedAt, status: active, reason: "BOOTSTRAP_SUCCESS", took: i.JoinedAt.Sub(cmp.Or(i.RegisteredAt, i.LaunchedAt))})
+	joinTook := i.JoinedAt.Sub(cmp.Or(i.RegisteredAt, i.LaunchedAt))
+	add(transition{at: i.JoinedAt, status: active, reason: "BOOTSTRAP_SUCCESS", took: joinTook})
 	ending := transition{at: i.EndedAt, status: terminated, reason: i.Reason, detail: i.Detail}
-	if ending.reason == cluster.NodeGroupUpdate { // PCS has that code only for the drain before
+	// PCS gives NODE_GROUP_UPDATE as the reason for the drain, and REPLACEMENT_REQUESTED for the termination after it.
+	if ending.reason == cluster.NodeGroupUpdate {
 		ending.reason = cluster.ReplacementRequested
 	}
 	add(ending)

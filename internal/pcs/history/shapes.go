@@ -1,7 +1,3 @@
-// Package history keeps what has happened in clusters: their logs, their
-// instances and job runs with what they cost, and counts over time.
-//
-// Its exported shapes are printed under --json, so members may be added, never changed.
 package history
 
 import (
@@ -9,6 +5,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/pcs/cost"
 )
+
+// The types in this file are printed under --json, so members may be added, never changed.
 
 // Dimension is what the rows of a CostReport are.
 type Dimension string
@@ -32,7 +30,7 @@ type CostReport struct {
 	// Since is zero for all the history that is kept.
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until"`
-	// Rows has the dearest first, and adds up to Total unless some are Omitted.
+	// Rows has the most expensive first, and adds up to Total unless some are Omitted.
 	Rows    []CostRow      `json:"rows"`
 	Omitted int            `json:"omitted,omitempty"`
 	Total   cost.Breakdown `json:"total"`
