@@ -55,7 +55,9 @@ func catchUp(ctx context.Context, collectors []*collector, read func(*collector,
 	errs := make([]error, len(collectors))
 	var reading sync.WaitGroup
 	for i, c := range collectors {
-		reading.Go(func() { errs[i] = read(c, ctx) })
+		reading.Go(func() {
+			errs[i] = survive(c.log, func() error { return read(c, ctx) })
+		})
 	}
 	reading.Wait()
 

@@ -53,7 +53,8 @@ func (w *world) update(change func(*store.Tx) error) {
 func instance(node string, launched, ended int) *cluster.Instance {
 	return &cluster.Instance{
 		ID: fmt.Sprint("i-", node, launched), ClusterID: "pcs_c", Role: link.Compute, Hostname: node, Address: "10.0.0.1",
-		LaunchedAt: second(launched), RegisteredAt: second(launched + 1), JoinedAt: second(launched + 10), EndingAt: second(ended), EndedAt: second(ended),
+		LaunchedAt: second(launched), RegisteredAt: second(launched + 1), JoinedAt: second(launched + 10),
+		EndingAt: second(ended), EndedAt: second(ended),
 		LaunchReason: cluster.SchedulerRequested, Reason: cluster.NodeGroupUpdate,
 		Compute: cluster.Compute{GroupID: "pcs_g", GroupName: "compute", Type: "big", PricePerHour: 3600},
 	}
@@ -62,7 +63,9 @@ func instance(node string, launched, ended int) *cluster.Instance {
 // save stores instances as the cluster's service would, and has the Recorder record them.
 func (w *world) save(all ...*cluster.Instance) {
 	w.t.Helper()
-	table := store.Table[cluster.Instance]{Name: "instances", Key: func(i *cluster.Instance) store.Key { return store.Key{ID: i.ID, Scope: i.ClusterID} }}
+	table := store.Table[cluster.Instance]{Name: "instances", Key: func(i *cluster.Instance) store.Key {
+		return store.Key{ID: i.ID, Scope: i.ClusterID}
+	}}
 	e := newBatch([]cluster.Family{w.family}, second(0))
 	w.update(func(tx *store.Tx) (err error) {
 		for _, i := range all {
@@ -75,7 +78,8 @@ func (w *world) save(all ...*cluster.Instance) {
 
 func completion(id, restarts int, state, nodes string, cpus, from, to int) slurm.Completion {
 	return slurm.Completion{Ended: second(to), Run: slurm.Run{
-		JobID: id, Restarts: restarts, State: state, Name: "job", User: "ada", Queue: "batch", Submitted: epoch, Started: second(from), Nodes: nodes, CPUs: cpus,
+		JobID: id, Restarts: restarts, State: state, Name: "job", User: "ada", Queue: "batch",
+		Submitted: epoch, Started: second(from), Nodes: nodes, CPUs: cpus,
 	}}
 }
 
@@ -127,7 +131,8 @@ func TestEachRunIsChargedOnceToItsOwnInstance(t *testing.T) {
 	w.wantJobs(1000, "1 $40.00") // 30 s of a whole node, and 20 s of a quarter of two
 	w.complete(completion(2, 0, slurm.JobResizing, "n-[1-2]", 8, 130, 140), completion(2, 0, "COMPLETED", "n-2", 4, 130, 145))
 	w.wantJobs(1000, "1 $40.00, 2 $25.00")
-	if total := w.report(ByUser, 1000).Total; total != (cost.Breakdown{Jobs: 65 * cost.Dollar, Boot: 30 * cost.Dollar, Idle: 305 * cost.Dollar, Total: 400 * cost.Dollar}) {
+	want := cost.Breakdown{Jobs: 65 * cost.Dollar, Boot: 30 * cost.Dollar, Idle: 305 * cost.Dollar, Total: 400 * cost.Dollar}
+	if total := w.report(ByUser, 1000).Total; total != want {
 		t.Errorf("the total is %+v", total)
 	}
 }
@@ -172,7 +177,8 @@ func TestScalingLogHasEachTransitionOnce(t *testing.T) {
 	if strings.Join(got, ", ") != want || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if total, group := w.report(ByGroup, 100).Total.Total, w.Readings()[0].Groups[0]; total != 50*cost.Dollar || group.Failures[cluster.InsufficientCapacity] != 1 || group.Join.Seconds != 9 {
+	total, group := w.report(ByGroup, 100).Total.Total, w.Readings()[0].Groups[0]
+	if total != 50*cost.Dollar || group.Failures[cluster.InsufficientCapacity] != 1 || group.Join.Seconds != 9 {
 		t.Errorf("the total is %s, and the group's reading %+v", total, group)
 	}
 }
@@ -187,7 +193,9 @@ func TestBudgetsNeedNoHistoryAndBeginAgainEachPeriod(t *testing.T) {
 		return errors.Join(instanceUsages.DeleteBefore(tx, "pcs_c", second(1000)), w.trackClusters(tx, []cluster.Family{w.family}))
 	})
 	c, g, a := w.family.Cluster, w.family.Groups[0], w.clusters["pcs_c"]
-	for tag, want := range map[string]string{"200": "$210.00 true", "70/month": "$70.00 true", "70.01/day": "$70.00 false", "300/week": "$210.00 false"} {
+	for tag, want := range map[string]string{
+		"200": "$210.00 true", "70/month": "$70.00 true", "70.01/day": "$70.00 false", "300/week": "$210.00 false",
+	} {
 		g.Tags = map[string]string{cluster.BudgetTag: tag}
 		b := a.budgetOf(c, g, second(160))
 		if got := fmt.Sprint(b.Spent, " ", b.Reached); got != want || (a.spentBudget(c, g, second(160)) != "") != b.Reached {
@@ -195,7 +203,9 @@ func TestBudgetsNeedNoHistoryAndBeginAgainEachPeriod(t *testing.T) {
 		}
 	}
 	g.Tags = map[string]string{cluster.BudgetTag: "215"}
-	if woken := fmt.Sprint(w.clustersWithChangedBudgets(second(160)), w.clustersWithChangedBudgets(second(170)), w.clustersWithChangedBudgets(second(180))); woken != "[] [pcs_c] []" {
+	changed := w.clustersWithChangedBudgets
+	woken := fmt.Sprint(changed(second(160)), changed(second(170)), changed(second(180)))
+	if woken != "[] [pcs_c] []" {
 		t.Errorf("woke %s", woken)
 	}
 }
@@ -215,7 +225,8 @@ func TestPagesAreSmallAndAddUpToTheWhole(t *testing.T) {
 	instances, ended := []*cluster.Instance{instance("n-1", 0, 2000)}, []slurm.Completion{completion(1, 0, "COMPLETED", "n-1", 1, 20, 1990)}
 	for at := 0; at < 2000; at += 50 {
 		instances = append(instances, instance("n-2", at, at+45))
-		ended = append(ended, completion(at+2, 0, "COMPLETED", "n-[1-2]", 4, at+20, at+40), completion(at+3, 0, "NODE_FAIL", "n-2", 2, at+40, at+48))
+		ended = append(ended, completion(at+2, 0, "COMPLETED", "n-[1-2]", 4, at+20, at+40))
+		ended = append(ended, completion(at+3, 0, "NODE_FAIL", "n-2", 2, at+40, at+48))
 	}
 	w.save(instances...)
 	w.complete(ended...)
@@ -251,18 +262,39 @@ func TestSeriesHasPeaksAndGaps(t *testing.T) {
 		}
 		return err
 	})
-	if series, err := w.Series(context.Background(), "pcs_c", int(keepSeriesFor.Seconds())); err != nil || len(series.Points) > maxPoints || len(series.Points) < maxPoints-1 {
+	series, err := w.Series(context.Background(), "pcs_c", int(keepSeriesFor.Seconds()))
+	if err != nil || len(series.Points) > maxPoints || len(series.Points) < maxPoints-1 {
 		t.Errorf("a week has %d points: %v", len(series.Points), err)
 	}
 }
 
 func TestCSVCellsStayText(t *testing.T) {
 	for cell, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@x": "'@x", "\t=1": "' =1", "\r\n@x": "'  @x", "a;=1": "a;'=1", "a-b": "a-b", "\x1b[2J": " [2J", "": "",
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@x": "'@x", "\t=1": "' =1", "\r\n@x": "'  @x",
+		"a;=1": "a;'=1", "a-b": "a-b", "\x1b[2J": " [2J", "": "",
 	} {
 		if got := asText(cell); got != want {
 			t.Errorf("%q: got %q, want %q", cell, got, want)
 		}
+	}
+}
+
+func TestAPanicInOneClustersReadIsThatClustersFailure(t *testing.T) {
+	w := newWorld(t)
+	collectors := []*collector{newCollector(w.Recorder, "pcs_bad"), newCollector(w.Recorder, "pcs_good")}
+	failures := catchUp(t.Context(), collectors, func(c *collector, ctx context.Context) error {
+		return holding(ctx, c.readingQueue, func() error {
+			if c.clusterID == "pcs_bad" {
+				panic("a bug")
+			}
+			return nil
+		})
+	})
+	if got := fmt.Sprint(failures); got != "map[pcs_bad:internal error: a bug]" {
+		t.Errorf("the failures are %s", got)
+	}
+	if !collectors[0].readingQueue.TryAcquire(1) {
+		t.Error("the panic has left the lock held")
 	}
 }
 
@@ -278,7 +310,8 @@ func BenchmarkReport(b *testing.B) {
 				var ended []slurm.Completion
 				for i := batch; i < batch+200; i += 2 {
 					instances = append(instances, instance("n-2", 50*i, 50*i+90))
-					ended = append(ended, completion(i, 0, "COMPLETED", "n-1", 1, i, 50*jobs+i), completion(i+1, 0, "COMPLETED", "n-2", 4, 50*i+20, 50*i+80))
+					ended = append(ended, completion(i, 0, "COMPLETED", "n-1", 1, i, 50*jobs+i))
+					ended = append(ended, completion(i+1, 0, "COMPLETED", "n-2", 4, 50*i+20, 50*i+80))
 				}
 				w.save(instances...)
 				w.complete(ended...)

@@ -64,6 +64,15 @@ func newBatch(families []cluster.Family, now time.Time) *batch {
 	return b
 }
 
+func (r *Recorder) outdatedInstances() (found []*instanceUsage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, lc := range r.clusters {
+		found = append(found, lc.outdated()...)
+	}
+	return found
+}
+
 // outdated returns the instances that an update of their group will replace, unless the scaling log has said so already.
 func (lc *liveCluster) outdated() (found []*instanceUsage) {
 	// A revision is a hash, so each group's is worked out only once.

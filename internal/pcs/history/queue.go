@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -30,24 +32,30 @@ func (c *collector) sampleAndRest(ctx context.Context) error {
 
 // sample reads Slurm's queue, and adds the counts of nodes and jobs to the cluster's series.
 func (c *collector) sample(ctx context.Context) error {
-	if err := c.readingQueue.Acquire(ctx, 1); err != nil {
+	return holding(ctx, c.readingQueue, func() error {
+		counts, err := c.readQueue(ctx)
+		if err != nil {
+			return err
+		}
+		return c.storeSample(ctx, sample{ClusterID: c.clusterID, At: time.Now().UTC(), Counts: counts})
+	})
+}
+
+// holding does work with a lock held, unless the context ends first.
+func holding(ctx context.Context, lock *semaphore.Weighted, work func() error) error {
+	if err := lock.Acquire(ctx, 1); err != nil {
 		return context.Cause(ctx)
 	}
-	defer c.readingQueue.Release(1)
-	counts, err := c.readQueue(ctx)
-	if err != nil {
-		return err
-	}
-	return c.storeSample(ctx, sample{ClusterID: c.clusterID, At: time.Now().UTC(), Counts: counts})
+	defer lock.Release(1)
+	return work()
 }
 
 // readJobs stores every job run so far, whether or not it has ended.
 func (c *collector) readJobs(ctx context.Context) error {
-	if err := c.readingQueue.Acquire(ctx, 1); err != nil {
-		return context.Cause(ctx)
-	}
-	_, queueErr := c.readQueue(ctx)
-	c.readingQueue.Release(1)
+	queueErr := holding(ctx, c.readingQueue, func() error {
+		_, err := c.readQueue(ctx)
+		return err
+	})
 	// The spools come second, so that they have the ends of the runs that have just left the queue.
 	spoolErr := c.readSpools(ctx)
 	if queueErr != nil {
@@ -91,7 +99,9 @@ func (c *collector) askForQueue(ctx context.Context) ([]slurm.Run, error) {
 	if instance == nil {
 		return nil, errNoController
 	}
-	return slurm.ReadRuns(ctx, c.recorder.options.Machine(instance.ID))
+	// The read is a fresh one, because a report of costs must have the jobs that started just before it.
+	options := c.recorder.options
+	return options.Readers.Reader(instance.ID, options.Machine(instance.ID)).Runs(ctx, slurm.Fresh)
 }
 
 // queueView is what the metrics need of Slurm's queue.

@@ -11,12 +11,15 @@
 package history
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/panics"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -34,6 +37,8 @@ type Options struct {
 	DB       *store.DB
 	Clusters *cluster.Service
 	Machine  func(instanceID string) Machine
+	// Readers is the server's reader of Slurm. If it is nil, the Recorder shares its reads with nobody.
+	Readers *slurm.Readers
 	// Wake is called for a cluster in which LaunchBar's answer has changed.
 	Wake func(clusterID string)
 	Log  *slog.Logger
@@ -64,6 +69,7 @@ const (
 
 // Open returns a Recorder that is up to date with the store, and so can be asked about budgets.
 func Open(ctx context.Context, options Options) (*Recorder, error) {
+	options.Readers = cmp.Or(options.Readers, new(slurm.Readers))
 	r := &Recorder{options: options, clusters: map[string]*liveCluster{}}
 	// A failed refresh is only logged, because the server must start even on a full disk.
 	err := r.refresh(ctx)
@@ -106,7 +112,7 @@ func (r *Recorder) Run(ctx context.Context) error {
 func repeat(ctx context.Context, log *slog.Logger, what string, pause time.Duration, step func(context.Context) error) {
 	failing := false
 	for {
-		err := step(ctx)
+		err := survive(log, func() error { return step(ctx) })
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn("cannot "+what, "error", err)
 		}
@@ -117,6 +123,15 @@ func repeat(ctx context.Context, log *slog.Logger, what string, pause time.Durat
 		case <-time.After(pause):
 		}
 	}
+}
+
+// survive turns a panic into an error and logs its stack, so that a bug in the work for one cluster does not end the server.
+func survive(log *slog.Logger, work func() error) error {
+	err := panics.Catch(work)
+	if caught, ok := errors.AsType[*panics.Error](err); ok {
+		log.Error("a bug has interrupted the recording of usage", "error", err, "stack", caught.Stack)
+	}
+	return err
 }
 
 // refresh records what has become of clusters and instances, and wakes the clusters in which a budget has been reached or lifted.
@@ -155,12 +170,7 @@ func (r *Recorder) recordChanges(ctx context.Context) error {
 	}
 
 	b := newBatch(families, time.Now().UTC())
-	r.mu.Lock()
-	for _, lc := range r.clusters {
-		b.outdated = append(b.outdated, lc.outdated()...)
-	}
-	r.mu.Unlock()
-
+	b.outdated = r.outdatedInstances()
 	if err := r.options.DB.Update(ctx, b.store); err != nil {
 		return err
 	}

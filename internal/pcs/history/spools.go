@@ -71,7 +71,9 @@ func (c *collector) storeSpools(ctx context.Context) (instanceID string, positio
 }
 
 // storeSpool stores one spool from a position, a page at a time, and returns the position of its end.
-func (c *collector) storeSpool(ctx context.Context, instanceID string, spool link.Spool, from link.SpoolPosition) (link.SpoolPosition, error) {
+func (c *collector) storeSpool(
+	ctx context.Context, instanceID string, spool link.Spool, from link.SpoolPosition,
+) (link.SpoolPosition, error) {
 	for {
 		page, err := c.readPage(ctx, instanceID, link.SpoolRead{Spool: spool, From: from})
 		if err != nil {
