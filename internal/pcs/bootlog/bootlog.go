@@ -1,8 +1,8 @@
-// Package bootlog keeps a copy of each node's journal, so that its boots can
-// be read after it has gone.
+// Package bootlog keeps the boot log of each instance, so that it can be read after the instance has gone.
 //
-// A copy is the journal's own bytes, in DIR/CLUSTER/INSTANCE.jsonl. Its size is
-// thus the offset from which a node must send, whatever was cut short before.
+// An agent appends what its boot does to a boot log on the instance. The server keeps a copy of that
+// file, byte for byte, in DIR/CLUSTER/INSTANCE.jsonl. The copy's size is therefore the offset
+// from which the agent must go on sending, however the last transfer was cut short.
 package bootlog
 
 import (
@@ -19,24 +19,24 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// Store is the folder of all copies. The ids given to it are Muster's own, never users' text.
+// Store is the folder of all boot logs. The ids given to it become paths, so they must be Muster's own and never a user's text.
 type Store struct {
 	dir       string
 	sensitive *mask.Set
 }
 
-// New returns the store in a folder. What is read from it lacks the values of a set, which may be nil.
+// New returns the store in a folder. The sensitive values, which may be nil, are masked in the output that is read from it.
 func New(dir string, sensitive *mask.Set) Store { return Store{dir, sensitive} }
 
 func (s Store) path(clusterID, instanceID string) string {
 	return filepath.Join(s.dir, clusterID, instanceID+".jsonl")
 }
 
-// Copy takes a journal as it arrives. Only one may be open for an instance.
+// Copy stores an instance's boot log as it arrives. Only one may be open for an instance.
 type Copy struct {
-	file *os.File
-	size int64
-	heed func(link.Entry) error
+	file    *os.File
+	size    int64
+	onEntry func(link.Entry) error
 	// partial is the start of a line whose end has not arrived.
 	partial []byte
 }
@@ -44,12 +44,12 @@ type Copy struct {
 // maxLineBytes is far more than an agent puts in one entry.
 const maxLineBytes = 1 << 20
 
-// ErrFull means that a node has sent more than is kept of one.
-var ErrFull = errors.New("the node's journal has passed its limit")
+// ErrFull means that an instance has sent more than a boot log may hold.
+var ErrFull = errors.New("the node's boot log has passed its limit")
 
-// Open begins or continues a copy. Heed is called before each entry is stored,
-// so a crash may have it see one twice, but never miss one.
-func (s Store) Open(clusterID, instanceID string, heed func(link.Entry) error) (*Copy, error) {
+// Open begins or continues a copy. It calls onEntry before it stores each entry,
+// so after a crash onEntry may see an entry twice, but it never misses one.
+func (s Store) Open(clusterID, instanceID string, onEntry func(link.Entry) error) (*Copy, error) {
 	path := s.path(clusterID, instanceID)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
@@ -59,15 +59,16 @@ func (s Store) Open(clusterID, instanceID string, heed func(link.Entry) error) (
 		return nil, err
 	}
 	size, err := file.Seek(0, io.SeekEnd)
-	return &Copy{file: file, size: size, heed: heed}, err
+	return &Copy{file: file, size: size, onEntry: onEntry}, err
 }
 
-// Offset is how much of the journal the copy has.
+// Offset is how much of the boot log the copy has.
 func (c *Copy) Offset() int64 { return c.size }
 
 // Close closes the copy.
 func (c *Copy) Close() error { return c.file.Close() }
 
+// Write stores whole lines only, and holds back the start of a line until its end arrives.
 func (c *Copy) Write(p []byte) (int, error) {
 	for piece := range bytes.Lines(p) {
 		c.partial = append(c.partial, piece...)
@@ -78,28 +79,30 @@ func (c *Copy) Write(p []byte) (int, error) {
 			break
 		}
 		if entry, ok := parse(c.partial); ok {
-			if err := c.heed(entry); err != nil {
+			if err := c.onEntry(entry); err != nil {
 				return 0, err
 			}
 		}
 		n, err := c.file.Write(c.partial)
-		if c.size, c.partial = c.size+int64(n), nil; err != nil {
+		c.size += int64(n)
+		c.partial = nil
+		if err != nil {
 			return 0, err
 		}
 	}
 	return len(p), nil
 }
 
-// parse passes over what is not an entry: a node's root can write anything to its journal.
+// parse reports whether a line is an entry at all, as a node's root can write anything to its boot log.
 func parse(line []byte) (entry link.Entry, ok bool) {
 	err := json.Unmarshal(line, &entry)
 	return entry, err == nil
 }
 
-// Page is a part of a journal.
+// Page is a part of a boot log.
 type Page struct {
 	Entries []link.Entry
-	// Next is the offset of what follows, and More says whether that is there already.
+	// Next is the offset of the next page. More is true if this page ended at its limit, and not at the end of the log.
 	Next int64
 	More bool
 }
@@ -131,13 +134,13 @@ func (s Store) read(clusterID, instanceID string, offset, limit int64) (Page, er
 	return page, nil
 }
 
-// All returns a whole journal.
+// All returns a whole boot log.
 func (s Store) All(clusterID, instanceID string) ([]link.Entry, error) {
 	page, err := s.Read(clusterID, instanceID, 0, link.MaxJournalBytes)
 	return page.Entries, err
 }
 
-// DeleteCluster deletes the journals of a cluster's instances.
+// DeleteCluster deletes the boot logs of a cluster's instances.
 func (s Store) DeleteCluster(clusterID string) error {
 	return os.RemoveAll(filepath.Join(s.dir, clusterID))
 }

@@ -7,13 +7,13 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// contextBytes of a journal hold a whole entry, or enough small ones for any piece of a value.
+// contextBytes is how much is read on each side of a page. That is a whole entry, or enough small ones for any piece of a value.
 const contextBytes = 64 << 10
 
-// Read returns about limit bytes of a journal from an offset. A missing journal is empty.
+// Read returns about limit bytes of a boot log from an offset. A missing boot log is empty.
 //
-// A step's output is masked here, and not in the reply like all other text, since
-// an entry or a page may end within a value. For that the entries around the page are read too.
+// Other text is masked when a reply is sent. A step's output must be masked here, because an entry
+// or a page may end in the middle of a sensitive value. So the entries around the page are read too.
 func (s Store) Read(clusterID, instanceID string, offset, limit int64) (Page, error) {
 	page, err := s.read(clusterID, instanceID, offset, limit)
 	if err != nil || len(page.Entries) == 0 || s.sensitive.Empty() {
@@ -31,27 +31,27 @@ func (s Store) Read(clusterID, instanceID string, offset, limit int64) (Page, er
 	return page, nil
 }
 
-// maskOutput takes a step's output as one text, up to the next entry of another kind about that step.
+// maskOutput masks each step's output as one text, up to the next entry of another kind about that step.
 func (s Store) maskOutput(entries []link.Entry) {
-	runs := map[string][]*link.Entry{}
+	outputs := map[string][]*link.Entry{}
 	finish := func(step string, hasEnded bool) {
 		var chunks []string
-		for _, entry := range runs[step] {
+		for _, entry := range outputs[step] {
 			chunks = append(chunks, entry.Text)
 		}
 		for i, masked := range s.sensitive.Chunks(chunks, hasEnded) {
-			runs[step][i].Text = masked
+			outputs[step][i].Text = masked
 		}
-		delete(runs, step)
+		delete(outputs, step)
 	}
 	for i, entry := range entries {
 		if entry.Kind == link.EntryOutput {
-			runs[entry.Step()] = append(runs[entry.Step()], &entries[i])
+			outputs[entry.Step()] = append(outputs[entry.Step()], &entries[i])
 		} else {
 			finish(entry.Step(), entry.Kind == link.EntryEnd)
 		}
 	}
-	for step := range runs {
+	for step := range outputs {
 		finish(step, false)
 	}
 }

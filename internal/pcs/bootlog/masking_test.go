@@ -27,7 +27,8 @@ func TestAValueThatIsSplitOverEntriesAndPagesIsMasked(t *testing.T) {
 	var followed, paged string
 	var follower, pager int64
 	for _, piece := range pieces {
-		if err := json.NewEncoder(journal).Encode(link.Entry{Kind: link.EntryOutput, Stage: link.StageUserData, Name: "part", Text: piece}); err != nil {
+		entry := link.Entry{Kind: link.EntryOutput, Stage: link.StageUserData, Name: "part", Text: piece}
+		if err := json.NewEncoder(journal).Encode(entry); err != nil {
 			t.Fatal(err)
 		}
 		followed += readOn(&follower)

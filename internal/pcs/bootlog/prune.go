@@ -16,30 +16,44 @@ type Retention struct {
 	Bytes int64
 }
 
-// Prune deletes journals, the longest unchanged first, until the rest are
-// within the bounds. It spares those of live instances.
+// logFile is one boot log on disk.
+type logFile struct {
+	path string
+	fs.FileInfo
+}
+
+// Prune deletes boot logs, oldest first, until the rest are within the bounds. It spares those of live instances.
 func (s Store) Prune(keep Retention, now time.Time, live func(instanceID string) bool) error {
-	type journal struct {
-		path string
-		fs.FileInfo
-	}
-	var all []journal
+	files, err := s.oldestFirst()
 	var total int64
-	paths, err := fs.Glob(os.DirFS(s.dir), "pcs_*/i-*.jsonl") // any other file is not Muster's
-	for _, path := range paths {
-		path = filepath.Join(s.dir, path)
-		if info, err := os.Stat(path); err == nil { // its cluster may have just been deleted
-			all, total = append(all, journal{path, info}), total+info.Size()
-		}
+	for _, file := range files {
+		total += file.Size()
 	}
-	slices.SortFunc(all, func(a, b journal) int { return a.ModTime().Compare(b.ModTime()) })
-	for _, j := range all {
-		if total <= keep.Bytes && now.Sub(j.ModTime()) <= keep.Age {
+	for _, file := range files {
+		if total <= keep.Bytes && now.Sub(file.ModTime()) <= keep.Age {
 			break
 		}
-		if !live(strings.TrimSuffix(j.Name(), ".jsonl")) {
-			err, total = errors.Join(err, os.RemoveAll(j.path)), total-j.Size()
+		if live(strings.TrimSuffix(file.Name(), ".jsonl")) {
+			continue
 		}
+		err = errors.Join(err, os.RemoveAll(file.path))
+		total -= file.Size()
 	}
 	return err
+}
+
+// oldestFirst lists the boot logs by when they were last written. A file with any other name is not Muster's, and is left out.
+func (s Store) oldestFirst() ([]logFile, error) {
+	names, err := fs.Glob(os.DirFS(s.dir), "pcs_*/i-*.jsonl")
+	var files []logFile
+	for _, name := range names {
+		path := filepath.Join(s.dir, name)
+		info, err := os.Stat(path)
+		if err != nil {
+			continue // Its cluster may have just been deleted.
+		}
+		files = append(files, logFile{path, info})
+	}
+	slices.SortFunc(files, func(a, b logFile) int { return a.ModTime().Compare(b.ModTime()) })
+	return files, err
 }

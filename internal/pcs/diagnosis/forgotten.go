@@ -9,7 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// ExplainForgotten says what became of a job, if a crash of slurmctld has cost it or one of its tasks.
+// ExplainForgotten says what became of a job, if a crash of slurmctld has lost it or one of its tasks.
 func (f Facts) ExplainForgotten(id int, forgotten []link.ForgottenJob) (explanation Explanation, found bool) {
 	for _, job := range forgotten {
 		if number, _, _ := strings.Cut(job.Ref, "_"); number != strconv.Itoa(id) {
@@ -21,10 +21,12 @@ func (f Facts) ExplainForgotten(id int, forgotten []link.ForgottenJob) (explanat
 			Fix:  "Submit it again.",
 		}
 		if job.Cancelled {
-			cause.Text = fmt.Sprintf("Job %s had just started when slurmctld crashed, at %s. Slurm forgot that run, and the job forbids a second (--no-requeue), so it was cancelled.", job.Ref, when)
+			cause.Text = fmt.Sprintf("Job %s had just started when slurmctld crashed, at %s. "+
+				"Slurm forgot that run, and the job forbids a second (--no-requeue), so it was cancelled.", job.Ref, when)
 			cause.Fix = "Look at what it had written, and submit it again."
 		} else if job.Script != "" {
-			cause.Fix += fmt.Sprintf(" `muster exec %s --node controller --user root -- cat %s/script` prints its script.", f.Cluster.Name, job.Script)
+			cause.Fix += fmt.Sprintf(" `muster exec %s --node controller --user root -- cat %s/script` prints its script.",
+				f.Cluster.Name, job.Script)
 		}
 		explanation.Causes = append(explanation.Causes, cause)
 	}

@@ -14,19 +14,23 @@ import (
 
 // ExplainGroup says why a group launches nothing, or that nothing stops it.
 func (f Facts) ExplainGroup(g *cluster.Group) Explanation {
-	members := f.members(g)
+	members := f.instancesWhere(func(i *cluster.Instance) bool { return i.Role == link.Compute && i.Compute.GroupID == g.ID })
 	e := Explanation{
 		Summary: fmt.Sprintf("The group %s is %s, with %d of at most %d nodes.", g.Name, g.Status, len(members), g.Spec.Scaling.Max),
 		Causes:  append(f.obstacles(g), f.booting(members)...),
 	}
-	switch scaling := g.Spec.Scaling; {
+	switch {
 	case f.SlurmErr != nil:
 		e.Causes = append(e.Causes, f.slurmIsAway())
-	case len(e.Causes) > 0, len(f.stoppages()) > 0:
-	case len(members) >= scaling.Max:
+	case len(e.Causes) > 0 || len(f.criticalProblems()) > 0:
+		// There is a cause already, or WithProblems will add one.
+	case len(members) >= g.Spec.Scaling.Max:
 		e.Causes = []Cause{{Text: "It is at its maximum.", Fix: "For more nodes, raise its maxInstanceCount."}}
 	case f.QueueOver(g.ID) == nil:
-		e.Causes = []Cause{{Text: "It is in no queue, so no job can ask for its nodes.", Fix: "Add it to a queue, or raise its minInstanceCount."}}
+		e.Causes = []Cause{{
+			Text: "It is in no queue, so no job can ask for its nodes.",
+			Fix:  "Add it to a queue, or raise its minInstanceCount.",
+		}}
 	default:
 		e.Causes = []Cause{{Text: "Nothing stops it. It launches a node when Slurm gives that to a job."}}
 	}
@@ -40,11 +44,7 @@ func (f Facts) slurmIsAway() Cause {
 	}
 }
 
-func (f Facts) members(g *cluster.Group) []*cluster.Instance {
-	return slices.DeleteFunc(slices.Clone(f.Instances), func(i *cluster.Instance) bool { return i.Role != link.Compute || i.Compute.GroupID != g.ID })
-}
-
-// obstacles is what keeps some or all of a group's nodes from jobs.
+// obstacles returns what keeps some or all of a group's nodes from jobs.
 func (f Facts) obstacles(g *cluster.Group) (causes []Cause) {
 	for _, note := range g.CapacityNotes(time.Now()) {
 		causes = append(causes, Cause{Text: note})
@@ -52,6 +52,7 @@ func (f Facts) obstacles(g *cluster.Group) (causes []Cause) {
 	for _, e := range g.Errors {
 		causes = append(causes, Cause{Text: fmt.Sprintf("The group %s is %s: %s.", g.Name, g.Status, strings.TrimSuffix(e.Message, "."))})
 	}
+	// A rollback is one of the group's errors until its next update, and is told only once.
 	if g.Rollback != nil && !slices.ContainsFunc(g.Errors, func(e cluster.ErrorInfo) bool { return e.Message == g.Rollback.Message() }) {
 		causes = append(causes, Cause{Text: g.Rollback.Message(), InstanceID: g.Rollback.InstanceID})
 	}
@@ -61,38 +62,26 @@ func (f Facts) obstacles(g *cluster.Group) (causes []Cause) {
 	if g.Boots.Breaker.Failures > 0 {
 		causes = append(causes, f.failedBoots(g))
 	}
-	return append(causes, f.heldNodes(g)...)
-}
-
-func (f Facts) failedBoots(g *cluster.Group) Cause {
-	breaker, names := g.Boots.Breaker, f.Cluster.Name+" "+g.Name
-	cause := Cause{InstanceID: breaker.InstanceID}
-	_, _, cause.Output = f.lastStep(breaker.InstanceID)
-	cause.Fix = fmt.Sprintf("`muster logs %s %s` shows the whole boot, and `muster rehearse %s --script FILE` tries a fix.", f.Cluster.Name, breaker.InstanceID, names)
-	if breaker.Paused() {
-		cause.Text = fmt.Sprintf("Launches of the group %s are paused after %s.", g.Name, breaker.Tally())
-		cause.Fix += fmt.Sprintf(" Then update the group, or run `muster resume %s`.", names)
-	} else {
-		cause.Text = fmt.Sprintf("The group %s has had %d of the %d failed boots in a row that would pause it.", g.Name, breaker.Failures, cluster.PauseAfter)
-	}
-	cause.Text += fmt.Sprintf(" On %s, %s.", breaker.Node, breaker.Detail)
-	return cause
+	return append(causes, f.nodesOutOfService(g)...)
 }
 
 const capacityFix = "Muster tries again within a minute. To run sooner, ask for fewer nodes, or give the queue another group."
 
-// heldNodes has a cause for each reason for which nodes are out of service.
-func (f Facts) heldNodes(g *cluster.Group) (causes []Cause) {
-	held := map[string][]string{}
+// nodesOutOfService returns a cause for each reason for which some of a group's nodes are drained or down.
+func (f Facts) nodesOutOfService(g *cluster.Group) (causes []Cause) {
+	byReason := map[string][]string{}
 	for index := 1; index <= g.Nodes; index++ {
 		name := slurm.NodeName(g.Name, index)
-		if node := f.Nodes[name]; node.OutOfService() && (!node.HeldByMuster() || !g.Boots.Breaker.Paused()) {
-			held[node.Reason] = append(held[node.Reason], name)
+		node := f.Nodes[name]
+		// Muster takes a paused group's nodes out of service, which failedBoots has explained.
+		explained := node.HeldByMuster() && g.Boots.Breaker.Paused()
+		if node.OutOfService() && !explained {
+			byReason[node.Reason] = append(byReason[node.Reason], name)
 		}
 	}
-	for _, reason := range slices.Sorted(maps.Keys(held)) {
-		first := held[reason][0]
-		cause := Cause{Text: fmt.Sprintf("%s out of service: %s.", nodesAre(held[reason]), strings.TrimPrefix(reason, slurm.ReasonPrefix))}
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		first := byReason[reason][0]
+		cause := Cause{Text: fmt.Sprintf("%s out of service: %s.", nodesAre(byReason[reason]), strings.TrimPrefix(reason, slurm.ReasonPrefix))}
 		if f.Nodes[first].HeldByAdmin() {
 			cause.Fix = fmt.Sprintf("Muster leaves that standing. To undo it: `muster undrain %s %s`.", f.Cluster.Name, first)
 		} else if strings.HasPrefix(reason, slurm.ReasonPrefix+slurm.NoCapacity) {
@@ -108,26 +97,4 @@ func nodesAre(names []string) string {
 		return names[0] + " is"
 	}
 	return fmt.Sprintf("%s and %d more are", names[0], len(names)-1)
-}
-
-// booting tells of the instances that Slurm has not yet heard from, and what the oldest is doing.
-func (f Facts) booting(instances []*cluster.Instance) []Cause {
-	instances = slices.DeleteFunc(slices.Clone(instances), func(i *cluster.Instance) bool { return !i.State.Before(cluster.Running) })
-	if len(instances) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(instances, func(a, b *cluster.Instance) int { return a.LaunchedAt.Compare(b.LaunchedAt) })
-	var names []string
-	for _, i := range instances {
-		names = append(names, i.Hostname)
-	}
-	cause := Cause{
-		Text: nodesAre(names) + " booting.", InstanceID: instances[0].ID,
-		Fix: fmt.Sprintf("`muster logs -f %s %s` follows the boot.", f.Cluster.Name, names[0]),
-	}
-	if step, running, output := f.lastStep(instances[0].ID); running {
-		cause.Text += fmt.Sprintf(" The %s step %q has run for %s.", step.Stage, step.Name, time.Since(step.Time).Round(time.Second))
-		cause.Output = output
-	}
-	return []Cause{cause}
 }

@@ -2,10 +2,10 @@ package diagnosis
 
 import "github.com/muster-hpc/muster/internal/lib/problem"
 
-// stoppages has a cause for each problem that has stopped the cluster's work.
-func (f Facts) stoppages() []Cause { return causesOf(f.Problems, problem.Critical) }
+// criticalProblems returns a cause for each problem that has stopped the cluster's work.
+func (f Facts) criticalProblems() []Cause { return causesOf(f.Problems, problem.Critical) }
 
-// warnings has a cause for each problem that work goes on in spite of.
+// warnings returns a cause for each problem that work goes on in spite of.
 func (f Facts) warnings() []Cause { return causesOf(f.Problems, problem.Warning) }
 
 func causesOf(problems []problem.Problem, severity problem.Severity) []Cause {
@@ -18,8 +18,9 @@ func causesOf(problems []problem.Problem, severity problem.Severity) []Cause {
 	return causes
 }
 
-// WithProblems returns an explanation with what has stopped the cluster before its own causes, and the cluster's warnings after.
+// WithProblems puts the cluster's critical problems before an explanation's own causes, and its warnings after them.
 func (f Facts) WithProblems(e Explanation) Explanation {
-	e.Causes = append(append(f.stoppages(), e.Causes...), f.warnings()...)
+	e.Causes = append(f.criticalProblems(), e.Causes...)
+	e.Causes = append(e.Causes, f.warnings()...)
 	return e
 }
