@@ -80,23 +80,26 @@ type PropertyChange struct {
 	Unknown bool `json:"unknown,omitempty"`
 }
 
-// change returns what a wish would do to the resource that fits it best.
-func (w *wish) change(best fit) Change {
-	c := Change{Action: Add, LogicalID: w.LogicalID, Type: w.Type, Uncertain: w.Uncertain, After: shownJSON(w.properties)}
+// change describes a diff for a plan.
+func (desired *desiredResource) change(best diff) Change {
+	c := Change{Action: Add, LogicalID: desired.LogicalID, Type: desired.Type, Uncertain: desired.Uncertain}
+	c.After = shownJSON(desired.properties)
 	if best.Resource == nil {
 		return c
 	}
 	c.Action, c.PhysicalID, c.Replacement, c.Before = Modify, best.ShownID(), replacementOf(best.replacement), best.Applied.shown()
-	c.Retains = c.Replacement != InPlace && w.UpdateReplacePolicy == template.Retain
+	c.Retains = c.Replacement != InPlace && desired.UpdateReplacePolicy == template.Retain
 	var before, after map[string]json.RawMessage
 	_, _ = json.Unmarshal(c.Before, &before), json.Unmarshal(c.After, &after) // what is no object has no members
 	for _, changed := range best.changes {
 		name := changed.Property
 		c.Properties = append(c.Properties, PropertyChange{
-			Name: name, Replacement: replacementOf(changed.Replacement), Before: before[name], After: after[name], Unknown: !w.properties.Member(name).Known(),
+			Name: name, Replacement: replacementOf(changed.Replacement), Before: before[name], After: after[name],
+			Unknown: !desired.properties.Member(name).Known(),
 		})
 	}
-	if c.Attributes = best.differences(w.declaration); best.retags {
+	c.Attributes = best.differences(desired.declaration)
+	if best.retags {
 		c.Attributes = append(c.Attributes, "Tags")
 	}
 	return c

@@ -120,7 +120,7 @@ func (e environment) Attribute(_ context.Context, logicalID, name string) (templ
 	return r.attribute(name)
 }
 
-// visit leaves a logical id with a live resource that is as the template wishes.
+// visit leaves a logical id with a live resource that is as the template asks.
 func (c *convergence) visit(ctx context.Context, declared *template.Resource) error {
 	if c.halted() {
 		return errHalted
@@ -136,54 +136,55 @@ func (c *convergence) visit(ctx context.Context, declared *template.Resource) er
 		pinned = live.StableLookups
 	}
 	env := c.environment(pinned)
-	w, err := c.evaluate(ctx, c.deployment, c.bound, declared, env)
+	desired, err := c.evaluate(ctx, c.deployment, c.bound, declared, env)
 	if err != nil {
 		return c.refuse(ctx, declared, c.redact(err))
 	}
 	if err := c.rememberSensitive(ctx, c.bound); err != nil {
 		return err
 	}
-	w.declaration.Lookups = env.found
+	desired.declaration.Lookups = env.found
 	known := c.secrets.with(env.secrets...)
 	for _, id := range declared.DependsOn {
 		need := liveIn(c.places[id].group)
-		if w.declaration.Needs = append(w.declaration.Needs, need.ID); isCustom(w.schema) {
+		desired.declaration.Needs = append(desired.declaration.Needs, need.ID)
+		if isCustom(desired.schema) {
 			known = known.with(need.Applied.Secrets...) // its function may print those in its code
 		}
 	}
 	if declared.Type == Type {
-		return c.nest(ctx, at, w, w.inputs(known))
+		return c.nest(ctx, at, desired, desired.inputs(known))
 	}
-	return c.provide(ctx, at, w, w.inputs(known))
+	return c.provide(ctx, at, desired, desired.inputs(known))
 }
 
 func isCustom(schema *resource.Schema) bool { return schema.OpenAttributes && schema.Name != Type }
 
-func (c *convergence) provide(ctx context.Context, at *place, w *wish, in inputs) error {
-	best, err := w.bestFit(at.group)
+func (c *convergence) provide(ctx context.Context, at *place, desired *desiredResource, in inputs) error {
+	best, err := desired.smallestDiff(at.group)
 	r := best.Resource
 	switch {
 	case err != nil:
 	case r == nil || best.replacement != resource.InPlace:
-		if clash := w.nameClash(best); clash != "" {
-			return c.refuse(ctx, w.Resource, clash)
+		if clash := desired.nameClash(best); clash != "" {
+			return c.refuse(ctx, desired.Resource, clash)
 		}
-		r, err = c.create(ctx, at, w, in, r != nil)
-	case !best.exact():
-		r.declare(w.declaration)
+		r, err = c.create(ctx, at, desired, in, r != nil)
+	case !best.isEmpty():
+		r.declare(desired.declaration)
 		r, err = c.take(ctx, c.stack, r, &step{Action: stepUpdate, Inputs: in}, "", c.bound)
 	}
 	if err != nil {
 		return err
 	}
-	return c.adopt(ctx, at, r, w, in)
+	return c.adopt(ctx, at, r, desired, in)
 }
 
 func (c *convergence) newResource(declared *template.Resource) *Resource {
 	return &Resource{ID: ids.Hex(24), StackID: c.stack.ID, LogicalID: declared.LogicalID, Type: declared.Type, Incomplete: true}
 }
 
-func (c *convergence) create(ctx context.Context, at *place, w *wish, in inputs, replaces bool) (*Resource, error) {
+func (c *convergence) create(ctx context.Context, at *place, desired *desiredResource, in inputs, replaces bool) (*Resource, error) {
 	// What an earlier attempt left may have the name that this one needs.
 	for _, left := range slices.Clone(at.group) {
 		if left.Incomplete {
@@ -193,20 +194,21 @@ func (c *convergence) create(ctx context.Context, at *place, w *wish, in inputs,
 			at.group = slices.DeleteFunc(at.group, func(r *Resource) bool { return r == left })
 		}
 	}
-	r, reason := c.newResource(w.Resource), ""
-	r.Live, r.Declaration, r.Applied = liveIn(at.group) == nil, w.declaration, in
+	r, reason := c.newResource(desired.Resource), ""
+	r.Live, r.Declaration, r.Applied = liveIn(at.group) == nil, desired.declaration, in
 	if replaces {
 		reason = "Requested update requires the creation of a new physical resource; hence creating one."
 	}
 	return c.take(ctx, c.stack, r, &step{Action: stepCreate, Replaces: replaces, Inputs: in}, reason, c.bound)
 }
 
-// adopt makes a resource that fits a wish the live one of its place.
-func (c *convergence) adopt(ctx context.Context, at *place, r *Resource, w *wish, in inputs) error {
+// adopt makes a resource that is as desired the live one of its place.
+func (c *convergence) adopt(ctx context.Context, at *place, r *Resource, desired *desiredResource, in inputs) error {
 	former := liveIn(at.group)
 	at.group = slices.Insert(slices.DeleteFunc(at.group, func(other *Resource) bool { return other == r }), 0, r)
-	announce := r.Status.Failed() || len(r.differences(w.declaration)) > 0
-	if !announce && r.Live && r.equal(w.declaration) && bytes.Equal(r.Applied.Masked, in.Masked) && slices.Equal(r.Applied.Secrets, in.Secrets) {
+	announce := r.Status.Failed() || len(r.differences(desired.declaration)) > 0
+	sameMasking := bytes.Equal(r.Applied.Masked, in.Masked) && slices.Equal(r.Applied.Secrets, in.Secrets)
+	if !announce && r.Live && r.equal(desired.declaration) && sameMasking {
 		return nil
 	}
 	return c.write(ctx, func(tx *store.Tx) error {
@@ -217,7 +219,8 @@ func (c *convergence) adopt(ctx context.Context, at *place, r *Resource, w *wish
 			}
 		}
 		r.Live, r.Applied = true, in
-		if r.declare(w.declaration); announce {
+		r.declare(desired.declaration)
+		if announce {
 			return r.setStatus(tx, c.stack, UpdateComplete, "")
 		}
 		return resources.Put(tx, r)

@@ -12,8 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
-// wish is what a template asks of one resource.
-type wish struct {
+// desiredResource is what a template asks of one resource.
+type desiredResource struct {
 	*template.Resource
 	schema     *resource.Schema
 	properties template.Value
@@ -24,13 +24,21 @@ type wish struct {
 	declaration Declaration
 }
 
-func (e *Engine) evaluate(ctx context.Context, d *deployment, bound *template.Bound, r *template.Resource, env template.Environment) (*wish, error) {
-	w := &wish{Resource: r, declaration: Declaration{DeletionPolicy: r.DeletionPolicy, UpdateReplacePolicy: r.UpdateReplacePolicy}}
+// evaluate works out what a template asks of one of its resources.
+func (e *Engine) evaluate(
+	ctx context.Context, d *deployment, bound *template.Bound, r *template.Resource, env template.Environment,
+) (*desiredResource, error) {
+	desired := &desiredResource{
+		Resource:    r,
+		declaration: Declaration{DeletionPolicy: r.DeletionPolicy, UpdateReplacePolicy: r.UpdateReplacePolicy},
+	}
 	var err error
-	if w.schema, err = e.Registry.Schema(r.Type); err != nil {
+	desired.schema, err = e.Registry.Schema(r.Type)
+	if err != nil {
 		return nil, err
 	}
-	if w.properties, err = bound.Properties(ctx, r, env); err != nil {
+	desired.properties, err = bound.Properties(ctx, r, env)
+	if err != nil {
 		return nil, err
 	}
 	metadata, err := bound.Metadata(ctx, r, env)
@@ -38,13 +46,13 @@ func (e *Engine) evaluate(ctx context.Context, d *deployment, bound *template.Bo
 		return nil, err
 	}
 	if metadata.Plain(UnknownText) != nil {
-		w.declaration.Metadata = string(shownJSON(metadata))
+		desired.declaration.Metadata = string(shownJSON(metadata))
 	}
-	w.plain, _ = w.properties.Plain(resource.Unknown{}).(map[string]any)
-	if takesTags(w.schema) {
-		w.tags = d.Tags
+	desired.plain, _ = desired.properties.Plain(resource.Unknown{}).(map[string]any)
+	if takesTags(desired.schema) {
+		desired.tags = d.Tags
 	}
-	return w, nil
+	return desired, nil
 }
 
 // takesTags reports whether a stack's tags may reach a type, as its Tags or FileSystemTags.
@@ -68,64 +76,66 @@ func asJSON(plain any) json.RawMessage {
 }
 
 // inputs returns what a handler is to be given. Those of the known secrets that it quotes will be masked.
-func (w *wish) inputs(known secrets) inputs {
-	in := inputs{Properties: asJSON(w.plain), Tags: w.tags, Secrets: known}
-	if w.properties.Sensitive() {
-		in.Masked = shownJSON(w.properties)
-		in.Secrets = known.with(sensitiveParts(w.plain, w.properties.Masked().Plain(nil))...)
+func (desired *desiredResource) inputs(known secrets) inputs {
+	in := inputs{Properties: asJSON(desired.plain), Tags: desired.tags, Secrets: known}
+	if desired.properties.Sensitive() {
+		in.Masked = shownJSON(desired.properties)
+		in.Secrets = known.with(sensitiveParts(desired.plain, desired.properties.Masked().Plain(nil))...)
 	}
 	return in
 }
 
-// fit is how far a resource is from a wish.
-type fit struct {
+// diff is how an existing resource differs from a desired one.
+type diff struct {
 	*Resource
 	changes     []resource.Change
 	replacement resource.Replacement
 	retags      bool
 }
 
-func (f fit) exact() bool { return len(f.changes) == 0 && !f.retags && f.Attempted == nil }
+// isEmpty reports whether the resource is as desired already.
+func (d diff) isEmpty() bool { return len(d.changes) == 0 && !d.retags && d.Attempted == nil }
 
-// bestFit returns the resource of a group that can serve a wish with the least
-// change. Its Resource is nil if none is usable. The group has the live one first.
-func (w *wish) bestFit(group []*Resource) (best fit, err error) {
+// smallestDiff finds the resource of a group that needs the least change to become the desired one.
+// The diff's Resource is nil if none is usable. The group has the live one first.
+func (desired *desiredResource) smallestDiff(group []*Resource) (best diff, err error) {
 	for _, r := range group {
-		if !r.usable() || r.Type != w.Type {
+		if !r.usable() || r.Type != desired.Type {
 			continue
 		}
 		before, err := resource.Decode(r.Applied.Properties)
 		if err != nil {
-			return fit{}, err
+			return diff{}, err
 		}
-		f := fit{Resource: r, changes: w.schema.Changes(before, w.plain)}
-		f.retags = !maps.Equal(r.Applied.Tags, w.tags)
-		for _, change := range f.changes {
-			f.replacement = max(f.replacement, change.Replacement)
+		d := diff{Resource: r, changes: desired.schema.Changes(before, desired.plain)}
+		d.retags = !maps.Equal(r.Applied.Tags, desired.tags)
+		for _, change := range d.changes {
+			d.replacement = max(d.replacement, change.Replacement)
 		}
-		if best.Resource == nil || f.replacement < best.replacement || f.exact() && !best.exact() {
-			best = f
+		if best.Resource == nil || d.replacement < best.replacement || d.isEmpty() && !best.isEmpty() {
+			best = d
 		}
 	}
 	return best, nil
 }
 
 // nameClash says why a replacement cannot be made beside the resource that it replaces, or returns "".
-func (w *wish) nameClash(f fit) string {
-	name := w.schema.NameProperty()
-	if f.replacement != resource.Replaces || name == "" || w.plain[name] == nil {
+func (desired *desiredResource) nameClash(d diff) string {
+	name := desired.schema.NameProperty()
+	if d.replacement != resource.Replaces || name == "" || desired.plain[name] == nil {
 		return ""
 	}
 	var causes []string
-	for _, change := range f.changes {
+	for _, change := range d.changes {
 		// A name need only differ from those of its siblings, and these say whose siblings they are.
-		if change.Property == name || slices.Contains(w.schema.ListedBy, change.Property) || change.Property == "VpcId" {
+		if change.Property == name || slices.Contains(desired.schema.ListedBy, change.Property) || change.Property == "VpcId" {
 			return ""
 		}
 		if change.Replacement == resource.Replaces {
 			causes = append(causes, change.Property)
 		}
 	}
-	return fmt.Sprintf("a change to %s replaces the resource, and the new one cannot have the name of the old, which lasts until the update is complete; "+
-		"change %s (now %s) too, or remove it to have a name generated", strings.Join(causes, " and "), name, w.properties.Member(name))
+	return fmt.Sprintf("a change to %s replaces the resource, and the new one cannot have the name of the old, "+
+		"which lasts until the update is complete; change %s (now %s) too, or remove it to have a name generated",
+		strings.Join(causes, " and "), name, desired.properties.Member(name))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/mask"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -108,20 +109,19 @@ func (e *Engine) wake(rootID string, interrupt bool) {
 // drive runs phases until the stack is at rest. What fails here is the store,
 // not a resource, so it tries again for as long as the server runs.
 func (e *Engine) drive(ctx context.Context, rootID string, d *driver) {
-	const firstPause, longestPause = 100 * time.Millisecond, 30 * time.Second
-	for pause := firstPause; ctx.Err() == nil; {
+	backoff := retry.Backoff{First: 100 * time.Millisecond, Longest: 30 * time.Second}
+	failures := 0
+	for ctx.Err() == nil {
 		busy, err := e.runPhase(ctx, rootID, d)
-		if err == nil {
-			if pause = firstPause; !busy && e.retire(rootID, d) {
-				return
-			}
-		} else if ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			e.Log.Error("cannot work on a stack; will try again", "stack", nameIn(rootID), "error", err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(pause):
-			}
-			pause = min(2*pause, longestPause)
+			failures++
+			backoff.Wait(ctx, failures)
+			continue
+		}
+		failures = 0
+		if err == nil && !busy && e.retire(rootID, d) {
+			return
 		}
 	}
 }

@@ -157,12 +157,12 @@ func (c *cloud) summary() string {
 	return strings.Join(all, " ")
 }
 
-type cloudWorld struct {
+type cloudEnvironment struct {
 	template.Offline
 	*cloud
 }
 
-func (w cloudWorld) SSMParameter(_ context.Context, reference template.SSMReference) (template.Value, error) {
+func (w cloudEnvironment) SSMParameter(_ context.Context, reference template.SSMReference) (template.Value, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if text, ok := w.ssm[reference.Name]; ok {
@@ -171,7 +171,7 @@ func (w cloudWorld) SSMParameter(_ context.Context, reference template.SSMRefere
 	return template.Value{}, fault.NotFound(fault.Resource{}, "there is no parameter %s", reference.Name)
 }
 
-func (w cloudWorld) SecretString(ctx context.Context, reference template.SecretReference) (template.Value, error) {
+func (w cloudEnvironment) SecretString(ctx context.Context, reference template.SecretReference) (template.Value, error) {
 	return w.SSMParameter(ctx, template.SSMReference{Name: reference.ID})
 }
 
@@ -210,7 +210,7 @@ func start(t *testing.T) *harness {
 	h := &harness{cloud: c, t: t, files: map[string]string{}, Engine: &Engine{Options: Options{
 		DB: db, Registry: registry, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
 		Fetch: func(context.Context, string) ([]byte, error) { return nil, errors.New("there is no network") },
-		World: func(string) template.Environment { return cloudWorld{cloud: c} },
+		World: func(string) template.Environment { return cloudEnvironment{cloud: c} },
 	}}}
 	h.run()
 	t.Cleanup(func() {

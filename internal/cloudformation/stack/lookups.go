@@ -17,7 +17,7 @@ type lookups struct {
 	db     *store.DB
 	region string
 	// trusting leaves out the checks of parameters and rules, which a change in
-	// the world must not fail in an operation that carries on or rolls back.
+	// the account must not fail in an operation that carries on or rolls back.
 	trusting bool
 	// pinned has answers to give again.
 	pinned  map[string]string

@@ -43,21 +43,21 @@ type nesting struct {
 
 // nest converges a nested stack as part of its parent's pass. Its sweep waits
 // for its parent's, since other stacks of the tree may still use what it replaced.
-func (c *convergence) nest(ctx context.Context, at *place, w *wish, in inputs) error {
-	n, err := c.nestingAt(ctx, at, w)
+func (c *convergence) nest(ctx context.Context, at *place, desired *desiredResource, in inputs) error {
+	n, err := c.nestingAt(ctx, at, desired)
 	if err != nil {
 		return err
 	}
-	if !n.isDone(w, in) {
-		d, bound, err := n.prepare(ctx, w)
+	if !n.isDone(desired, in) {
+		d, bound, err := n.prepare(ctx, desired)
 		if err == nil {
-			err = c.write(ctx, func(tx *store.Tx) error { return n.begin(tx, w, in, d) })
+			err = c.write(ctx, func(tx *store.Tx) error { return n.begin(tx, desired, in, d) })
 			if err != nil && !isUsers(err) {
 				return err
 			}
 		}
 		if err != nil {
-			return c.refuse(ctx, w.Resource, c.redact(err))
+			return c.refuse(ctx, desired.Resource, c.redact(err))
 		}
 		outputs, outcome := c.converge(ctx, n.child, d, bound, in.Secrets)
 		if outcome != nil && !isFailure(outcome) {
@@ -67,18 +67,18 @@ func (c *convergence) nest(ctx context.Context, at *place, w *wish, in inputs) e
 			return graver(err, outcome)
 		}
 	}
-	return c.adopt(ctx, at, n.resource, w, in)
+	return c.adopt(ctx, at, n.resource, desired, in)
 }
 
-func (c *convergence) nestingAt(ctx context.Context, at *place, w *wish) (*nesting, error) {
+func (c *convergence) nestingAt(ctx context.Context, at *place, desired *desiredResource) (*nesting, error) {
 	n := &nesting{convergence: c}
 	if i := slices.IndexFunc(at.group, func(r *Resource) bool { return r.Type == Type && r.usable() }); i >= 0 {
 		n.resource = at.group[i]
 	} else {
-		n.resource = c.newResource(w.Resource)
+		n.resource = c.newResource(desired.Resource)
 	}
 	if n.resource.PhysicalID == "" {
-		n.child = c.stack.newChild(w.LogicalID)
+		n.child = c.stack.newChild(desired.LogicalID)
 		return n, nil
 	}
 	return n, c.DB.View(ctx, func(tx *store.Tx) (err error) {
@@ -95,24 +95,24 @@ func (c *convergence) nestingAt(ctx context.Context, at *place, w *wish) (*nesti
 }
 
 // isDone reports whether the child converged before a restart or, in a rollback, was never changed.
-func (n *nesting) isDone(w *wish, in inputs) bool {
+func (n *nesting) isDone(desired *desiredResource, in inputs) bool {
 	if n.forward() {
 		return n.child.Operation.ID == n.root.Operation.ID && (n.child.Status == CreateComplete || n.child.Status == UpdateCleanup)
 	}
 	untouched := n.child.Stable != "" && n.child.Target == n.child.Stable
 	return n.child.Status == UpdateRollbackCleanup ||
-		untouched && string(n.resource.Applied.Properties) == string(in.Properties) && maps.Equal(n.resource.Applied.Tags, w.tags)
+		untouched && string(n.resource.Applied.Properties) == string(in.Properties) && maps.Equal(n.resource.Applied.Tags, desired.tags)
 }
 
-func (n *nesting) prepare(ctx context.Context, w *wish) (*deployment, *template.Bound, error) {
+func (n *nesting) prepare(ctx context.Context, desired *desiredResource) (*deployment, *template.Bound, error) {
 	if len(n.child.Path) > template.MaxNesting {
 		return nil, nil, errTooDeep
 	}
-	in, texts := template.Input{Parameters: parametersOf(w.properties)}, n.nested
+	in, texts := template.Input{Parameters: parametersOf(desired.properties)}, n.nested
 	if n.former != nil {
 		in.Resolved, texts = n.former.resolvedFor(in.Parameters), map[string]string{n.former.File: n.former.Text}
 	}
-	d, err := n.nestedIn(ctx, n.stack, n.deployment, n.child, w.properties, library{texts: texts})
+	d, err := n.nestedIn(ctx, n.stack, n.deployment, n.child, desired.properties, library{texts: texts})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -127,7 +127,7 @@ func (n *nesting) prepare(ctx context.Context, w *wish) (*deployment, *template.
 	return d, bound, checkCapabilities(n.neededBy(ctx, bound), d.Capabilities)
 }
 
-func (n *nesting) begin(tx *store.Tx, w *wish, in inputs, d *deployment) error {
+func (n *nesting) begin(tx *store.Tx, desired *desiredResource, in inputs, d *deployment) error {
 	own, inParent := UpdateInProgress, UpdateInProgress
 	switch {
 	case n.resource.Incomplete:
@@ -144,10 +144,11 @@ func (n *nesting) begin(tx *store.Tx, w *wish, in inputs, d *deployment) error {
 	r := n.resource
 	r.Live = r.Live || liveIn(n.places[r.LogicalID].group) == nil
 	r.PhysicalID, r.Identifier, r.Applied = n.child.ID, n.child.ID, in
-	if r.Notices = nil; w.plain["TimeoutInMinutes"] != nil {
+	if r.Notices = nil; desired.plain["TimeoutInMinutes"] != nil {
 		r.Notices = []string{"TimeoutInMinutes: has no effect here: only the outermost stack can have a timeout"}
 	}
-	if r.declare(w.declaration); n.child.Status == own && r.Status == inParent { // it is carrying on after a restart
+	r.declare(desired.declaration)
+	if n.child.Status == own && r.Status == inParent { // it is carrying on after a restart
 		return errors.Join(stacks.Put(tx, n.child), resources.Put(tx, r))
 	}
 	return errors.Join(r.setStatus(tx, n.stack, inParent, ""), n.child.setStatus(tx, own, ""))

@@ -13,7 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
-// planner checks a tree of templates, and foresees what they would change. It changes nothing.
+// planner checks a tree of templates, and works out what they would change. It changes nothing.
 type planner struct {
 	size treeSize
 	*Engine
@@ -67,18 +67,18 @@ func (p *planner) note(err error) error {
 	return nil
 }
 
-// forecast is the planning of one stack.
-type forecast struct {
+// stackPlanner is the state of the planning of one stack.
+type stackPlanner struct {
 	*planner
 	stack      *Stack
 	deployment *deployment
 	bound      *template.Bound
 	groups     map[string][]*Resource
-	prospects  map[string]prospect
+	planned    map[string]plannedResource
 }
 
-// prospect is what can be known of a resource before the change. The zero value knows nothing.
-type prospect struct {
+// plannedResource is what can be known of a resource before the change. The zero value knows nothing.
+type plannedResource struct {
 	// kept is the resource, if it is sure to stay.
 	kept    *Resource
 	schema  *resource.Schema
@@ -89,17 +89,17 @@ type prospect struct {
 
 // plan also returns the stack's outputs. A stack that is still to be made may have no id.
 func (p *planner) plan(ctx context.Context, s *Stack, d *deployment, in template.Input) (*Plan, map[string]template.Value, error) {
-	f := &forecast{planner: p, stack: s, deployment: d, prospects: map[string]prospect{}}
-	held, target, err := f.load(ctx)
+	sp := &stackPlanner{planner: p, stack: s, deployment: d, planned: map[string]plannedResource{}}
+	held, target, err := sp.load(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := f.admit(ctx, in); err != nil {
+	if err := sp.admit(ctx, in); err != nil {
 		return nil, nil, err
 	}
-	plan := &Plan{StackID: s.ID, StackName: s.Name, Notices: noticesOf(f.bound)}
-	for _, r := range f.bound.Resources {
-		change, err := f.foresee(ctx, r)
+	plan := &Plan{StackID: s.ID, StackName: s.Name, Notices: noticesOf(sp.bound)}
+	for _, r := range sp.bound.Resources {
+		change, err := sp.planResource(ctx, r)
 		if change != nil {
 			plan.Changes = append(plan.Changes, *change)
 		}
@@ -111,121 +111,128 @@ func (p *planner) plan(ctx context.Context, s *Stack, d *deployment, in template
 		}
 	}
 	for _, r := range slices.Backward(held) {
-		if f.bound.Resource(r.LogicalID) == nil && f.groups[r.LogicalID][0] == r {
+		if sp.bound.Resource(r.LogicalID) == nil && sp.groups[r.LogicalID][0] == r {
 			change, err := p.removal(ctx, r)
-			if plan.Changes = append(plan.Changes, change); err != nil {
+			if err != nil {
 				return nil, nil, err
 			}
+			plan.Changes = append(plan.Changes, change)
 		}
 	}
 	hasLeftovers := slices.ContainsFunc(held, func(r *Resource) bool { return !r.Live })
 	plan.Differs = len(plan.Changes) > 0 || hasLeftovers || s.Status.Failed() || target == nil || !d.sameAs(target)
-	outputs, err := f.outputs(ctx)
+	outputs, err := sp.outputs(ctx)
 	return plan, outputs, err
 }
 
-func (f *forecast) load(ctx context.Context) (held []*Resource, target *deployment, err error) {
-	err = f.DB.View(ctx, func(tx *store.Tx) error {
-		if held, err = resources.List(tx, f.stack.ID); err == nil {
-			target, err = deployments.Get(tx, f.stack.Target)
+func (sp *stackPlanner) load(ctx context.Context) (held []*Resource, target *deployment, err error) {
+	err = sp.DB.View(ctx, func(tx *store.Tx) error {
+		if held, err = resources.List(tx, sp.stack.ID); err == nil {
+			target, err = deployments.Get(tx, sp.stack.Target)
 		}
 		return err
 	})
-	f.groups = byLogicalID(held)
+	sp.groups = byLogicalID(held)
 	return held, target, err
 }
 
 // admit binds the template, if the tree has room for it.
-func (f *forecast) admit(ctx context.Context, in template.Input) (err error) {
-	if err := f.size.add(f.root, len(f.deployment.Text), 0); err != nil {
+func (sp *stackPlanner) admit(ctx context.Context, in template.Input) (err error) {
+	if err := sp.size.add(sp.root, len(sp.deployment.Text), 0); err != nil {
 		return err
 	}
-	if f.bound, err = f.bind(ctx, f.stack, f.deployment, in, f.environment()); err != nil {
+	if sp.bound, err = sp.bind(ctx, sp.stack, sp.deployment, in, sp.environment()); err != nil {
 		return err
 	}
-	if err := f.size.add(f.root, 0, len(f.bound.Resources)); err != nil {
+	if err := sp.size.add(sp.root, 0, len(sp.bound.Resources)); err != nil {
 		return err
 	}
-	f.imports = append(f.imports, f.bound.Imports...)
-	for _, notice := range noticesOf(f.bound) {
-		if !slices.Contains(f.notices, notice) {
-			f.notices = append(f.notices, notice)
+	sp.imports = append(sp.imports, sp.bound.Imports...)
+	for _, notice := range noticesOf(sp.bound) {
+		if !slices.Contains(sp.notices, notice) {
+			sp.notices = append(sp.notices, notice)
 		}
 	}
-	return checkCapabilities(f.neededBy(ctx, f.bound), f.deployment.Capabilities)
+	return checkCapabilities(sp.neededBy(ctx, sp.bound), sp.deployment.Capabilities)
 }
 
-func (f *forecast) problem(r *template.Resource, property, format string, args ...any) error {
-	return template.Problems{f.bound.Locate(r, property, fmt.Sprintf(format, args...))}
+func (sp *stackPlanner) problem(r *template.Resource, property, format string, args ...any) error {
+	return template.Problems{sp.bound.Locate(r, property, fmt.Sprintf(format, args...))}
 }
 
-// foresee returns nil for a resource that stays as it is.
-func (f *forecast) foresee(ctx context.Context, r *template.Resource) (*Change, error) {
-	if live := liveIn(f.groups[r.LogicalID]); live != nil && live.Type != r.Type && !live.Incomplete {
-		return nil, f.problem(r, "", "its type cannot change from %s; give the new resource another logical id", live.Type)
+// planResource returns nil for a resource that stays as it is.
+func (sp *stackPlanner) planResource(ctx context.Context, r *template.Resource) (*Change, error) {
+	if live := liveIn(sp.groups[r.LogicalID]); live != nil && live.Type != r.Type && !live.Incomplete {
+		return nil, sp.problem(r, "", "its type cannot change from %s; give the new resource another logical id", live.Type)
 	}
-	w, err := f.evaluate(ctx, f.deployment, f.bound, r, f.environment())
+	desired, err := sp.evaluate(ctx, sp.deployment, sp.bound, r, sp.environment())
 	if err != nil {
 		return nil, err
 	}
 	var problems template.Problems
-	for _, problem := range w.schema.Check(w.plain).Problems {
-		problems = append(problems, f.bound.Locate(r, problem.Path.String(), problem.Message))
+	for _, problem := range desired.schema.Check(desired.plain).Problems {
+		problems = append(problems, sp.bound.Locate(r, problem.Path.String(), problem.Message))
 	}
 	if problems != nil {
 		return nil, problems
 	}
-	best, err := w.bestFit(f.groups[r.LogicalID])
+	best, err := desired.smallestDiff(sp.groups[r.LogicalID])
 	if err != nil {
 		return nil, err
 	}
-	if clash := w.nameClash(best); clash != "" {
-		return nil, f.problem(r, w.schema.NameProperty(), "%s", clash)
+	if clash := desired.nameClash(best); clash != "" {
+		return nil, sp.problem(r, desired.schema.NameProperty(), "%s", clash)
 	}
-	change, outlook := w.change(best), prospect{schema: w.schema, updated: best.Resource == nil || !best.exact()}
-	if mayChangeID := outlook.updated && isCustom(w.schema); best.replacement == resource.InPlace && !mayChangeID {
-		outlook.kept = best.Resource
+	change, planned := desired.change(best), plannedResource{schema: desired.schema, updated: best.Resource == nil || !best.isEmpty()}
+	if mayChangeID := planned.updated && isCustom(desired.schema); best.replacement == resource.InPlace && !mayChangeID {
+		planned.kept = best.Resource
 	}
 	if r.Type == Type {
-		change.Nested, outlook.outputs, err = f.foreseeNested(ctx, w, best.Resource)
-		outlook.updated = outlook.updated || change.Nested == nil || change.Nested.Differs
+		change.Nested, planned.outputs, err = sp.planNested(ctx, desired, best.Resource)
+		planned.updated = planned.updated || change.Nested == nil || change.Nested.Differs
 	}
-	f.prospects[r.LogicalID] = outlook
-	if !outlook.updated && best.Live && len(change.Attributes) == 0 {
+	sp.planned[r.LogicalID] = planned
+	if !planned.updated && best.Live && len(change.Attributes) == 0 {
 		return nil, err
 	}
-	f.unsureOfLookups = f.unsureOfLookups || mayWriteLookups(w)
+	sp.unsureOfLookups = sp.unsureOfLookups || mayWriteLookups(desired)
 	return &change, err
 }
 
 // mayWriteLookups reports whether a change to a resource may set what a dynamic reference reads.
-func mayWriteLookups(w *wish) bool {
-	return isCustom(w.schema) || slices.Contains([]string{"AWS::SSM::Parameter", "AWS::SecretsManager::Secret", "AWS::EC2::KeyPair"}, w.Type)
+func mayWriteLookups(desired *desiredResource) bool {
+	writers := []string{"AWS::SSM::Parameter", "AWS::SecretsManager::Secret", "AWS::EC2::KeyPair"}
+	return isCustom(desired.schema) || slices.Contains(writers, desired.Type)
 }
 
-func (f *forecast) foreseeNested(ctx context.Context, w *wish, r *Resource) (plan *Plan, outputs map[string]template.Value, err error) {
-	if !w.properties.Member("TemplateURL").Known() || !w.properties.Member("Parameters").Known() && parametersOf(w.properties) == nil {
-		f.unsureOfExports, f.unsureOfLookups = true, true
+// planNested returns no plan if the nested stack's template or parameters are not yet known.
+func (sp *stackPlanner) planNested(
+	ctx context.Context, desired *desiredResource, r *Resource,
+) (plan *Plan, outputs map[string]template.Value, err error) {
+	parametersUnknown := !desired.properties.Member("Parameters").Known() && parametersOf(desired.properties) == nil
+	if !desired.properties.Member("TemplateURL").Known() || parametersUnknown {
+		sp.unsureOfExports, sp.unsureOfLookups = true, true
 		return nil, nil, nil
 	}
-	child := f.stack.newChild(w.LogicalID)
-	if child.ID, child.Name = "", ""; r != nil && r.PhysicalID != "" {
-		if child, err = store.Read(ctx, f.DB, func(tx *store.Tx) (*Stack, error) { return mustGet(tx, stacks, r.PhysicalID) }); err != nil {
+	child := sp.stack.newChild(desired.LogicalID)
+	child.ID, child.Name = "", ""
+	if r != nil && r.PhysicalID != "" {
+		if child, err = store.Read(ctx, sp.DB, func(tx *store.Tx) (*Stack, error) { return mustGet(tx, stacks, r.PhysicalID) }); err != nil {
 			return nil, nil, err
 		}
 	}
 	if len(child.Path) > template.MaxNesting {
-		return nil, nil, f.problem(w.Resource, "TemplateURL", "%v", errTooDeep)
+		return nil, nil, sp.problem(desired.Resource, "TemplateURL", "%v", errTooDeep)
 	}
-	d, err := f.nestedIn(ctx, f.stack, f.deployment, child, w.properties, f.library)
+	d, err := sp.nestedIn(ctx, sp.stack, sp.deployment, child, desired.properties, sp.library)
 	if _, isProblem := errors.AsType[template.Problems](err); err != nil && !isProblem {
-		err = f.problem(w.Resource, "TemplateURL", "%v", err)
+		err = sp.problem(desired.Resource, "TemplateURL", "%v", err)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	f.library.texts[d.File], f.used[d.File] = d.Text, d.Text
-	return f.plan(ctx, child, d, template.Input{Parameters: parametersOf(w.properties)})
+	sp.library.texts[d.File], sp.used[d.File] = d.Text, d.Text
+	return sp.plan(ctx, child, d, template.Input{Parameters: parametersOf(desired.properties)})
 }
 
 func (p *planner) removal(ctx context.Context, r *Resource) (Change, error) {
@@ -257,24 +264,27 @@ func (p *planner) removal(ctx context.Context, r *Resource) (Change, error) {
 	return change, err
 }
 
-func (f *forecast) outputs(ctx context.Context) (map[string]template.Value, error) {
-	outputs, err := f.bound.Outputs(ctx, f.environment())
+func (sp *stackPlanner) outputs(ctx context.Context) (map[string]template.Value, error) {
+	outputs, err := sp.bound.Outputs(ctx, sp.environment())
 	if err != nil {
 		return nil, err
 	}
 	values, offers := map[string]template.Value{}, map[string]exportOffer{}
 	for _, o := range outputs {
-		if values[o.Name] = o.Value; o.ExportName != "" {
-			f.exports[o.ExportName], offers[o.ExportName] = o.Value, exportOffer{textOf(o.Value), !o.Value.Known()}
+		values[o.Name] = o.Value
+		if o.ExportName != "" {
+			sp.exports[o.ExportName], offers[o.ExportName] = o.Value, exportOffer{textOf(o.Value), !o.Value.Known()}
 		}
 	}
 	// An export's name may be made of a parameter, or of a stack's name, that is not yet known.
-	isVague := f.stack.Name == "" || slices.ContainsFunc(f.bound.Parameters, func(p template.BoundParameter) bool { return !p.Value.Known() })
-	if f.unsureOfExports = f.unsureOfExports || isVague; isVague && f.stack.Name != "" {
+	isUnknown := func(p template.BoundParameter) bool { return !p.Value.Known() }
+	isVague := sp.stack.Name == "" || slices.ContainsFunc(sp.bound.Parameters, isUnknown)
+	sp.unsureOfExports = sp.unsureOfExports || isVague
+	if isVague && sp.stack.Name != "" {
 		return values, nil
 	}
-	return values, f.DB.View(ctx, func(tx *store.Tx) error {
-		_, err := checkExports(tx, f.stack, offers, "")
+	return values, sp.DB.View(ctx, func(tx *store.Tx) error {
+		_, err := checkExports(tx, sp.stack, offers, "")
 		return err
 	})
 }

@@ -11,69 +11,74 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
-// foresight answers a template with what is sure to be so once the changes planned so far are made.
-type foresight struct {
+// planningEnvironment answers a template with what is sure to be so once the changes planned so far are made.
+type planningEnvironment struct {
 	*lookups
-	f *forecast
+	planner *stackPlanner
 }
 
-func (f *forecast) environment() foresight { return foresight{f.lookupsFor(f.stack, notYetChecked), f} }
+func (sp *stackPlanner) environment() planningEnvironment {
+	return planningEnvironment{sp.lookupsFor(sp.stack, notYetChecked), sp}
+}
 
-func (e foresight) Ref(_ context.Context, logicalID string) (template.Value, error) {
-	if kept := e.f.prospects[logicalID].kept; kept != nil && kept.PhysicalID != "" {
+func (e planningEnvironment) Ref(_ context.Context, logicalID string) (template.Value, error) {
+	if kept := e.planner.planned[logicalID].kept; kept != nil && kept.PhysicalID != "" {
 		return kept.ref(), nil
 	}
 	return template.Unknown(), nil
 }
 
-func (e foresight) Attribute(_ context.Context, logicalID, name string) (template.Value, error) {
-	outlook := e.f.prospects[logicalID]
-	if output, isOutput := strings.CutPrefix(name, outputPrefix); isOutput && outlook.outputs != nil {
-		value, exists := outlook.outputs[output]
+func (e planningEnvironment) Attribute(_ context.Context, logicalID, name string) (template.Value, error) {
+	planned := e.planner.planned[logicalID]
+	if output, isOutput := strings.CutPrefix(name, outputPrefix); isOutput && planned.outputs != nil {
+		value, exists := planned.outputs[output]
 		if !exists {
-			return value, fmt.Errorf("the template of %s has no output %s%s", logicalID, output, fault.Suggest(output, slices.Sorted(maps.Keys(outlook.outputs))))
+			hint := fault.Suggest(output, slices.Sorted(maps.Keys(planned.outputs)))
+			return value, fmt.Errorf("the template of %s has no output %s%s", logicalID, output, hint)
 		}
 		return value, nil
 	}
-	if outlook.kept == nil {
+	if planned.kept == nil {
 		return template.Unknown(), nil
 	}
-	if outlook.updated {
-		shape, err := outlook.schema.Attribute(name)
-		if err != nil || !shape.Constant() || outlook.kept.Attributes[name] == nil {
+	if planned.updated {
+		shape, err := planned.schema.Attribute(name)
+		if err != nil || !shape.Constant() || planned.kept.Attributes[name] == nil {
 			return template.Unknown(), nil
 		}
 	}
-	return outlook.kept.attribute(name)
+	return planned.kept.attribute(name)
 }
 
-func (e foresight) Import(ctx context.Context, name string) (template.Value, error) {
-	if value, isPlanned := e.f.exports[name]; isPlanned {
+func (e planningEnvironment) Import(ctx context.Context, name string) (template.Value, error) {
+	if value, isPlanned := e.planner.exports[name]; isPlanned {
 		return value, nil
 	}
-	return unknownIfMissing(e.f.unsureOfExports)(e.lookups.Import(ctx, name))
+	return unknownIfMissing(e.planner.unsureOfExports)(e.lookups.Import(ctx, name))
 }
 
 // mayBeRewritten reports whether an update's changes so far may alter what a dynamic reference reads now.
-func (e foresight) mayBeRewritten() bool { return e.f.unsureOfLookups && e.f.stack.Stable != "" }
+func (e planningEnvironment) mayBeRewritten() bool {
+	return e.planner.unsureOfLookups && e.planner.stack.Stable != ""
+}
 
-func (e foresight) SSMParameter(ctx context.Context, reference template.SSMReference) (template.Value, error) {
+func (e planningEnvironment) SSMParameter(ctx context.Context, reference template.SSMReference) (template.Value, error) {
 	if e.mayBeRewritten() {
 		return template.Unknown(), nil
 	}
-	return unknownIfMissing(e.f.unsureOfLookups)(e.lookups.SSMParameter(ctx, reference))
+	return unknownIfMissing(e.planner.unsureOfLookups)(e.lookups.SSMParameter(ctx, reference))
 }
 
-func (e foresight) SecretString(ctx context.Context, reference template.SecretReference) (template.Value, error) {
+func (e planningEnvironment) SecretString(ctx context.Context, reference template.SecretReference) (template.Value, error) {
 	if e.mayBeRewritten() {
 		return template.Unknown(), nil
 	}
-	return unknownIfMissing(e.f.unsureOfLookups)(e.lookups.SecretString(ctx, reference))
+	return unknownIfMissing(e.planner.unsureOfLookups)(e.lookups.SecretString(ctx, reference))
 }
 
-func (e foresight) CheckParameter(ctx context.Context, awsType, value string) error {
+func (e planningEnvironment) CheckParameter(ctx context.Context, awsType, value string) error {
 	// A nested stack may be given the name of a key pair or a parameter that its parent is yet to make.
-	_, err := unknownIfMissing(e.f.unsureOfLookups)(template.Value{}, e.lookups.CheckParameter(ctx, awsType, value))
+	_, err := unknownIfMissing(e.planner.unsureOfLookups)(template.Value{}, e.lookups.CheckParameter(ctx, awsType, value))
 	return err
 }
 

@@ -123,7 +123,7 @@ func TestConditionsSettleResourcesAndOutputs(t *testing.T) {
 			for _, r := range b.Resources {
 				resources = append(resources, fmt.Sprintf("%s%s%v %s %s", r.LogicalID, map[bool]string{true: "?"}[r.Uncertain], r.DependsOn, r.DeletionPolicy, r.UpdateReplacePolicy))
 			}
-			outputs, err := b.Outputs(t.Context(), world{})
+			outputs, err := b.Outputs(t.Context(), fakeEnvironment{})
 			got, want := []string{strings.Join(resources, "; "), fmt.Sprint(b.Imports), fmt.Sprint(outputs)}, []string{c.resources, c.imports, c.outputs}
 			if err != nil || !slices.Equal(got, want) {
 				t.Errorf("got  %q, %v\nwant %q", got, err, want)

@@ -2,7 +2,7 @@ package template
 
 import "context"
 
-// Environment is all that a template can ask of the world. A method may return
+// Environment is all that a template can ask about anything outside itself. A method may return
 // Unknown, and any error becomes a Problem at the line that asked.
 type Environment interface {
 	// Ref and Attribute are asked only about a resource's DependsOn, or for outputs.

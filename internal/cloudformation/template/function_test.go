@@ -110,7 +110,7 @@ func TestBadExpressions(t *testing.T) {
 
 func TestLookUpsFailAtTheirLine(t *testing.T) {
 	b := bind(t, withValue("\n        - !Ref AWS::NoValue\n        - '{{resolve:ssm:/none}}'\n        - '{{resolve:secretsmanager:db::pasword}}'"))
-	_, err := b.Properties(t.Context(), b.Resource("R"), world{})
+	_, err := b.Properties(t.Context(), b.Resource("R"), fakeEnvironment{})
 	expect(t, problemsOf(err), ":22: Resources.R.Properties.V[1]: /none does not exist", ":23:…did you mean password")
 }
 

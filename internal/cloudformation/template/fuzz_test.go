@@ -46,7 +46,7 @@ func FuzzTemplate(f *testing.F) {
 		if slices.ContainsFunc(parsed.Parameters, func(p template.Parameter) bool { return p.Name == "Password" }) {
 			in.Parameters["Password"] = template.Secret(secret)
 		}
-		b, err := parsed.Bind(t.Context(), in, world{})
+		b, err := parsed.Bind(t.Context(), in, fakeEnvironment{})
 		sound := !failed(err)
 		shown(b.Notices)
 		for i, r := range b.Resources {
@@ -55,16 +55,16 @@ func FuzzTemplate(f *testing.F) {
 					t.Fatalf("%s comes before %s", r.LogicalID, name)
 				}
 			}
-			properties, err := b.Properties(t.Context(), r, world{})
+			properties, err := b.Properties(t.Context(), r, fakeEnvironment{})
 			shown(properties)
 			if !failed(err) && sound && properties.Known() && properties.Members() == nil {
 				t.Fatalf("the properties of %s are %v", r.LogicalID, properties)
 			}
-			metadata, err := b.Metadata(t.Context(), r, world{})
+			metadata, err := b.Metadata(t.Context(), r, fakeEnvironment{})
 			shown(metadata)
 			failed(err)
 		}
-		outputs, err := b.Outputs(t.Context(), world{})
+		outputs, err := b.Outputs(t.Context(), fakeEnvironment{})
 		shown(outputs)
 		failed(err)
 	})

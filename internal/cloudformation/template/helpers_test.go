@@ -24,8 +24,8 @@ var testTypes = resource.NewRegistry(nil, []resource.Type{
 	}}},
 }, []resource.Refusal{{Name: "Refused::*", Reason: "it is refused"}})
 
-// world is an Environment with a few things in it.
-type world struct{ template.Offline }
+// fakeEnvironment is an Environment with a few things in it.
+type fakeEnvironment struct{ template.Offline }
 
 func found(things map[string]string, name string) (template.Value, error) {
 	if text, ok := things[name]; ok {
@@ -34,58 +34,58 @@ func found(things map[string]string, name string) (template.Value, error) {
 	return template.Value{}, fmt.Errorf("%s does not exist", name)
 }
 
-func (world) Ref(_ context.Context, id string) (template.Value, error) {
+func (fakeEnvironment) Ref(_ context.Context, id string) (template.Value, error) {
 	if id == "Later" {
 		return template.Unknown(), nil
 	}
 	return template.Text("id-of-" + id), nil
 }
 
-func (world) Attribute(_ context.Context, id, name string) (template.Value, error) {
+func (fakeEnvironment) Attribute(_ context.Context, id, name string) (template.Value, error) {
 	if name == "Hidden" {
 		return template.Secret("from-a-function"), nil
 	}
 	return template.Text(name + "-of-" + id), nil
 }
 
-func (world) Import(_ context.Context, name string) (template.Value, error) {
+func (fakeEnvironment) Import(_ context.Context, name string) (template.Value, error) {
 	return found(map[string]string{"net-vpc": "vpc-1"}, name)
 }
 
-func (world) StackOutput(_ context.Context, region, stack, output string) (template.Value, error) {
+func (fakeEnvironment) StackOutput(_ context.Context, region, stack, output string) (template.Value, error) {
 	return template.Text(region + "/" + stack + "/" + output), nil
 }
 
-func (world) SSMParameter(_ context.Context, r template.SSMReference) (template.Value, error) {
+func (fakeEnvironment) SSMParameter(_ context.Context, r template.SSMReference) (template.Value, error) {
 	if r.Secure {
 		return found(map[string]string{"/key": "correct-horse"}, r.Name)
 	}
 	return found(map[string]string{"/ami": "ami-new", "/ami1": "ami-old", "/list": "a,b", "/again": "{{resolve:ssm:/ami}}"}, r.Name+r.Version)
 }
 
-func (world) SecretString(_ context.Context, r template.SecretReference) (template.Value, error) {
+func (fakeEnvironment) SecretString(_ context.Context, r template.SecretReference) (template.Value, error) {
 	return found(map[string]string{
 		"db": `{"password":"battery\"staple"}`, "dbAWSPREVIOUS": "older",
 		"arn:aws:secretsmanager:us-east-1:1:secret:db-x": `{"port":5432}`,
 	}, r.ID+r.VersionStage)
 }
 
-func (world) Zones(_ context.Context, region string) (template.Value, error) {
+func (fakeEnvironment) Zones(_ context.Context, region string) (template.Value, error) {
 	return template.ValueOf([]string{region + "a", region + "b"})
 }
 
-func (world) CheckParameter(_ context.Context, awsType, value string) error {
+func (fakeEnvironment) CheckParameter(_ context.Context, awsType, value string) error {
 	if strings.HasSuffix(value, "-gone") {
 		return fmt.Errorf("there is no %s %s", awsType, value)
 	}
 	return nil
 }
 
-func (world) Describe(_ context.Context, _, id, attribute string) (template.Value, error) {
+func (fakeEnvironment) Describe(_ context.Context, _, id, attribute string) (template.Value, error) {
 	return found(map[string]string{"subnet-1VpcId": "vpc-1", "subnet-2VpcId": "vpc-2"}, id+attribute)
 }
 
-func (world) All(_ context.Context, awsType string) (template.Value, error) {
+func (fakeEnvironment) All(_ context.Context, awsType string) (template.Value, error) {
 	if awsType == "AWS::EC2::VPC::Id" {
 		return template.ValueOf([]string{"vpc-1"})
 	}
@@ -109,7 +109,7 @@ func tryBind(text string, in template.Input) (*template.Bound, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parsed.Bind(context.Background(), in, world{})
+	return parsed.Bind(context.Background(), in, fakeEnvironment{})
 }
 
 func bind(t *testing.T, text string, parameters ...string) *template.Bound {
@@ -124,7 +124,7 @@ func bind(t *testing.T, text string, parameters ...string) *template.Bound {
 // valueOf returns the property V of the resource R.
 func valueOf(t *testing.T, b *template.Bound) template.Value {
 	t.Helper()
-	properties, err := b.Properties(t.Context(), b.Resource("R"), world{})
+	properties, err := b.Properties(t.Context(), b.Resource("R"), fakeEnvironment{})
 	if err != nil {
 		t.Fatal(err)
 	}

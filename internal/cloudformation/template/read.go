@@ -8,8 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 // reader turns a file into nodes. An error from it means that the file cannot be read further.
@@ -31,16 +30,14 @@ func (r *reader) fatal(line int, format string, args ...any) error {
 
 // decode returns a file's text in UTF-8.
 func (r *reader) decode(data []byte) (string, error) {
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data[:min(len(data), MaxFileBytes)])
+	decoded := text.Decode(data[:min(len(data), MaxFileBytes)])
 	if len(data) > MaxFileBytes || len(decoded) > MaxBytes {
 		return "", r.fatal(0, "the template is larger than the limit of %d bytes; split it into nested stacks", MaxBytes)
 	}
-	if err != nil {
-		return "", r.fatal(0, "the file is not text: %v", err)
-	}
 	number := 0
 	for line := range bytes.Lines(decoded) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return "", r.fatal(number, "this is not text in UTF-8, or in UTF-16 with a byte-order mark; save the file as UTF-8")
 		}
 	}

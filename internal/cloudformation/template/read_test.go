@@ -97,7 +97,7 @@ func chain(resources int) string {
 func TestAResourceCostsTheSameInALargeTemplate(t *testing.T) {
 	allocations := func(resources int) float64 {
 		b := bind(t, chain(resources))
-		return testing.AllocsPerRun(100, func() { _, _ = b.Properties(t.Context(), b.Resources[resources-1], world{}) })
+		return testing.AllocsPerRun(100, func() { _, _ = b.Properties(t.Context(), b.Resources[resources-1], fakeEnvironment{}) })
 	}
 	if small, large := allocations(50), allocations(500); large > small {
 		t.Errorf("it allocates %v times among 50 resources, and %v times among 500", small, large)
@@ -114,7 +114,7 @@ func BenchmarkBindAndEvaluate(b *testing.B) {
 					b.Fatal(err)
 				}
 				for _, r := range bound.Resources {
-					_, _ = bound.Properties(b.Context(), r, world{})
+					_, _ = bound.Properties(b.Context(), r, fakeEnvironment{})
 				}
 			}
 		})

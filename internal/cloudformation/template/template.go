@@ -1,5 +1,5 @@
 // Package template is CloudFormation's template language. It is pure: what it
-// needs of the world it asks of an Environment.
+// needs from outside it asks of an Environment.
 //
 // Parse reads a file. Bind gives it parameters, settles which resources there
 // are, and finds every problem that can be found before anything is created.

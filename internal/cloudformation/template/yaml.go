@@ -2,21 +2,22 @@ package template
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"slices"
-	"sort"
 	"strings"
 
-	// Not goccy/go-yaml, which changes the white space of embedded scripts.
 	"go.yaml.in/yaml/v3"
+
+	"github.com/muster-hpc/muster/internal/lib/yamltext"
 )
 
 func (r *reader) readYAML(text string) (*node, error) {
-	documents, err := yamlDocuments(text)
+	documents, bad := yamltext.Documents(text)
 	switch {
-	case err != nil:
-		return nil, r.yamlSyntaxError(text, err)
+	case bad != nil:
+		if hasTwoShortForms(bad.Text) {
+			bad.Fix = "one short form cannot follow another, so write the first in full, as in Fn::Base64: !Sub"
+		}
+		return nil, r.fatal(bad.Line, "this is not YAML: %v", bad)
 	case len(documents) == 0:
 		return nil, r.fatal(0, "the file is empty; a template needs a Resources section")
 	case len(documents) > 1:
@@ -25,71 +26,15 @@ func (r *reader) readYAML(text string) (*node, error) {
 	return r.yamlValue(documents[0], 0)
 }
 
-// yamlDocuments returns the first two that are not empty.
-func yamlDocuments(text string) (documents []*yaml.Node, err error) {
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for len(documents) < 2 {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		if len(document.Content) > 0 && document.Content[0].Tag != "!!null" {
-			documents = append(documents, document.Content[0])
-		}
-	}
-	return documents, nil
-}
-
-// yamlSyntaxError finds the first line with which the error appears. The
-// library names the start of the enclosing block, which may be far above.
-func (r *reader) yamlSyntaxError(text string, err error) error {
-	var ends []int
-	end := 0
-	for line := range strings.Lines(text) {
-		end += len(line)
-		ends = append(ends, end)
-	}
-	index := sort.Search(len(ends)-1, func(i int) bool {
-		_, early := yamlDocuments(text[:ends[i]])
-		return early != nil && early.Error() == err.Error()
-	})
-	cause := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.HasPrefix(cause, "line ") {
-		_, cause, _ = strings.Cut(cause, ": ")
-	}
-	lines := append([]string{""}, strings.Split(text, "\n")...)
-	return r.fatal(index+1, "this is not YAML: %.200s; %s", cause, yamlAdvice(cause, lines[index], lines[index+1]))
-}
-
-func yamlAdvice(cause, previous, line string) string {
-	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+// hasTwoShortForms reports whether a line has two tags in a row, as in !Base64 !Sub, which YAML does not allow.
+func hasTwoShortForms(line string) bool {
 	words := strings.Fields(line)
 	for i := 1; i < len(words); i++ {
 		if strings.HasPrefix(words[i-1], "!") && strings.HasPrefix(words[i], "!") {
-			return "one short form cannot follow another, so write the first in full, as in Fn::Base64: !Sub"
+			return true
 		}
 	}
-	switch {
-	case strings.Contains(indent, "\t"):
-		return "indent with spaces, not tabs"
-	case strings.Contains(previous+line, "\u00a0"):
-		return "this line or the one before has a no-break space, so replace it with a plain one"
-	case strings.HasPrefix(line, "```"):
-		return "remove the Markdown fence around the template"
-	case strings.Contains(cause, "max depth"):
-		return "flatten it"
-	case strings.Contains(cause, "anchor"), strings.Contains(cause, "alphabetic"):
-		return "put an anchor before its alias, and quote text that starts with * or &"
-	case strings.Contains(cause, "control characters"):
-		return "remove them"
-	case strings.Contains(cause, "escape"):
-		return "double the backslash, or use single quotes"
-	case strings.Contains(cause, "end of stream"), strings.Contains(cause, "','"):
-		return "close the quote or bracket, and quote text that has brackets or commas of its own"
-	}
-	return `check the indentation and quotes of this line and the one before, and quote text that has ": " in it`
+	return false
 }
 
 func (r *reader) yamlValue(y *yaml.Node, depth int) (*node, error) {

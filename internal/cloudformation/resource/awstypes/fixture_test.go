@@ -22,8 +22,8 @@ import (
 
 const region = "eu-west-1"
 
-// world is a registry on an empty store, and a stack's worth of resources in it.
-type world struct {
+// fixture is a registry on an empty store, and a stack's worth of resources in it.
+type fixture struct {
 	*resource.Registry
 	t       *testing.T
 	path    string
@@ -41,110 +41,110 @@ type made struct {
 	properties json.RawMessage
 }
 
-func newWorld(t *testing.T) *world {
-	w := &world{
+func newFixture(t *testing.T) *fixture {
+	f := &fixture{
 		t: t, path: filepath.Join(t.TempDir(), "state.db"), shares: memory.New(memory.Options{}),
 		stack: resource.Call{Region: region, StackName: "demo"}, byName: map[string]*made{},
 	}
-	w.db = apitest.Call(store.Open(t.Context(), w.path)).OK(t)
-	t.Cleanup(func() { _ = w.db.Close() })
-	w.buckets = apitest.Call(s3.Open(s3.Options{DB: w.db, Dir: t.TempDir()})).OK(t)
-	w.Registry = resource.NewRegistry(w.db, awstypes.Types(filesystem.Storage{DB: w.db, Shares: w.shares}, w.buckets), awstypes.Refusals())
-	return w
+	f.db = apitest.Call(store.Open(t.Context(), f.path)).OK(t)
+	t.Cleanup(func() { _ = f.db.Close() })
+	f.buckets = apitest.Call(s3.Open(s3.Options{DB: f.db, Dir: t.TempDir()})).OK(t)
+	f.Registry = resource.NewRegistry(f.db, awstypes.Types(filesystem.Storage{DB: f.db, Shares: f.shares}, f.buckets), awstypes.Refusals())
+	return f
 }
 
 // call returns one with a new token.
-func (w *world) call(name string) resource.Call {
-	w.calls++
-	call := w.stack
-	call.LogicalID, call.Token = name, strconv.Itoa(w.calls)
+func (f *fixture) call(name string) resource.Call {
+	f.calls++
+	call := f.stack
+	call.LogicalID, call.Token = name, strconv.Itoa(f.calls)
 	return call
 }
 
 // resolve replaces ${NAME} with a resource's Ref, and ${NAME.ATTRIBUTE} with an attribute.
-func (w *world) resolve(text string) string {
+func (f *fixture) resolve(text string) string {
 	return os.Expand(text, func(reference string) string {
 		name, attribute, isAttribute := strings.Cut(reference, ".")
 		if !isAttribute {
-			return w.byName[name].Ref
+			return f.byName[name].Ref
 		}
-		value, ok := w.byName[name].Attributes[attribute]
+		value, ok := f.byName[name].Attributes[attribute]
 		if !ok {
-			w.t.Fatalf("%s has no value", reference)
+			f.t.Fatalf("%s has no value", reference)
 		}
 		return strings.Trim(string(value), `"`)
 	})
 }
 
-func (w *world) tryCreate(call resource.Call, typ, properties string) (*made, error) {
-	m := &made{typ: "AWS::" + typ, properties: json.RawMessage(w.resolve(properties))}
+func (f *fixture) tryCreate(call resource.Call, typ, properties string) (*made, error) {
+	m := &made{typ: "AWS::" + typ, properties: json.RawMessage(f.resolve(properties))}
 	var err error
-	m.Result, err = w.Create(w.t.Context(), call, m.typ, m.properties)
-	w.byName[call.LogicalID] = m
+	m.Result, err = f.Create(f.t.Context(), call, m.typ, m.properties)
+	f.byName[call.LogicalID] = m
 	return m, err
 }
 
-func (w *world) create(name, typ, properties string) *made {
-	w.t.Helper()
-	return apitest.Call(w.tryCreate(w.call(name), typ, properties)).OK(w.t)
+func (f *fixture) create(name, typ, properties string) *made {
+	f.t.Helper()
+	return apitest.Call(f.tryCreate(f.call(name), typ, properties)).OK(f.t)
 }
 
 // changed returns a resource's properties with some replaced. A null removes one.
-func (w *world) changed(name, change string) json.RawMessage {
+func (f *fixture) changed(name, change string) json.RawMessage {
 	var all map[string]json.RawMessage
-	w.ok(json.Unmarshal(w.byName[name].properties, &all))
-	w.ok(json.Unmarshal([]byte(w.resolve(change)), &all))
-	return apitest.Call(json.Marshal(all)).OK(w.t)
+	f.ok(json.Unmarshal(f.byName[name].properties, &all))
+	f.ok(json.Unmarshal([]byte(f.resolve(change)), &all))
+	return apitest.Call(json.Marshal(all)).OK(f.t)
 }
 
-func (w *world) update(name, change string) {
-	w.t.Helper()
-	m, properties := w.byName[name], w.changed(name, change)
-	m.Result = apitest.Call(w.Update(w.t.Context(), w.call(name), m.typ, m.Identifier, m.properties, properties)).OK(w.t)
+func (f *fixture) update(name, change string) {
+	f.t.Helper()
+	m, properties := f.byName[name], f.changed(name, change)
+	m.Result = apitest.Call(f.Update(f.t.Context(), f.call(name), m.typ, m.Identifier, m.properties, properties)).OK(f.t)
 	m.properties = properties
 }
 
-func (w *world) delete(call resource.Call) error {
-	m := w.byName[call.LogicalID]
-	return w.Delete(w.t.Context(), call, m.typ, m.Identifier, m.properties)
+func (f *fixture) delete(call resource.Call) error {
+	m := f.byName[call.LogicalID]
+	return f.Delete(f.t.Context(), call, m.typ, m.Identifier, m.properties)
 }
 
-func (w *world) ok(err error) {
-	w.t.Helper()
+func (f *fixture) ok(err error) {
+	f.t.Helper()
 	if err != nil {
-		w.t.Fatal(err)
+		f.t.Fatal(err)
 	}
 }
 
-func (w *world) fails(err error, words string) {
-	w.t.Helper()
+func (f *fixture) fails(err error, words string) {
+	f.t.Helper()
 	if err == nil || !strings.Contains(err.Error(), words) {
-		w.t.Errorf("got error %v, want one with %q", err, words)
+		f.t.Errorf("got error %v, want one with %q", err, words)
 	}
 }
 
 // look calls one of package account's look-ups with a reference resolved.
-func look[T any](w *world, get func(tx *store.Tx, region, id string) (T, error), id string) T {
-	w.t.Helper()
-	return apitest.Call(store.Read(w.t.Context(), w.db, func(tx *store.Tx) (T, error) { return get(tx, region, w.resolve(id)) })).OK(w.t)
+func look[T any](f *fixture, get func(tx *store.Tx, region, id string) (T, error), id string) T {
+	f.t.Helper()
+	return apitest.Call(store.Read(f.t.Context(), f.db, func(tx *store.Tx) (T, error) { return get(tx, region, f.resolve(id)) })).OK(f.t)
 }
 
 // rows returns the documents of some tables, or of every table that holds resources.
-func (w *world) rows(tables ...string) (rows []string) {
+func (f *fixture) rows(tables ...string) (rows []string) {
 	if tables == nil {
 		tables = []string{"records", "resources", "buckets"}
 	}
-	db := apitest.Call(sql.Open("sqlite", "file:"+w.path+"?mode=ro")).OK(w.t)
+	db := apitest.Call(sql.Open("sqlite", "file:"+f.path+"?mode=ro")).OK(f.t)
 	defer db.Close()
 	for _, table := range tables {
 		// A region is noted for good once it has had a file system.
-		found := apitest.Call(db.QueryContext(w.t.Context(), "SELECT id || ' ' || doc FROM "+table+" WHERE scope != ?", account.TypePoolRegion+"/")).OK(w.t)
+		found := apitest.Call(db.QueryContext(f.t.Context(), "SELECT id || ' ' || doc FROM "+table+" WHERE scope != ?", account.TypePoolRegion+"/")).OK(f.t)
 		for found.Next() {
 			var row string
-			w.ok(found.Scan(&row))
+			f.ok(found.Scan(&row))
 			rows = append(rows, row)
 		}
-		w.ok(found.Err())
+		f.ok(found.Err())
 	}
 	slices.Sort(rows)
 	return rows

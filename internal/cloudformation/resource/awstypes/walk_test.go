@@ -75,86 +75,86 @@ var everyType = []struct{ name, typ, properties, change string }{
 }
 
 // readsAsWritten checks that a read has the last result, and in it each property that was written.
-func (w *world) readsAsWritten(m *made) {
-	w.t.Helper()
-	read := apitest.Call(w.Read(w.t.Context(), region, m.typ, m.Identifier)).OK(w.t)
-	apitest.Equal(w.t, m.typ+" read", []any{read.Ref, read.Attributes}, []any{m.Ref, m.Attributes})
-	got, written := apitest.Call(resource.Decode(read.Properties)).OK(w.t), apitest.Call(resource.Decode(m.properties)).OK(w.t)
+func (f *fixture) readsAsWritten(m *made) {
+	f.t.Helper()
+	read := apitest.Call(f.Read(f.t.Context(), region, m.typ, m.Identifier)).OK(f.t)
+	apitest.Equal(f.t, m.typ+" read", []any{read.Ref, read.Attributes}, []any{m.Ref, m.Attributes})
+	got, written := apitest.Call(resource.Decode(read.Properties)).OK(f.t), apitest.Call(resource.Decode(m.properties)).OK(f.t)
 	for name, value := range written {
 		writeOnly := name == "LaunchTemplateData" || name == "GenerateSecretString"
 		if writeOnly {
 			value = nil
 		}
 		if !strings.HasSuffix(name, "Tags") { // these have the stack's too
-			apitest.Equal(w.t, m.typ+" "+name, got[name], value)
+			apitest.Equal(f.t, m.typ+" "+name, got[name], value)
 		}
 	}
-	if listed := apitest.Call(w.List(w.t.Context(), region, m.typ, nil)).OK(w.t); !slices.Contains(listed, m.Identifier) {
-		w.t.Errorf("%s: %s is not among %q", m.typ, m.Identifier, listed)
+	if listed := apitest.Call(f.List(f.t.Context(), region, m.typ, nil)).OK(f.t); !slices.Contains(listed, m.Identifier) {
+		f.t.Errorf("%s: %s is not among %q", m.typ, m.Identifier, listed)
 	}
 }
 
 func TestEveryTypeLivesAndLeavesNothing(t *testing.T) {
-	w := newWorld(t)
-	w.stack.StackTags = map[string]string{"team": "hpc"}
-	untried := w.Names()
+	f := newFixture(t)
+	f.stack.StackTags = map[string]string{"team": "hpc"}
+	untried := f.Names()
 	for _, r := range everyType {
-		call := w.call(r.name)
-		m, err := w.tryCreate(call, r.typ, r.properties)
+		call := f.call(r.name)
+		m, err := f.tryCreate(call, r.typ, r.properties)
 		if err != nil {
 			t.Fatalf("%s: %v", r.name, err)
 		}
-		stored, first := w.rows(), m.Result
-		m = apitest.Call(w.tryCreate(call, r.typ, r.properties)).OK(t)
-		apitest.Equal(t, r.name+" repeated", []any{m.Identifier, m.Ref, m.Attributes, w.rows()}, []any{first.Identifier, first.Ref, first.Attributes, stored})
-		w.readsAsWritten(m)
+		stored, first := f.rows(), m.Result
+		m = apitest.Call(f.tryCreate(call, r.typ, r.properties)).OK(t)
+		apitest.Equal(t, r.name+" repeated", []any{m.Identifier, m.Ref, m.Attributes, f.rows()}, []any{first.Identifier, first.Ref, first.Attributes, stored})
+		f.readsAsWritten(m)
 		untried = slices.DeleteFunc(untried, func(name string) bool { return name == m.typ })
 		if r.change == "" {
 			continue
 		}
 
-		call, properties := w.call(r.name), w.changed(r.name, r.change)
-		if _, err := w.Update(t.Context(), call, m.typ, m.Identifier, m.properties, properties); err != nil {
+		call, properties := f.call(r.name), f.changed(r.name, r.change)
+		if _, err := f.Update(t.Context(), call, m.typ, m.Identifier, m.properties, properties); err != nil {
 			t.Fatalf("%s: %v", r.name, err)
 		}
-		stored = w.rows()
-		m.Result = apitest.Call(w.Update(t.Context(), call, m.typ, m.Identifier, m.properties, properties)).OK(t)
+		stored = f.rows()
+		m.Result = apitest.Call(f.Update(t.Context(), call, m.typ, m.Identifier, m.properties, properties)).OK(t)
 		m.properties = properties
-		apitest.Equal(t, r.name+" updated twice", []any{m.Identifier, m.Ref, w.rows()}, []any{first.Identifier, first.Ref, stored})
-		w.readsAsWritten(m)
-		for name, shape := range apitest.Call(w.Schema(m.typ)).OK(t).Attributes() {
+		apitest.Equal(t, r.name+" updated twice", []any{m.Identifier, m.Ref, f.rows()}, []any{first.Identifier, first.Ref, stored})
+		f.readsAsWritten(m)
+		for name, shape := range apitest.Call(f.Schema(m.typ)).OK(t).Attributes() {
 			if shape.Constant() {
 				apitest.Equal(t, r.name+"."+name, m.Attributes[name], first.Attributes[name])
 			}
 		}
 	}
 	apitest.Equal(t, "types that the test lacks", untried, []string{})
-	if _, shared := w.shares.Share(region, w.resolve("${Home}")); !shared {
+	if _, shared := f.shares.Share(region, f.resolve("${Home}")); !shared {
 		t.Error("the file system has no share")
 	}
 
 	for _, r := range slices.Backward(everyType) {
-		call, m := w.call(r.name), w.byName[r.name]
-		for _, call := range []resource.Call{call, call, w.call(r.name)} {
-			if err := w.delete(call); err != nil {
+		call, m := f.call(r.name), f.byName[r.name]
+		for _, call := range []resource.Call{call, call, f.call(r.name)} {
+			if err := f.delete(call); err != nil {
 				t.Fatalf("%s: %v", r.name, err)
 			}
 		}
-		if _, err := w.Read(t.Context(), region, m.typ, m.Identifier); !fault.Is(err, fault.KindNotFound) {
+		if _, err := f.Read(t.Context(), region, m.typ, m.Identifier); !fault.Is(err, fault.KindNotFound) {
 			t.Errorf("%s after its deletion: %v", r.name, err)
 		}
-		if _, shared := w.shares.Share(region, m.Identifier); shared {
+		if _, shared := f.shares.Share(region, m.Identifier); shared {
 			t.Errorf("%s left its share", r.name)
 		}
 	}
-	apitest.Equal(t, "rows left", w.rows(), nil)
+	apitest.Equal(t, "rows left", f.rows(), nil)
 }
 
 func TestEveryTypeIsRealOrSaysItIsNotAndIsDocumented(t *testing.T) {
-	w := newWorld(t)
+	f := newFixture(t)
 	manual := string(apitest.Call(os.ReadFile("../../../../docs/reference/resource-types.md")).OK(t))
-	for _, name := range w.Names() {
-		schema := apitest.Call(w.Schema(name)).OK(t)
+	for _, name := range f.Names() {
+		schema := apitest.Call(f.Schema(name)).OK(t)
 		kind := "real"
 		if schema.Notice == awstypes.RecordNotice {
 			kind = "record"

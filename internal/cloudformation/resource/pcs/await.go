@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 )
 
@@ -67,19 +68,21 @@ func find(ctx context.Context, clusters *cluster.Service, r resource.Request) (l
 
 // poll calls done until it returns true or an error.
 func poll(ctx context.Context, what string, done func() (bool, error)) error {
-	deadline := time.After(patience)
-	for pause := 5 * time.Millisecond; ; pause = min(pause*5/4, 100*time.Millisecond) {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-deadline:
-			return resource.NotStable("%s was still busy after %s; `muster status` shows with what", what, patience)
-		}
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var err error
+	backoff := retry.Backoff{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond, Factor: 1.25}
+	finished := backoff.Until(limited, func() (ok bool) {
+		ok, err = done()
+		return ok || err != nil
+	})
+	switch {
+	case finished:
+		return err
+	case ctx.Err() != nil:
+		return ctx.Err()
 	}
+	return resource.NotStable("%s was still busy after %s; `muster status` shows with what", what, patience)
 }
 
 // whenFree repeats an attempt for as long as what refuses it may be another
@@ -97,7 +100,8 @@ func whenFree(ctx context.Context, clusters *cluster.Service, region, identifier
 			return false, nil
 		}
 		// The other operation may have ended just after the attempt, so one quiet look proves nothing.
-		if quiet++; quiet < 3 {
+		quiet++
+		if quiet < 3 {
 			return false, nil
 		}
 		return true, refusal

@@ -82,11 +82,11 @@ func TestTheWeb(t *testing.T) {
 	if got != errOwnAddress.Error() || requests.Load() > 0 {
 		t.Errorf("a server on loopback had %d requests, and gave %q", requests.Load(), got)
 	}
-	if got := outcome(download(t.Context(), server.URL+"/t.yaml", &net.Dialer{}, nil)); !strings.Contains(got, "boot.caFile") {
+	if got := outcome(Reader{}.download(t.Context(), server.URL+"/t.yaml", nil)); !strings.Contains(got, "boot.caFile") {
 		t.Errorf("an unknown CA gave %q", got)
 	}
 	for path, want := range map[string]string{"/moved": "the template", "/plain": "away from HTTPS", "/gone": "404"} {
-		if got := outcome(download(t.Context(), server.URL+path, &net.Dialer{}, trusted)); !strings.Contains(got, want) {
+		if got := outcome(Reader{ExtraCAs: trusted}.download(t.Context(), server.URL+path, nil)); !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", path, got, want)
 		}
 	}

@@ -2,16 +2,12 @@ package source
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
-	"net/url"
-	"syscall"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/download"
 )
 
 const (
@@ -19,24 +15,21 @@ const (
 	maxRedirects = 5
 )
 
-var (
-	errRedirect   = errors.New("it redirects too often, or away from HTTPS; give the final address")
-	errOwnAddress = errors.New("it is at a loopback or link-local address, or at one of this host's, from which nothing is fetched; copy the template to a bucket with `aws s3 cp`")
-)
+var errOwnAddress = errors.New("it is at a loopback or link-local address, or at one of this host's, from which nothing is fetched; " +
+	"copy the template to a bucket with `aws s3 cp`")
 
+// fromWeb downloads a template from any machine but this one and its instances.
 func (r Reader) fromWeb(ctx context.Context, location string) ([]byte, error) {
 	own, err := net.InterfaceAddrs()
 	if err != nil {
 		return nil, err
 	}
-	// The address is judged as it is dialled, so that neither DNS nor a redirect can change it afterwards.
-	dialer := &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
-		if to, err := netip.ParseAddrPort(address); err != nil || !r.isElsewhere(to.Addr(), own) {
+	return r.download(ctx, location, func(address netip.Addr) error {
+		if !r.isElsewhere(address, own) {
 			return errOwnAddress
 		}
 		return nil
-	}}
-	return download(ctx, location, dialer, r.ExtraCAs)
+	})
 }
 
 // awsMetadataV6 is the one metadata address that is not link-local.
@@ -52,50 +45,12 @@ func (r Reader) isElsewhere(address netip.Addr, own []net.Addr) bool {
 	return address.IsGlobalUnicast() && !r.Instances.Contains(address) && address.String() != awsMetadataV6
 }
 
-func download(ctx context.Context, location string, dialer *net.Dialer, extraCAs []byte) ([]byte, error) {
-	roots, err := x509.SystemCertPool()
+func (r Reader) download(ctx context.Context, location string, guard func(netip.Addr) error) ([]byte, error) {
+	client := download.Client{What: "template", ExtraCAs: r.ExtraCAs, Timeout: timeout, MaxRedirects: maxRedirects, Guard: guard}
+	body, err := client.Open(ctx, location)
 	if err != nil {
 		return nil, err
 	}
-	roots.AppendCertsFromPEM(extraCAs)
-	client := &http.Client{
-		Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}},
-		Timeout:   timeout,
-		CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if next.URL.Scheme != "https" || len(via) > maxRedirects {
-				return errRedirect
-			}
-			return nil
-		},
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
-	if err != nil {
-		return nil, errors.New("it is not a URL")
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, explain(err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("the server answered %s; check the address, which must need no sign-in", response.Status)
-	}
-	return readBounded(response.Body)
-}
-
-func explain(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // the caller gives the address
-	}
-	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	switch {
-	case errors.Is(err, errOwnAddress):
-		return errOwnAddress
-	case errors.Is(err, errRedirect):
-		return err
-	case badCertificate:
-		return fmt.Errorf("the server's certificate is not trusted (%w); if your own CA signed it, set boot.caFile in muster.yaml", err)
-	default:
-		return fmt.Errorf("the server cannot be reached (%w); check the address, or copy the template to a bucket with `aws s3 cp`", err)
-	}
+	defer func() { _ = body.Close() }()
+	return readBounded(body)
 }
