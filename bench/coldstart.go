@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -52,10 +53,14 @@ func coldMoments(c *rig.Cluster, group string, job span) []time.Time {
 	}
 
 	moments, node := []time.Time{job.from}, group+"-1"
-	for _, words := range []string{"NodeList=" + node, "LAUNCHED", "first boot", "starting slurmd", "Node " + node + " now responding"} {
-		i := slices.IndexFunc(lines, func(l line) bool { return l.at.After(job.from) && strings.Contains(l.text, words) })
+	// Either of Slurm's schedulers may start the job. In 24.11, _schedule logs
+	// "Allocate JobId=7 NodeList=cold-1", and backfill's _start_job "Started JobId=7 in cold on cold-1".
+	allocated := `(NodeList=|Started JobId=\d+ in \S+ on )` + node
+	for _, pattern := range []string{allocated, "LAUNCHED", "first boot", "starting slurmd", "Node " + node + " now responding"} {
+		words := regexp.MustCompile(pattern)
+		i := slices.IndexFunc(lines, func(l line) bool { return l.at.After(job.from) && words.MatchString(l.text) })
 		if i < 0 {
-			c.Check(fmt.Errorf("no log of the cold start has %q", words))
+			c.Check(fmt.Errorf("no log of the cold start matches %q", pattern))
 		}
 		moments = append(moments, lines[i].at)
 	}
