@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -203,22 +204,23 @@ func (c *Controller) await(ctx context.Context, daemon link.Daemon, script strin
 	return err
 }
 
+// awaitPace grows slowly, as a daemon usually answers within milliseconds and a user waits for it.
+var awaitPace = retry.Backoff{First: 3 * time.Millisecond, Longest: time.Second, Factor: 1.25}
+
 func (c *Controller) awaitOutput(ctx context.Context, daemon link.Daemon, script string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*startTimeout)
 	defer cancel()
-	for pause := 3 * time.Millisecond; ; pause = min(pause*5/4, time.Second) {
-		out, err := c.run(ctx, "bash", "-c", script)
-		if err == nil {
-			return out, nil
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			log, _ := c.run(context.WithoutCancel(ctx), "tail", "-n", "20", daemon.LogPath())
-			lastErrors := strings.Join(complaints(string(log)), "; ")
-			return nil, fmt.Errorf("%s does not answer (%w); its last errors: %s", daemon.Name, context.Cause(ctx), lastErrors)
-		}
+	var out []byte
+	err := awaitPace.Do(ctx, func() (err error) {
+		out, err = c.run(ctx, "bash", "-c", script)
+		return err
+	})
+	if err != nil {
+		log, _ := c.run(context.WithoutCancel(ctx), "tail", "-n", "20", daemon.LogPath())
+		lastErrors := strings.Join(complaints(string(log)), "; ")
+		return nil, fmt.Errorf("%s does not answer (%w); its last errors: %s", daemon.Name, context.Cause(ctx), lastErrors)
 	}
+	return out, nil
 }
 
 // script runs a script that ends at its first failure. It has no time limit but the context's.

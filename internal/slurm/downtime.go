@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // pausedQueuesPath lists the partitions that PauseQueues has changed: each one's name, its
@@ -141,10 +143,7 @@ func (c *Controller) wakeSuspended(ctx context.Context, jobs []Job) (byHand map[
 		byHand[job.Ref] = priorities[job.ID] == "0"
 	}
 	err = c.onJobs(ctx, RefsOf(suspended), "scontrol", "resume")
-	select {
-	case <-time.After(resumeLag):
-	case <-ctx.Done():
-	}
+	retry.Sleep(ctx, resumeLag)
 	return byHand, err
 }
 

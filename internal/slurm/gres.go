@@ -102,7 +102,8 @@ func (g Group) checkGres(bad *fault.List, field string) {
 		path := fmt.Sprintf("%s.gresCustomSettings[%d]", field, i)
 		record.check(bad, path)
 		if record.gres(g.GPUs).name == "gpu" {
-			if gpuRecords++; gpuRecords > 1 {
+			gpuRecords++
+			if gpuRecords > 1 {
 				bad.Add(path, "is a second GPU record; PCS allows one")
 			}
 		}

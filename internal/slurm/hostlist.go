@@ -48,7 +48,8 @@ func ExpandHostlist(list string) ([]string, error) {
 		if prefix == "" || len(prefix) > maxPrefixBytes || len(names) == maxHostlistNames {
 			return nil, fmt.Errorf("hostlist %.100q must have up to %d names of 1 to %d bytes", list, maxHostlistNames, maxPrefixBytes)
 		}
-		if rest = rest[end:]; !strings.HasPrefix(rest, "[") {
+		rest = rest[end:]
+		if !strings.HasPrefix(rest, "[") {
 			names = append(names, prefix)
 			continue
 		}

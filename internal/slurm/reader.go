@@ -44,7 +44,9 @@ func (r Reader) Nodes(ctx context.Context, freshness Freshness) (map[string]Node
 
 // Jobs returns the jobs that have not finished, by priority.
 func (r Reader) Jobs(ctx context.Context, freshness Freshness) ([]Job, error) {
-	jobs, err := share(ctx, r, "jobs", freshness, func(ctx context.Context, runner Runner) ([]Job, error) { return readJobs(ctx, runner) })
+	jobs, err := share(ctx, r, "jobs", freshness, func(ctx context.Context, runner Runner) ([]Job, error) {
+		return readJobs(ctx, runner)
+	})
 	return slices.Clone(jobs), err
 }
 

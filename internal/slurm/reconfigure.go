@@ -160,7 +160,7 @@ func (c *Controller) Reconfigure(ctx context.Context) error {
 }
 
 // filesLocks keeps two loads of one instance from overlapping, as the slower would put the older files
-// back. The reconciler has one Controller for it, and a stop or a restore of accounting another.
+// back. The control loop has one Controller for it, and a stop or a restore of accounting another.
 var filesLocks = sync.OnceValue(func() keymutex.KeyMutex { return keymutex.NewHashed(4096) })
 
 func (c *Controller) lockFiles() (unlock func()) {

@@ -260,7 +260,8 @@ func (r *Recovery) record(steps replay, gates map[JobRef][]chan bool, unchecked 
 		for _, gate := range waiting {
 			gate <- !stopped[ref]
 		}
-		if r.gates[ref] = r.gates[ref][len(waiting):]; len(r.gates[ref]) == 0 {
+		r.gates[ref] = r.gates[ref][len(waiting):]
+		if len(r.gates[ref]) == 0 {
 			delete(r.gates, ref)
 		}
 	}

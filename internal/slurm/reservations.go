@@ -6,6 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lib/disk"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 // What becomes of a job whose reservation is lost, in 24.11.5: while there is no
@@ -21,7 +24,7 @@ func noteThatHoldsAreDue() {
 }
 
 // HoldsAreDue reports whether HoldJobsOfLostReservations has yet to be done.
-func HoldsAreDue() bool { return exists(filepath.Join(StateDir, holdsDueFile)) }
+func HoldsAreDue() bool { return disk.Exists(filepath.Join(StateDir, holdsDueFile)) }
 
 // ForgetDueHolds lets the server reconfigure slurmctld again.
 func ForgetDueHolds() error { return os.Remove(filepath.Join(StateDir, holdsDueFile)) }
@@ -53,7 +56,7 @@ func HoldJobsOfLostReservations(ctx context.Context, runner Runner) (string, err
 			return "", err
 		}
 	}
-	return "These jobs named a lost reservation, and are held: " + someOf(named) +
+	return "These jobs named a lost reservation, and are held: " + fault.SomeOf(named, mostNamed) +
 		". For root, `scontrol update job=ID reservation=NAME` gives one a new reservation, and `scontrol release ID` lets it run.", nil
 }
 

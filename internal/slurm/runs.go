@@ -2,7 +2,6 @@ package slurm
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
@@ -27,19 +26,17 @@ func firstQueue(list string) string {
 	return first
 }
 
-var runFields = append([]string{"JobID", "RestartCnt", "SubmitTime", "StartTime", "NumCPUs", "State", "Name", "UserName", "Partition", "NodeList"}, holdingFields...)
+var runFields = append([]string{
+	"JobID", "RestartCnt", "SubmitTime", "StartTime", "NumCPUs", "State", "Name", "UserName", "Partition", "NodeList",
+}, holdingFields...)
 
-// ReadRuns returns the jobs that wait or hold nodes, with each task of an array
-// on its own. With thousands of jobs it costs a small part of what JSON would.
+// ReadRuns is Reader.Runs.
 func ReadRuns(ctx context.Context, runner Runner) ([]Run, error) {
-	// No user can know this, so no job's name can hold it.
-	separator := "|" + rand.Text()[:16]
-	format := strings.Join(runFields, ":"+separator+",") + ":" + separator
-	out, err := output(ctx, runner, "env", "SLURM_TIME_FORMAT=%s", "squeue", "--all", "--array", "--noheader", "--noconvert", "--Format="+format)
+	out, separator, err := askSqueue(ctx, runner, runFields, "--array")
 	if err != nil {
 		return nil, err
 	}
-	return parseRuns(string(out), separator)
+	return parseRuns(out, separator)
 }
 
 func parseRuns(out, separator string) (runs []Run, err error) {

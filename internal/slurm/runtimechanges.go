@@ -109,7 +109,8 @@ func (m *merger) capturePartitions(intent confFile, loaded, live *liveConfig, re
 		}
 		intended, present := namesIn(line.Get("Nodes")), namesIn(shown.Get("Nodes"))
 		change.Added, change.Removed = except(present, intended), except(intended, present)
-		if m.changes.Partitions[name] = change; !change.Created && len(change.Settings)+len(change.Added)+len(change.Removed) == 0 {
+		m.changes.Partitions[name] = change
+		if !change.Created && len(change.Settings)+len(change.Added)+len(change.Removed) == 0 {
 			delete(m.changes.Partitions, name)
 		}
 	}

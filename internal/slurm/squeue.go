@@ -42,25 +42,31 @@ var squeueColumns = []struct {
 // requeued vanishes into the line of those that wait (_combine_pending_array_tasks, in 24.11).
 func (c *Client) Tasks(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.runner, "--array") }
 
-// readJobs asks for a few fields as text. squeue's JSON has over a hundred for
-// each job, and takes gigabytes to make for a long queue.
-func readJobs(ctx context.Context, controller Runner, options ...string) ([]Job, error) {
+// askSqueue returns some fields of every job, each followed by the separator. It asks for text:
+// squeue's JSON has over a hundred fields for each job, and takes gigabytes to make for a long queue.
+func askSqueue(ctx context.Context, runner Runner, fields []string, options ...string) (out, separator string, err error) {
 	// A job's name may hold any character, but its owner cannot know this.
-	separator := "|" + rand.Text()[:12]
-	var format []string
-	for _, column := range squeueColumns {
-		format = append(format, column.name+":0"+separator)
-	}
+	separator = "|" + rand.Text()[:12]
+	format := strings.Join(fields, ":0"+separator+",") + ":0" + separator
 	// Without SLURM_BITSTR_LEN, a long list of an array's tasks is cut short.
 	command := []string{
 		"env", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0",
-		"squeue", "--all", "--noheader", "--noconvert", "--sort=-p,i", "--Format=" + strings.Join(format, ","),
+		"squeue", "--all", "--noheader", "--noconvert", "--Format=" + format,
 	}
-	out, err := output(ctx, controller, append(command, options...)...)
+	printed, err := output(ctx, runner, append(command, options...)...)
+	return string(printed), separator, err
+}
+
+func readJobs(ctx context.Context, runner Runner, options ...string) ([]Job, error) {
+	var fields []string
+	for _, column := range squeueColumns {
+		fields = append(fields, column.name)
+	}
+	out, separator, err := askSqueue(ctx, runner, fields, append([]string{"--sort=-p,i"}, options...)...)
 	if err != nil {
 		return nil, err
 	}
-	return parseJobs(string(out), separator)
+	return parseJobs(out, separator)
 }
 
 func parseJobs(out, separator string) ([]Job, error) {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/disk"
 )
 
 // stateFile is a file in which slurmctld 24.11 saves something, and which it reads as it starts.
@@ -54,20 +56,15 @@ type stateChange struct {
 func possibleChanges(stateDir string, accounting bool) (changes []stateChange) {
 	for _, file := range stateFiles {
 		path := filepath.Join(stateDir, file.name)
-		if exists(path) && exists(path+earlierSuffix) {
+		if disk.Exists(path) && disk.Exists(path+earlierSuffix) {
 			changes = append(changes, stateChange{file, true})
 		}
 		indispensable := file.name == jobStateFile || file.cachesDatabase && accounting
-		if (exists(path) || exists(path+earlierSuffix)) && !indispensable {
+		if (disk.Exists(path) || disk.Exists(path+earlierSuffix)) && !indispensable {
 			changes = append(changes, stateChange{file, false})
 		}
 	}
 	return changes
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }
 
 // setAsidePrefix starts the name of each file that a repair has set aside, in StateDir.

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -93,7 +93,7 @@ func RepairState(ctx context.Context, runner Runner, death Death) (repair link.R
 		}
 		repair.Losses = append(repair.Losses, loss)
 		if lost := reservations.lost(); change.name == reservationsFile && len(lost) > 0 {
-			repair.Losses = append(repair.Losses, "Reservations lost: "+someOf(lost)+".")
+			repair.Losses = append(repair.Losses, "Reservations lost: "+fault.SomeOf(lost, mostNamed)+".")
 		}
 	}
 	return repair, nil, nil
@@ -120,14 +120,8 @@ func findCure(candidates []stateChange, passes func([]stateChange) (bool, error)
 	return nil, noCureFound
 }
 
-// someOf keeps a long list from filling a message.
-func someOf(names []string) string {
-	const most = 50
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+// mostNamed keeps a long list from filling a message.
+const mostNamed = 50
 
 // SaveRepair keeps a repair beside what it set aside, where the next controller finds it too.
 func SaveRepair(repair link.Repair) error {

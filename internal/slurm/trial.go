@@ -144,7 +144,8 @@ func (c *Controller) trial(ctx context.Context, config Config, key []byte) (star
 		if err := c.prepareTrialDatabase(ctx, config); err != nil {
 			return false, nil, err
 		}
-		if started, found, err = c.startOnTrial(ctx, &daemons, "slurmdbd version ", "slurmdbd", "-D"); !started {
+		started, found, err = c.startOnTrial(ctx, &daemons, "slurmdbd version ", "slurmdbd", "-D")
+		if !started {
 			return false, found, err
 		}
 		if err := c.await(ctx, accountingDaemon, portIsOpen(trialAccountingPort)); err != nil {

@@ -8,8 +8,8 @@ import (
 	"sync"
 )
 
-// pool is some connections, and the statements that they have compiled.
-type pool struct {
+// connections is a set of connections to the file, and the statements that they have compiled.
+type connections struct {
 	*sql.DB
 	// compiled has a *sql.Stmt by its text. Texts hold no values, so they are few.
 	compiled sync.Map
@@ -20,24 +20,24 @@ type pool struct {
 	generationFile generationFile
 }
 
-func connect(path, options string, connections int) (*pool, error) {
+func connect(path, options string, most int) (*connections, error) {
 	name := url.URL{Scheme: "file", OmitHost: true, Path: path, RawQuery: "_pragma=busy_timeout(5000)&" + options}
 	db, err := sql.Open("sqlite", name.String())
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	return &pool{DB: db}, nil
+	db.SetMaxOpenConns(most)
+	db.SetMaxIdleConns(most)
+	return &connections{DB: db}, nil
 }
 
-func (p *pool) transact(ctx context.Context, fn func(*Tx) error) error {
-	begun, err := p.BeginTx(ctx, nil)
+func (c *connections) transact(ctx context.Context, fn func(*Tx) error) error {
+	begun, err := c.BeginTx(ctx, nil)
 	if err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
-	tx := &Tx{ctx: ctx, tx: begun, pool: p, prepared: map[string]*sql.Stmt{}}
-	defer p.keepStatements(tx)
+	tx := &Tx{ctx: ctx, tx: begun, from: c, prepared: map[string]*sql.Stmt{}}
+	defer c.keepStatements(tx)
 	defer func() { _ = begun.Rollback() }() // does nothing after Commit
 	if err := fn(tx); err != nil {
 		return err
@@ -49,25 +49,25 @@ func (p *pool) transact(ctx context.Context, fn func(*Tx) error) error {
 	if err != nil {
 		return err
 	}
-	p.committing.Lock()
-	defer p.committing.Unlock()
-	p.version++
+	c.committing.Lock()
+	defer c.committing.Unlock()
+	c.version++
 	if err := begun.Commit(); err != nil {
 		return err
 	}
-	_ = p.generationFile.write(generation) // the transaction stands, and the next one tries again
+	_ = c.generationFile.write(generation) // the transaction stands, and the next one tries again
 	return nil
 }
 
 // keepStatements compiles for later transactions what this one was the first to
 // run. That takes a connection, so it must wait until this one has given up its own.
-func (p *pool) keepStatements(tx *Tx) {
+func (c *connections) keepStatements(tx *Tx) {
 	for text := range tx.prepared {
-		if _, kept := p.compiled.Load(text); kept {
+		if _, kept := c.compiled.Load(text); kept {
 			continue
 		}
-		if statement, err := p.PrepareContext(tx.ctx, text); err == nil { // or else the next transaction tries
-			if _, raced := p.compiled.LoadOrStore(text, statement); raced {
+		if statement, err := c.PrepareContext(tx.ctx, text); err == nil { // or else the next transaction tries
+			if _, raced := c.compiled.LoadOrStore(text, statement); raced {
 				_ = statement.Close() // it has not been used
 			}
 		}

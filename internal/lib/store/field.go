@@ -22,7 +22,8 @@ func (f Field[T]) Newest(tx *Tx, scope, value string, skip, limit int) ([]*T, er
 
 // Count returns how many of a scope's documents have a value, but stops at most.
 func (f Field[T]) Count(tx *Tx, scope, value string, most int) (int, error) {
-	return number[int](tx, `SELECT count(*) FROM (SELECT 1 FROM `+f.Table.Name+` WHERE scope = ? AND `+f.value()+` = ? LIMIT ?)`, scope, value, most)
+	return number[int](tx,
+		`SELECT count(*) FROM (SELECT 1 FROM `+f.Table.Name+` WHERE scope = ? AND `+f.value()+` = ? LIMIT ?)`, scope, value, most)
 }
 
 // UnnamedSince returns up to limit of a scope's documents that have no name, and

@@ -76,7 +76,8 @@ func inspect(tx *Tx) (found Inspection, err error) {
 		found.Condition = Sound
 	default:
 		found.Condition = Sound
-		err = tx.tx.QueryRowContext(tx.ctx, `SELECT lineage, number FROM generation`).Scan(&found.Generation.Lineage, &found.Generation.Number)
+		row := tx.tx.QueryRowContext(tx.ctx, `SELECT lineage, number FROM generation`)
+		err = row.Scan(&found.Generation.Lineage, &found.Generation.Number)
 	}
 	return found, err
 }

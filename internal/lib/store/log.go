@@ -19,13 +19,14 @@ func (l Log) Append(tx *Tx, records ...[]byte) error {
 		return nil
 	}
 	end, err := l.Tail(tx, 0)
-	for _, record := range records {
-		if end += int64(len(record)); err == nil {
-			err = l.exec(tx, `INSERT INTO log_records (log, position, record) VALUES (?, ?, ?)`, end, record)
-		}
-	}
 	if err != nil {
 		return err
+	}
+	for _, record := range records {
+		end += int64(len(record))
+		if err := l.exec(tx, `INSERT INTO log_records (log, position, record) VALUES (?, ?, ?)`, end, record); err != nil {
+			return err
+		}
 	}
 	return l.exec(tx, `DELETE FROM log_records WHERE log = ? AND position <= ?`, end-l.MaxBytes)
 }
@@ -35,7 +36,8 @@ func (l Log) Delete(tx *Tx) error { return l.exec(tx, `DELETE FROM log_records W
 
 // Tail returns the position before the last count records, or 0 if there are no more than that.
 func (l Log) Tail(tx *Tx, count int) (position int64, err error) {
-	position, err = number[int64](tx, `SELECT position FROM log_records WHERE log = ? ORDER BY position DESC LIMIT 1 OFFSET ?`, l.Name, count)
+	position, err = number[int64](tx,
+		`SELECT position FROM log_records WHERE log = ? ORDER BY position DESC LIMIT 1 OFFSET ?`, l.Name, count)
 	if errors.Is(err, sql.ErrNoRows) {
 		return 0, nil
 	}
@@ -60,7 +62,8 @@ func (l Log) Read(tx *Tx, from, limit int64) (page LogPage, err error) {
 	}
 	defer func() { err = errors.Join(err, rows.Close()) }()
 	for page.Next = from; rows.Next(); {
-		if page.More = limit <= 0; page.More {
+		if limit <= 0 {
+			page.More = true
 			break
 		}
 		var record []byte

@@ -11,6 +11,9 @@ import (
 // Memo spares a listing that is read again and again from decoding the documents
 // that have not changed. It reads every one's text each time, so it is never
 // out of date. It serves one table.
+//
+// Every pass of a cluster's loops lists its live instances. For 2,048 of them, that takes
+// about a fifth of the time with a Memo; see BenchmarkLiveInstances in package cluster.
 type Memo[T any] struct {
 	// AlikeFrom may name a member from which on many documents have the same text, which is then decoded once.
 	AlikeFrom string
@@ -92,7 +95,8 @@ func (m *Memo[T]) decode(docs []*decoded[T]) error {
 			}
 			if alike := tails[tail]; alike != nil {
 				object = append(append(object[:0], head...), '}')
-				if doc.value = *alike; json.Unmarshal(object, &doc.value) == nil {
+				doc.value = *alike
+				if json.Unmarshal(object, &doc.value) == nil {
 					continue
 				}
 			}

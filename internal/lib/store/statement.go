@@ -7,7 +7,7 @@ func (tx *Tx) prepare(text string) (*sql.Stmt, error) {
 	if statement := tx.prepared[text]; statement != nil {
 		return statement, nil
 	}
-	if kept, ok := tx.pool.compiled.Load(text); ok {
+	if kept, ok := tx.from.compiled.Load(text); ok {
 		tx.prepared[text] = tx.tx.StmtContext(tx.ctx, kept.(*sql.Stmt))
 		return tx.prepared[text], nil
 	}

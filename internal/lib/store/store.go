@@ -28,10 +28,10 @@ const maxReaders = 4
 
 // DB is an open store.
 type DB struct {
-	// SQLite takes one writer at a time. A pool of one makes writers queue
+	// SQLite takes one writer at a time. Having one connection makes writers queue
 	// here in order, where they would otherwise poll for the file's lock.
-	writer  *pool
-	readers *pool
+	writer  *connections
+	readers *connections
 	dir     string
 	reserve reserve
 }
@@ -58,7 +58,8 @@ func (db *DB) open(ctx context.Context, path string) (err error) {
 		return err
 	}
 	// What undoes a single statement would otherwise spill to a temporary file. It has no part in recovery.
-	if db.writer, err = connect(path, "_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=temp_store(MEMORY)", 1); err != nil {
+	const writing = "_txlock=immediate&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=temp_store(MEMORY)"
+	if db.writer, err = connect(path, writing, 1); err != nil {
 		return err
 	}
 	files, err := fs.Sub(migrations, "migrations")
@@ -97,7 +98,7 @@ func (db *DB) format(ctx context.Context) (int64, error) {
 // Close closes the store.
 func (db *DB) Close() error {
 	errs := []error{db.reserve.close()}
-	for _, p := range []*pool{db.readers, db.writer} {
+	for _, p := range []*connections{db.readers, db.writer} {
 		if p != nil {
 			errs = append(errs, p.Close())
 		}
@@ -112,7 +113,7 @@ type Tx struct {
 	tx  *sql.Tx
 	// prepared has the statements that it has run, by their text.
 	prepared map[string]*sql.Stmt
-	pool     *pool
+	from     *connections
 	wrote    bool
 }
 

@@ -21,7 +21,7 @@ type Boots struct {
 	MountsRevision string             `json:"mountsRevision,omitempty"`
 }
 
-// Breaker keeps a group whose nodes cannot boot from launching them for ever.
+// Breaker counts a group's failed boots. UpdateHolds turns it into a hold, so that nodes which cannot boot are not launched for ever.
 type Breaker struct {
 	// Failures counts rounds: nodes that were booting together fail as one.
 	Failures int       `json:"failures"`
@@ -61,7 +61,9 @@ func (b Breaker) Reason() string {
 func (b *Breaker) fail(i *Instance, now time.Time) {
 	// An instance that has booted before was not part of the last round, however old it is.
 	if !b.Paused() && (i.LaunchedAt.After(b.FailedAt) || i.Booted && !i.JoinedAt.IsZero()) {
-		*b = Breaker{b.Failures + 1, now, i.Hostname, i.ID, i.Detail, i.failedForGood}
+		*b = Breaker{
+			Failures: b.Failures + 1, FailedAt: now, Node: i.Hostname, InstanceID: i.ID, Detail: i.Detail, Lasting: i.failedForGood,
+		}
 	}
 }
 
@@ -75,7 +77,8 @@ func (b *Breaker) succeed() {
 // ErrorInfo is why the group's last operation failed, and why it is paused.
 func (g *Group) ErrorInfo() []ErrorInfo {
 	if breaker := g.Boots.Breaker; breaker.Paused() {
-		fix := fmt.Sprintf(". `muster logs %s %s` has the evidence; an update of the group, or `muster resume %[1]s %[3]s`, resumes it", g.ClusterID, breaker.InstanceID, g.Name)
+		fix := fmt.Sprintf(". `muster logs %s %s` has the evidence; an update of the group, or `muster resume %[1]s %[3]s`, resumes it",
+			g.ClusterID, breaker.InstanceID, g.Name)
 		return append(slices.Clone(g.Errors), ErrorInfo{"LaunchesPaused", breaker.Reason() + fix})
 	}
 	return g.Errors
@@ -88,7 +91,8 @@ func (i *Instance) learn(tx *store.Tx, change func(*Group)) error {
 		return err
 	}
 	before := digest(g)
-	if change(g); digest(g) == before {
+	change(g)
+	if digest(g) == before {
 		return nil
 	}
 	return g.save(tx)
@@ -138,7 +142,10 @@ func (s *Service) RecordBoot(ctx context.Context, instanceID string, entry link.
 
 // Resume lets a group launch again at once, and reports whether it was paused.
 func (s *Service) Resume(ctx context.Context, g *Group) (wasPaused bool, err error) {
-	err = edit(ctx, s, groups, g.ID, func(g *Group) { wasPaused, g.Boots.Breaker = g.Boots.Breaker.Paused(), Breaker{} })
+	err = edit(ctx, s, groups, g.ID, func(g *Group) {
+		wasPaused = g.Boots.Breaker.Paused()
+		g.Boots.Breaker = Breaker{}
+	})
 	s.options.Changed(g.ClusterID)
 	return wasPaused, err
 }
@@ -147,9 +154,10 @@ func (s *Service) Resume(ctx context.Context, g *Group) (wasPaused bool, err err
 func (f Family) GroupNamed(name string) (*Group, error) {
 	var names []string
 	for _, g := range f.Groups {
-		if names = append(names, g.Name); g.Name == name || g.ID == name {
+		if g.Name == name || g.ID == name {
 			return g, nil
 		}
+		names = append(names, g.Name)
 	}
 	return nil, fault.NotFound(fault.Resource{Type: string(KindGroup), ID: name},
 		"the cluster %s has no compute node group %q%s; `muster status` lists them", f.Cluster.Name, name, fault.Suggest(name, names))

@@ -20,7 +20,7 @@ type Cluster struct {
 	Intent[Spec]
 	Size       Size       `json:"size"`
 	Networking Networking `json:"networking"`
-	// Provider is the name of what runs its instances.
+	// Provider is the name of what runs its controller and login node, and by default its groups.
 	Provider string `json:"provider"`
 	// GroupProviders are the others that any of its groups has had.
 	GroupProviders []string `json:"groupProviders,omitempty"`
@@ -154,16 +154,19 @@ func checkRoom[R record](r *Resource, siblings []R, quota int, quotaName string)
 	for _, sibling := range siblings {
 		other := sibling.resource()
 		if other.Name == r.Name {
-			return fault.Exists(other.ref(), "a %s named %s exists already (%s, %s); choose another name", r.Kind.Noun(), r.Name, other.ID, other.Status)
+			return fault.Exists(other.ref(),
+				"a %s named %s exists already (%s, %s); choose another name", r.Kind.Noun(), r.Name, other.ID, other.Status)
 		}
 		if r.Kind == KindGroup && strings.EqualFold(other.Name, r.Name) {
-			return fault.Exists(other.ref(), "the name %s differs from the group %s in case alone, and their nodes would have the same host names; choose another",
+			return fault.Exists(other.ref(),
+				"the name %s differs from the group %s in case alone, and their nodes would have the same host names; choose another",
 				r.Name, other.Name)
 		}
 	}
 	if len(siblings) >= quota {
 		return fault.Quota(fault.Resource{Type: string(r.Kind), ID: r.Name},
-			"there is no room for another %s, as the quota is %d; delete one, or raise quotas.%s in muster.yaml", r.Kind.Noun(), quota, quotaName)
+			"there is no room for another %s, as the quota is %d; delete one, or raise quotas.%s in muster.yaml",
+			r.Kind.Noun(), quota, quotaName)
 	}
 	return nil
 }
@@ -197,7 +200,8 @@ func (c *Cluster) change(bad *fault.List, change Change) {
 func (n Networking) check(tx *store.Tx, bad *fault.List, region string) error {
 	fault.OneOfIfSet(bad, "networking.networkType", n.Type, NetworkTypes()...)
 	subnetsSound := checkIDs(bad, "networking.subnetIds", n.SubnetIDs, subnetIDForm(), ec2.DefaultSubnets(region)[0].ID)
-	groupsSound := checkIDs(bad, "networking.securityGroupIds", n.SecurityGroupIDs, securityGroupIDForm(), ec2.DefaultSecurityGroupID(region))
+	groupsSound := checkIDs(bad,
+		"networking.securityGroupIds", n.SecurityGroupIDs, securityGroupIDForm(), ec2.DefaultSecurityGroupID(region))
 	if !subnetsSound || !groupsSound {
 		return nil
 	}
@@ -237,16 +241,19 @@ func (s *Service) UpdateCluster(ctx context.Context, call Call, identifier strin
 		var bad fault.List
 		if change.Version != nil && slices.Contains(versions, *change.Version) {
 			if steps := slices.Index(versions, *change.Version) - slices.Index(versions, c.Spec.Version); steps < 1 || steps > 3 {
-				bad.Add("scheduler.version", "must be one to three releases after the cluster's %s, not %s; leave it out to keep the version",
+				bad.Add("scheduler.version",
+					"must be one to three releases after the cluster's %s, not %s; leave it out to keep the version",
 					c.Spec.Version, *change.Version)
 			}
 		}
-		if c.change(&bad, change); bad.Err() != nil {
+		c.change(&bad, change)
+		if bad.Err() != nil {
 			return nil, bad.Err()
 		}
 		for _, child := range family.children() {
 			if child.Status.InProgress() {
-				return nil, fault.Conflict(child.ref(), "the cluster's %s %s is %s; wait until that ends", child.Kind.Noun(), child.Name, child.Status)
+				return nil, fault.Conflict(child.ref(),
+					"the cluster's %s %s is %s; wait until that ends", child.Kind.Noun(), child.Name, child.Status)
 			}
 		}
 		c.begin(Updating, now)
@@ -267,7 +274,8 @@ func (s *Service) DeleteCluster(ctx context.Context, call Call, identifier strin
 			left = append(left, fmt.Sprintf("%s %s (%s)", child.Kind.Noun(), child.Name, child.Status))
 		}
 		if len(left) > 0 {
-			return nil, fault.Conflict(c.ref(), "the cluster %s still has: %s; delete its queues, then its compute node groups, and wait until they are gone",
+			return nil, fault.Conflict(c.ref(),
+				"the cluster %s still has: %s; delete its queues, then its compute node groups, and wait until they are gone",
 				c.Name, strings.Join(left, ", "))
 		}
 		return c, c.beginDelete(now)

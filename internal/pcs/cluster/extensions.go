@@ -59,9 +59,11 @@ func (r *Resource) extensionNotices() (n notes) {
 	for _, key := range slices.Sorted(maps.Keys(r.Tags)) {
 		if kinds, known := extensions[key]; known {
 			n.when(!slices.Contains(kinds, r.Kind), "The tag %s has no effect: it is for a %s.", key, kinds[0].Noun())
-			n.when(r.Kind == KindGroup && key == shutdownTimeoutTag && r.Tags[onShutdownTag] == "", "The tag %s has no effect without %s.", key, onShutdownTag)
+			n.when(r.Kind == KindGroup && key == shutdownTimeoutTag && r.Tags[onShutdownTag] == "",
+				"The tag %s has no effect without %s.", key, onShutdownTag)
 		} else {
-			n.when(strings.HasPrefix(key, extensionPrefix), "The tag %s has no effect: Muster has no such setting%s.", key, fault.Suggest(key, slices.Sorted(maps.Keys(extensions))))
+			n.when(strings.HasPrefix(key, extensionPrefix),
+				"The tag %s has no effect: Muster has no such setting%s.", key, fault.Suggest(key, slices.Sorted(maps.Keys(extensions))))
 		}
 	}
 	return n
@@ -84,17 +86,20 @@ func (g *Group) shutdown(reason Reason) *link.Shutdown {
 	if g == nil || g.Tags[onShutdownTag] == "" {
 		return nil
 	}
-	return &link.Shutdown{Location: g.Tags[onShutdownTag], Timeout: g.duration(shutdownTimeoutTag, defaultShutdownTimeout), Reason: string(reason)}
+	return &link.Shutdown{
+		Location: g.Tags[onShutdownTag], Timeout: g.duration(shutdownTimeoutTag, defaultShutdownTimeout), Reason: string(reason),
+	}
 }
 
 // BeginShutdowns marks the nodes that have a shutdown script to be ended, and returns how many are left.
 func (s *Service) BeginShutdowns(ctx context.Context, snapshot *Snapshot) (int, error) {
-	var news []Progress
+	var ends []Progress
 	for _, i := range snapshot.Instances {
-		if i.Shutdown != nil || i.Role == link.Compute && i.State.Before(Terminating) && snapshot.Group(i.Compute.GroupID).shutdown("") != nil {
-			news = append(news, Progress{InstanceID: i.ID, State: Terminating, Reason: ExternallyTerminated, Detail: StoppedDetail})
+		hasScript := i.Role == link.Compute && i.State.Before(Terminating) && snapshot.Group(i.Compute.GroupID).shutdown("") != nil
+		if hasScript || i.Shutdown != nil {
+			ends = append(ends, Progress{InstanceID: i.ID, State: Terminating, Reason: ExternallyTerminated, Detail: StoppedDetail})
 		}
 	}
 	defer s.options.Changed(snapshot.Cluster.ID)
-	return len(news), s.Record(ctx, news...)
+	return len(ends), s.Record(ctx, ends...)
 }

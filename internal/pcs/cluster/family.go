@@ -55,7 +55,8 @@ func findChild[T any](tx *store.Tx, table store.Table[T], c *Cluster, kind Kind,
 	}
 	child, err := find(tx, table, c.ID, field, identifier)
 	if child == nil && err == nil {
-		err = fault.NotFound(fault.Resource{Type: string(kind), ID: identifier}, "the cluster %s has no %s %s", c.Name, kind.Noun(), identifier)
+		err = fault.NotFound(fault.Resource{Type: string(kind), ID: identifier},
+			"the cluster %s has no %s %s", c.Name, kind.Noun(), identifier)
 	}
 	return child, err
 }
@@ -83,7 +84,9 @@ func getChild[T any](ctx context.Context, s *Service, table store.Table[T], kind
 	})
 }
 
-func listChildren[T any](ctx context.Context, s *Service, table store.Table[T], region, cluster string, paging Paging) (store.Page[T], error) {
+func listChildren[T any](ctx context.Context, s *Service, table store.Table[T], region, cluster string,
+	paging Paging,
+) (store.Page[T], error) {
 	return store.Read(ctx, s.options.DB, func(tx *store.Tx) (store.Page[T], error) {
 		c, err := findCluster(tx, region, cluster)
 		if err != nil {
@@ -148,7 +151,9 @@ func (f Family) SlurmConfig(host slurm.Host, next *Resource) slurm.Config {
 
 	c := f.Cluster
 	_, maxJobs := c.Size.Limits()
-	config := slurm.Config{Host: host, Name: c.Name, ControllerAddress: c.ControllerAddress, MaxJobs: maxJobs, IdleSeconds: c.Spec.IdleSeconds}
+	config := slurm.Config{
+		Host: host, Name: c.Name, ControllerAddress: c.ControllerAddress, MaxJobs: maxJobs, IdleSeconds: c.Spec.IdleSeconds,
+	}
 	if spec := c.inForce(is(&c.Resource)); spec != nil {
 		config.IdleSeconds, config.Settings, config.Cgroup = spec.IdleSeconds, spec.Settings, spec.Cgroup
 		config.Host, config.Slurmdbd, config.PurgeDays = spec.withServices(host), spec.Slurmdbd, max(spec.PurgeDays, 0)

@@ -272,7 +272,8 @@ func (s *Service) DeleteGroup(ctx context.Context, call Call, child Child) error
 			return nil, err
 		}
 		if q := family.QueueOver(g.ID); q != nil {
-			return nil, fault.Conflict(g.ref(), "the queue %s (%s) uses the compute node group %s; take the group out of it or delete it, and wait for that to end",
+			return nil, fault.Conflict(g.ref(),
+				"the queue %s (%s) uses the compute node group %s; take the group out of it or delete it, and wait for that to end",
 				q.Name, q.Status, g.Name)
 		}
 		return g, g.beginDelete(now)

@@ -20,7 +20,7 @@ var (
 	instancesByEnd      = store.Field[Instance]{Table: instances, Path: "$.endedAt"}
 )
 
-// KeptInstances is how many terminated instances a cluster remembers. The ledger has its own records, for costs.
+// KeptInstances is how many terminated instances a cluster remembers. The usage history has its own records, for costs.
 const KeptInstances = 10_000
 
 // As in EC2, an instance is recent until an hour after its end. A cluster lists only so many of those that have ended.
@@ -62,7 +62,9 @@ func pruneInstanceTags(tx *store.Tx, region string) error {
 
 // InstanceHistoryPage returns a part of the instances that a cluster remembers, oldest first.
 func (s *Service) InstanceHistoryPage(ctx context.Context, clusterID, token string, size int) (store.Page[Instance], error) {
-	return store.Read(ctx, s.options.DB, func(tx *store.Tx) (store.Page[Instance], error) { return instances.Page(tx, clusterID, token, size) })
+	return store.Read(ctx, s.options.DB, func(tx *store.Tx) (store.Page[Instance], error) {
+		return instances.Page(tx, clusterID, token, size)
+	})
 }
 
 // LiveInstancesPage returns a part of LiveInstances.

@@ -110,7 +110,7 @@ func (s *Service) UpdateHolds(ctx context.Context, f Family, conditions LaunchCo
 		}
 		before := slices.Clone(g.Holds)
 		s.dropStaleFailure(g, now)
-		standing, err := s.standingHolds(ctx, f.Cluster, g, conditions, now)
+		standing, err := s.standingHolds(ctx, f.Cluster, g, conditions)
 		errs = append(errs, err)
 		g.setStandingHolds(standing)
 		if slices.EqualFunc(before, g.Holds, LaunchHold.equal) {
@@ -135,7 +135,8 @@ func (g *Group) setStandingHolds(standing []LaunchHold) {
 }
 
 // standingHolds returns the holds that follow from how things stand, the most telling last. After an error it returns the rest.
-func (s *Service) standingHolds(ctx context.Context, c *Cluster, g *Group, conditions LaunchConditions, now time.Time) ([]LaunchHold, error) {
+func (s *Service) standingHolds(ctx context.Context, c *Cluster, g *Group, conditions LaunchConditions) ([]LaunchHold, error) {
+	now := time.Now()
 	holds, err := s.knownLimitHolds(ctx, g, conditions.Awaited[g.Name], now)
 
 	if breaker := g.Boots.Breaker; breaker.Paused() {

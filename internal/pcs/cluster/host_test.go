@@ -72,7 +72,8 @@ func TestAGroupKeepsTheProviderOfItsCreation(t *testing.T) {
 	}
 	c := l.family().Cluster
 	// The lab's first group has no provider in its record.
-	got := []string{c.ProviderOf(l.add(g, 1)[0]), c.ProviderOf(l.add(l.group, 1)[0]), c.ProviderOf(c.NewInstance(link.Login, "l", time.Now()))}
+	got := []string{c.ProviderOf(l.add(g, 1)[0]), c.ProviderOf(l.add(l.group, 1)[0]),
+		c.ProviderOf(c.NewInstance(link.Login, "l", time.Now()))}
 	if want := []string{"near", "home", "home"}; !slices.Equal(got, want) {
 		t.Errorf("the instances are on %q, want %q", got, want)
 	}

@@ -40,7 +40,8 @@ func (c *Cluster) keys(tx *store.Tx) (key, next []byte, err error) {
 	if key, err = base64.StdEncoding.DecodeString(secret.Value); err != nil || c.Rotation == nil {
 		return key, nil, err
 	}
-	if next, err = base64.StdEncoding.DecodeString(secret.Pending.Value); c.Rotation.Switched {
+	next, err = base64.StdEncoding.DecodeString(secret.Pending.Value)
+	if c.Rotation.Switched {
 		return next, nil, err
 	}
 	return key, next, err
@@ -64,7 +65,8 @@ func (c *Cluster) renewTokenKey(tx *store.Tx, version string) error {
 	var secret *secrets.Secret
 	var err error
 	if c.TokenKey.ARN == "" {
-		secret, err = secrets.PutManagedSecret(tx, c.Region, "pcs!slurm-jwt-key-"+c.ID, "The key of REST API tokens for the cluster "+c.Name, value)
+		secret, err = secrets.PutManagedSecret(tx, c.Region, "pcs!slurm-jwt-key-"+c.ID,
+			"The key of REST API tokens for the cluster "+c.Name, value)
 	} else if _, err = secrets.BeginRotation(tx, c.Region, c.TokenKey.ARN, version, value); err == nil {
 		secret, err = secrets.EndRotation(tx, c.Region, c.TokenKey.ARN)
 	}

@@ -150,7 +150,8 @@ func (l *Launch) setTemplate(tx *store.Tx, bad *fault.List, region string, ref T
 func (l *Launch) checkSecurityGroups(tx *store.Tx, bad *fault.List, region string) error {
 	field := "customLaunchTemplate"
 	if len(l.SecurityGroupIDs) > 0 {
-		if field = "securityGroupIds"; len(l.TemplateData.NetworkInterfaces) > 0 {
+		field = "securityGroupIds"
+		if len(l.TemplateData.NetworkInterfaces) > 0 {
 			bad.Add(field, "cannot go with a launch template that has NetworkInterfaces; put the groups in its interfaces")
 		}
 	}
@@ -164,7 +165,8 @@ func (l *Launch) checkSecurityGroups(tx *store.Tx, bad *fault.List, region strin
 }
 
 func (l *Launch) setPublicKey(tx *store.Tx, bad *fault.List, region string) error {
-	if l.PublicKey = ""; l.KeyPair() == "" {
+	l.PublicKey = ""
+	if l.KeyPair() == "" {
 		return nil
 	}
 	key, err := ec2.GetKeyPair(tx, region, l.KeyPair())
@@ -205,6 +207,8 @@ func (s *Service) setImage(tx *store.Tx, bad *fault.List, host Host, launch *Lau
 		launch.Image = stock
 		return err
 	}
-	bad.Add(field, "the image %s does not exist; `muster image list` shows those that do, and `muster adopt %s` makes it stand for the stock image", id, id)
+	bad.Add(field,
+		"the image %s does not exist; `muster image list` shows those that do, and `muster adopt %s` makes it stand for the stock image",
+		id, id)
 	return nil
 }

@@ -74,18 +74,23 @@ var endOfLife = map[string]string{"25.05": "2026-11-30", "25.11": "2027-05-31", 
 func (c *Cluster) notices(host Host, now time.Time) (n notes) {
 	spec, asked := c.Spec, slurm.ParseVersion(c.Spec.Version)
 	n.when(asked != host.Slurm.Version, "Slurm %s runs here, in place of the requested %s.", host.Slurm.Version, asked)
-	n.when(endOfLife[spec.Version] < now.Format(time.DateOnly), "AWS would refuse scheduler.version %s, which is past its end of life there.", asked)
+	n.when(endOfLife[spec.Version] < now.Format(time.DateOnly),
+		"AWS would refuse scheduler.version %s, which is past its end of life there.", asked)
 	lack := cmp.Or(host.WhyNoCgroups, "This host has no cgroup v2")
 	if host.Provider == provider.Kubernetes {
 		lack = "A Pod cannot make cgroups"
 	}
-	n.when(!host.Uncapped && !host.Slurm.Cgroups, "%s, so Slurm cannot enforce a job's --mem or end its stray processes. Each node's own cap holds.", lack)
-	n.when(host.Uncapped, "Muster runs rootless, so nodes are not capped, and Slurm cannot enforce a job's --mem or end its stray processes.")
+	n.when(!host.Uncapped && !host.Slurm.Cgroups,
+		"%s, so Slurm cannot enforce a job's --mem or end its stray processes. Each node's own cap holds.", lack)
+	n.when(host.Uncapped,
+		"Muster runs rootless, so nodes are not capped, and Slurm cannot enforce a job's --mem or end its stray processes.")
 	n.when(len(c.Networking.SubnetIDs) > 1, "AWS would refuse more than one subnet in networking.subnetIds.")
-	n.when(len(c.Networking.SecurityGroupIDs) > 0, "networking.securityGroupIds has no effect: every cluster has a private network of its own.")
+	n.when(len(c.Networking.SecurityGroupIDs) > 0,
+		"networking.securityGroupIds has no effect: every cluster has a private network of its own.")
 	n.when(c.Networking.Type == "IPV6", "networking.networkType IPV6 has no effect: the cluster's network is IPv4.")
 	n = append(n, c.serviceNotices()...)
-	n.when(asked < 2511 && strings.Contains(strings.ToLower(spec.Settings.Get("SelectTypeParameters")), "cr_socket"), "AWS would refuse CR_Socket before Slurm 25.11.")
+	n.when(asked < 2511 && strings.Contains(strings.ToLower(spec.Settings.Get("SelectTypeParameters")), "cr_socket"),
+		"AWS would refuse CR_Socket before Slurm 25.11.")
 	n.ofSettings(spec.Settings, slurm.ClusterLevel, host)
 	n.ofSettings(spec.Cgroup, slurm.CgroupLevel, host)
 	n.ofSettings(spec.Slurmdbd, slurm.SlurmdbdLevel, host)
@@ -97,12 +102,15 @@ func (c *Cluster) notices(host Host, now time.Time) (n notes) {
 
 func (g *Group) notices(host Host, asked slurm.Version) (n notes) {
 	spec, shape := g.Spec, g.Shape
-	n.when(shape.Architecture != host.Architecture, "%s is %s, but its nodes run on this host's %s.", g.InstanceTypes[0], shape.Architecture, host.Architecture)
-	n.when(shape.GPUs > host.GPUs && host.GPUs > 0, "No node can launch: %s has %d GPUs, and host.gpus lists %d.", g.InstanceTypes[0], shape.GPUs, host.GPUs)
+	n.when(shape.Architecture != host.Architecture,
+		"%s is %s, but its nodes run on this host's %s.", g.InstanceTypes[0], shape.Architecture, host.Architecture)
+	n.when(shape.GPUs > host.GPUs && host.GPUs > 0,
+		"No node can launch: %s has %d GPUs, and host.gpus lists %d.", g.InstanceTypes[0], shape.GPUs, host.GPUs)
 	n.when(shape.GPUs > 0 && host.GPUs == 0, "Slurm schedules the GPUs of %s, but its nodes are given no GPU device.", g.InstanceTypes[0])
 	n.when(spec.IdleSeconds > 0 && asked < 2511, "AWS would refuse a group's own scaleDownIdleTimeInSeconds before Slurm 25.11.")
 	n.when(spec.Settings.Get("Sockets") != "" && asked < 2511, "AWS would refuse the setting Sockets before Slurm 25.11.")
-	n.when(spec.Scaling.Min > 0 && spec.Scaling.Min < spec.Scaling.Max && asked < 2405, "AWS would refuse a group that is both static and dynamic before Slurm 24.05.")
+	n.when(spec.Scaling.Min > 0 && spec.Scaling.Min < spec.Scaling.Max && asked < 2405,
+		"AWS would refuse a group that is both static and dynamic before Slurm 24.05.")
 	n.ofSettings(spec.Settings, slurm.GroupLevel, host)
 	for _, record := range spec.Gres {
 		n.ofSettings(record.Settings(), slurm.GresLevel, host)

@@ -48,7 +48,8 @@ const unlimited = math.MaxInt
 func (o offer) pool() Pool { return Pool{o.instanceType.Name, o.placement.Zone} }
 
 func (o *offer) narrow(room int, limit string) {
-	if room = max(room, 0); room < o.room {
+	room = max(room, 0)
+	if room < o.room {
 		o.room, o.limit = room, limit
 	}
 }
@@ -233,8 +234,10 @@ func (s *Service) PlaceElsewhere(ctx context.Context, instance *Instance, refusa
 func (g *Group) capacityNotices(now time.Time) (n notes) {
 	spec := g.Spec
 	n.when(spec.PurchaseOption != OnDemand && spec.PurchaseOption != Spot,
-		"purchaseOption %s reserves nothing: instances launch on demand, at that price, and no reservation's dates or size apply.", spec.PurchaseOption)
-	n.when(spec.PurchaseOption != Spot && spec.SpotStrategy != "", "spotOptions.allocationStrategy has no effect without purchaseOption SPOT.")
+		"purchaseOption %s reserves nothing: instances launch on demand, at that price, and no reservation's dates or size apply.",
+		spec.PurchaseOption)
+	n.when(spec.PurchaseOption != Spot && spec.SpotStrategy != "",
+		"spotOptions.allocationStrategy has no effect without purchaseOption SPOT.")
 	n = append(n, g.CapacityNotes(now)...)
 	if g.Rollback != nil {
 		n = append(n, g.Rollback.Message())

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
@@ -37,13 +36,14 @@ func (s *Service) AddWhileThereIsRoom(ctx context.Context, wanted []*Instance) (
 			if err := placer.put(instance); err != nil {
 				return nil, err
 			}
-			added, full[instance.Compute.GroupID] = append(added, instance), instance.Compute.NoRoom != ""
+			added = append(added, instance)
+			full[instance.Compute.GroupID] = instance.Compute.NoRoom != ""
 		}
 		return added, nil
 	})
 }
 
-// Progress is news of an instance. Its empty fields change nothing.
+// Progress is a report of what has become of an instance. Its empty fields change nothing.
 type Progress struct {
 	InstanceID string
 	State      InstanceState
@@ -97,34 +97,51 @@ func (s *Service) record(tx *store.Tx, reports []Progress) (heldClusterIDs []str
 	return heldClusterIDs, nil
 }
 
-func (i *Instance) advance(tx *store.Tx, progress Progress) (err error) {
-	healthy := func() bool { return i.Booted && i.State == Running }
-	wasHealthy, now := healthy(), time.Now().UTC()
-	i.Address, i.Booted = cmp.Or(progress.Address, i.Address), i.Booted || progress.Booted
+// advance applies a report to an instance and stores it, with what its group learns from that.
+func (i *Instance) advance(tx *store.Tx, progress Progress) error {
+	wasHealthy, now := i.healthy(), time.Now().UTC()
+	i.Address = cmp.Or(progress.Address, i.Address)
+	i.Booted = i.Booted || progress.Booted
 	if i.State != Terminated {
 		i.DiedAt = cmp.Or(i.DiedAt, progress.DiedAt)
 	}
+	// This comes before the change of state, as it depends on how far the instance had got.
 	if i.State.Before(Terminating) && !progress.State.Before(Terminating) {
-		err = i.beginToEnd(tx, progress, now)
-	}
-	if i.State.Before(progress.State) {
-		switch i.State = progress.State; i.State {
-		case Registered:
-			i.RegisteredAt = now
-		case Running:
-			i.JoinedAt = now
-		case Terminated:
-			i.EndedAt, i.Secret, i.Shutdown, i.Rehearsed = cmp.Or(i.DiedAt, now), "", nil, nil
+		if err := i.beginToEnd(tx, progress, now); err != nil {
+			return err
 		}
 	}
-	if healthy() && !wasHealthy {
-		err = i.learn(tx, (*Group).goodBoot)
+	if i.State.Before(progress.State) {
+		i.enter(progress.State, now)
 	}
-	return errors.Join(err, instances.Put(tx, i))
+	if i.healthy() && !wasHealthy {
+		if err := i.learn(tx, (*Group).goodBoot); err != nil {
+			return err
+		}
+	}
+	return instances.Put(tx, i)
+}
+
+// healthy reports whether the instance has both run its scripts and joined Slurm, which may come in either order.
+func (i *Instance) healthy() bool { return i.Booted && i.State == Running }
+
+func (i *Instance) enter(state InstanceState, now time.Time) {
+	i.State = state
+	switch state {
+	case Registered:
+		i.RegisteredAt = now
+	case Running:
+		i.JoinedAt = now
+	case Terminated:
+		i.EndedAt = cmp.Or(i.DiedAt, now)
+		i.Secret, i.Shutdown, i.Rehearsed = "", nil, nil
+	}
 }
 
 func (i *Instance) beginToEnd(tx *store.Tx, progress Progress, now time.Time) error {
-	i.LaunchReason, i.Reason, i.Detail, i.EndingAt = i.Reason, progress.Reason, progress.Detail, cmp.Or(i.DiedAt, now)
+	i.LaunchReason = i.Reason
+	i.Reason, i.Detail = progress.Reason, progress.Detail
+	i.EndingAt = cmp.Or(i.DiedAt, now)
 	switch {
 	case i.Reason == BootstrapFailed:
 		return i.learn(tx, func(g *Group) { g.failedBoot(i, now) })
@@ -139,7 +156,7 @@ func (i *Instance) beginToEnd(tx *store.Tx, progress Progress, now time.Time) er
 }
 
 // Interrupt stores that an instance is to be taken away at a time. The earliest
-// notice stands, and an instance that is already ending takes none.
+// time stands, and an instance that is already ending is left as it is.
 func (s *Service) Interrupt(ctx context.Context, instance *Instance, at time.Time) error {
 	defer s.options.Changed(instance.ClusterID)
 	return edit(ctx, s, instances, instance.ID, func(i *Instance) {
@@ -172,7 +189,8 @@ func (s *Service) TerminateInstances(ctx context.Context, region string, instanc
 				return account.Missing(account.TypeInstance, region, id)
 			}
 			changed[instance.ClusterID] = true
-			if err := instance.advance(tx, Progress{State: Terminating, Reason: ExternallyTerminated, Detail: "TerminateInstances was called"}); err != nil {
+			end := Progress{State: Terminating, Reason: ExternallyTerminated, Detail: "TerminateInstances was called"}
+			if err := instance.advance(tx, end); err != nil {
 				return err
 			}
 		}

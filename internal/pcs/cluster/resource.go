@@ -1,9 +1,16 @@
 // Package cluster holds clusters, compute node groups and queues: their rules,
 // their states, and the record of their instances.
 //
-// A call validates, stores intent and returns. Package fleet makes the intent
-// true, and reports back through Finish. Errors name fields as the PCS API does.
-// The JSON names of the stored types are a stored format.
+// A call validates, stores intent and returns. The loops in the packages control,
+// scaler and instances make the intent true, and report back through Finish and Record.
+// Errors name fields as the PCS API does. The JSON names of the stored types are a stored format.
+//
+// To find your way:
+//
+//   - cluster.go, group.go and queue.go have the three resources, and limits.go what PCS allows of them.
+//   - instance.go has an instance's record and states, and progress.go moves it through them.
+//   - host.go chooses a provider, and placer.go an instance's type and subnet.
+//   - holds.go says why a group may not launch, and revision.go when its instances must be replaced.
 package cluster
 
 import (

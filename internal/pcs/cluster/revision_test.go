@@ -25,7 +25,8 @@ func TestRevisionsKeepTheirValues(t *testing.T) {
 		{"security groups", onDemand(`,"securityGroupIds":["sg-2","sg-1"]`), "503402fd7d73538c55c0cd93b53bcae3"},
 		{"no scripts", onDemand(`,"lifecycle":{}`), "309b6d258bd6c3164b6ec9c749d18f02"},
 		{"one stage", onDemand(`,"lifecycle":{"ready":[` + bare + `]}`), "559a3679a5275525a7b2dd400ba4be5b"},
-		{"every member", onDemand(`,"lifecycle":{"bootstrapped":[` + script + `,` + bare + `],"ready":[` + script + `],"caching":"CACHE_ONCE"}`),
+		{"every member",
+			onDemand(`,"lifecycle":{"bootstrapped":[` + script + `,` + bare + `],"ready":[` + script + `],"caching":"CACHE_ONCE"}`),
 			"c90635a211444c7e80e9877d26469b64"},
 	} {
 		var spec GroupSpec

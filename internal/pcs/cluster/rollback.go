@@ -57,7 +57,8 @@ func (g *Group) beginTrial() {
 
 // failedBoot counts a failure, and rolls back where it would otherwise pause the group.
 func (g *Group) failedBoot(i *Instance, now time.Time) {
-	if g.Boots.Breaker.fail(i, now); !g.Boots.Breaker.Paused() || !g.OnTrial() || g.Status == Deleting {
+	g.Boots.Breaker.fail(i, now)
+	if !g.Boots.Breaker.Paused() || !g.OnTrial() || g.Status == Deleting {
 		return
 	}
 	// $Latest and $Default have moved on. With the number, Get tells the truth
@@ -70,7 +71,9 @@ func (g *Group) failedBoot(i *Instance, now time.Time) {
 	}
 	last := g.Boots.Breaker
 	g.Applied, g.Fallback = new(g.Fallback.restore(*g.Applied)), nil
-	g.Rollback = &Rollback{At: now, Node: last.Node, InstanceID: last.InstanceID, Detail: last.Detail, ClusterID: g.ClusterID, Lasting: last.Lasting}
+	g.Rollback = &Rollback{
+		At: now, Node: last.Node, InstanceID: last.InstanceID, Detail: last.Detail, ClusterID: g.ClusterID, Lasting: last.Lasting,
+	}
 	g.Boots.Breaker, g.Boots.Notices = Breaker{}, nil
 	if g.Status.Usable() {
 		g.begin(UpdateFailed, now)

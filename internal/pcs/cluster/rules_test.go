@@ -31,7 +31,7 @@ var (
 )
 
 // lab is a service with an active cluster "lab", group "compute" and queue "batch".
-// No reconciler runs, so an operation is under way until a test finishes it.
+// No loop runs, so an operation is under way until a test finishes it.
 type lab struct {
 	*Service
 	t       testing.TB

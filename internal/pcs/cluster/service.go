@@ -76,7 +76,9 @@ func mutate[R record](ctx context.Context, s *Service, call Call, operation stri
 ) (R, error) {
 	result, err := store.Write(ctx, s.options.DB, func(tx *store.Tx) (result R, err error) {
 		now := time.Now().UTC()
-		use := tokenUse{ID: strings.Join([]string{call.Region, operation, call.Token}, " "), Day: now.Format(time.DateOnly), Request: digest(request)}
+		use := tokenUse{
+			ID: strings.Join([]string{call.Region, operation, call.Token}, " "), Day: now.Format(time.DateOnly), Request: digest(request),
+		}
 		if call.Token != "" {
 			if replayed, err := replay(tx, call.Token, use, &result); replayed || err != nil {
 				return result, err
@@ -104,7 +106,8 @@ func mutate[R record](ctx context.Context, s *Service, call Call, operation stri
 
 func replay(tx *store.Tx, token string, use tokenUse, result any) (bool, error) {
 	var bad fault.List
-	if checkLength(&bad, "clientToken", token, 8, 100); bad.Err() != nil {
+	checkLength(&bad, "clientToken", token, 8, 100)
+	if bad.Err() != nil {
 		return false, bad.Err()
 	}
 	first, err := tokenUses.Get(tx, use.ID)

@@ -33,7 +33,8 @@ func (c *Cluster) serviceNotices() (n notes) {
 	spec, asked := c.Spec, slurm.ParseVersion(c.Spec.Version)
 	n.when(spec.Accounting == ModeStandard && asked < 2411, "AWS would refuse accounting before Slurm 24.11.")
 	n.when(spec.REST == ModeStandard && asked < 2505, "AWS would refuse slurmRest.mode STANDARD before Slurm 25.05.")
-	n.when(spec.Accounting != ModeStandard && spec.PurgeDays != -1, "accounting.defaultPurgeTimeInDays has no effect while accounting.mode is NONE.")
+	n.when(spec.Accounting != ModeStandard && spec.PurgeDays != -1,
+		"accounting.defaultPurgeTimeInDays has no effect while accounting.mode is NONE.")
 	if c.Rotation != nil && c.Rotation.Problem != "" {
 		n.when(true, "The rotation of Slurm's key is held up, and is tried again each minute: %s.", c.Rotation.Problem)
 	}

@@ -43,7 +43,8 @@ func (s Shortage) String() string {
 func (g *Group) CapacityNotes(now time.Time) (all []string) {
 	for _, s := range g.Shortages {
 		if now.Before(s.Until) {
-			all = append(all, fmt.Sprintf("Capacity is short: %s. `muster inject %s no-capacity %s --lift` ends it.", s, g.ClusterID, g.Name))
+			all = append(all,
+				fmt.Sprintf("Capacity is short: %s. `muster inject %s no-capacity %s --lift` ends it.", s, g.ClusterID, g.Name))
 		}
 	}
 	return all
@@ -93,7 +94,8 @@ func (s *Service) editShortages(ctx context.Context, group *Group, scope Shortag
 		}
 		var bad fault.List
 		if scope.InstanceType != "" && !slices.Contains(g.InstanceTypes, scope.InstanceType) {
-			bad.Add("instanceType", "the group %s has no type %q; it has %s", g.Name, scope.InstanceType, strings.Join(g.InstanceTypes, ", "))
+			bad.Add("instanceType",
+				"the group %s has no type %q; it has %s", g.Name, scope.InstanceType, strings.Join(g.InstanceTypes, ", "))
 		}
 		if scope.SubnetID != "" && !slices.Contains(g.Spec.SubnetIDs, scope.SubnetID) {
 			bad.Add("subnetId", "the group %s has no subnet %q; it has %s", g.Name, scope.SubnetID, strings.Join(g.Spec.SubnetIDs, ", "))

@@ -76,10 +76,18 @@ func (s *Snapshot) LoginInstance() (*Instance, error) {
 		if instance.Role == link.Login {
 			builtIn = instance
 		}
-		if g := s.Group(instance.Compute.GroupID); instance.Role == link.Compute && g != nil && g.Status != Deleting && g.Applied.Scaling.Min == g.Applied.Scaling.Max &&
-			g.Applied.Scaling.Max > 0 && s.QueueOver(g.ID) == nil {
+		if instance.Role == link.Compute && s.isLoginGroup(instance.Compute.GroupID) {
 			return instance, nil
 		}
 	}
 	return builtIn, nil
+}
+
+func (f Family) isLoginGroup(id string) bool {
+	g := f.Group(id)
+	if g == nil || g.Status == Deleting {
+		return false
+	}
+	scaling := g.Applied.Scaling
+	return scaling.Min == scaling.Max && scaling.Max > 0 && f.QueueOver(id) == nil
 }

@@ -81,7 +81,8 @@ func (s *Service) editTags(ctx context.Context, region, arn string, bad *fault.L
 		if r.Tags == nil {
 			r.Tags = map[string]string{}
 		}
-		if change(r.Tags); len(r.Tags) > maxTags {
+		change(r.Tags)
+		if len(r.Tags) > maxTags {
 			return fault.Quota(r.ref(), "tags: the %s would have %d, and the limit is %d; remove some", r.Kind.Noun(), len(r.Tags), maxTags)
 		}
 		return rec.save(tx)

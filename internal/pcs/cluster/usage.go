@@ -7,18 +7,20 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// instanceNews is filled by triggers on instances.
-var instanceNews = store.Table[Instance]{Name: "instance_news"}
+// What the usage history reads.
+
+// changedInstances is filled by triggers on instances.
+var changedInstances = store.Table[Instance]{Name: "instance_news"}
 
 // TakeInstanceNews returns the instances that have changed since its last call,
 // as they now are but for their secrets, also if their cluster has gone since.
 // They are taken only if the transaction is kept.
 func TakeInstanceNews(tx *store.Tx) ([]*Instance, error) {
-	changed, err := instanceNews.All(tx)
+	changed, err := changedInstances.All(tx)
 	if err != nil || len(changed) == 0 {
 		return nil, err
 	}
-	return changed, instanceNews.DeleteScope(tx, "")
+	return changed, changedInstances.DeleteScope(tx, "")
 }
 
 // Families returns every cluster with its groups and queues.
@@ -33,5 +35,7 @@ func Families(tx *store.Tx) ([]Family, error) {
 
 // LiveController returns a cluster's controller, or nil, without reading its other instances.
 func (s *Service) LiveController(ctx context.Context, clusterID string) (*Instance, error) {
-	return store.Read(ctx, s.options.DB, func(tx *store.Tx) (*Instance, error) { return instances.Named(tx, clusterID, slurm.ControllerHost) })
+	return store.Read(ctx, s.options.DB, func(tx *store.Tx) (*Instance, error) {
+		return instances.Named(tx, clusterID, slurm.ControllerHost)
+	})
 }

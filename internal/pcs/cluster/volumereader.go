@@ -21,7 +21,8 @@ func (s *Service) AddVolumeReader(ctx context.Context, c *Cluster) (*Instance, e
 			return nil, err
 		}
 		if host == "" {
-			return nil, fault.Conflict(c.ref(), "the cluster %s has %d rehearsals, which leaves no room for this; end one", c.Name, len(RehearsalHosts))
+			return nil, fault.Conflict(c.ref(),
+				"the cluster %s has %d rehearsals, which leaves no room for this; end one", c.Name, len(RehearsalHosts))
 		}
 		instance := c.NewInstance(VolumeReader, host, time.Now())
 		return instance, instances.Put(tx, instance)
