@@ -52,7 +52,7 @@ func (r Reader) Jobs(ctx context.Context, freshness Freshness) ([]Job, error) {
 
 // Runs returns the jobs that wait or hold nodes, with each task of an array on its own and with what each holds.
 func (r Reader) Runs(ctx context.Context, freshness Freshness) ([]Run, error) {
-	runs, err := share(ctx, r, "runs", freshness, ReadRuns)
+	runs, err := share(ctx, r, "runs", freshness, readRuns)
 	return slices.Clone(runs), err
 }
 

@@ -30,8 +30,7 @@ var runFields = append([]string{
 	"JobID", "RestartCnt", "SubmitTime", "StartTime", "NumCPUs", "State", "Name", "UserName", "Partition", "NodeList",
 }, holdingFields...)
 
-// ReadRuns is Reader.Runs.
-func ReadRuns(ctx context.Context, runner Runner) ([]Run, error) {
+func readRuns(ctx context.Context, runner Runner) ([]Run, error) {
 	out, separator, err := askSqueue(ctx, runner, runFields, "--array")
 	if err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 )
 
 // The nodes are read from the text of `scontrol show nodes`, as slurm_sprint_node_table prints it in 24.11.5.
-// sinfo lacks the time of a timed resume, and scontrol's JSON takes several times as long to make.
+// sinfo lacks the time of a timed resume, and scontrol's JSON takes ten times as much of the processor.
 
 // ReadNodes is Reader.Nodes for the controller's own agent.
 func ReadNodes(ctx context.Context, runner Runner) (map[string]Node, error) {
