@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/agent/systemd"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -89,7 +90,8 @@ func (a *agent) keep(ctx context.Context, daemon link.Daemon, ended func(code in
 	go func() {
 		defer close(kept.gone)
 		defer kill()
-		if a.restartUntilStopped(ctx, daemon, kept, ended); kept.stopping.Load() {
+		a.restartUntilStopped(ctx, daemon, kept, ended)
+		if kept.stopping.Load() {
 			a.kept.Delete(daemon.Name)
 		}
 	}()
@@ -99,25 +101,31 @@ func (a *agent) keep(ctx context.Context, daemon link.Daemon, ended func(code in
 func (a *agent) restartUntilStopped(ctx context.Context, daemon link.Daemon, kept *keptDaemon, ended func(code int, ran time.Duration)) {
 	log := &logFile{path: daemon.LogPath()}
 	defer func() { closeAll(log.file) }()
-	prompt := backoff{100 * time.Millisecond, 5 * time.Second}
-	for retry := prompt; !kept.stopping.Load(); {
+	pauses := retry.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second, Factor: gently}
+	failures := 0
+	for !kept.stopping.Load() {
 		started := time.Now()
 		code, restarted, err := a.runDaemon(ctx, daemon, kept, log)
 		if ctx.Err() != nil {
 			return
-		} else if restarted || kept.stopping.Load() {
+		}
+		if restarted || kept.stopping.Load() {
 			continue
 		}
 		if systemd.WasStopped(daemon.Name) {
-			retry = prompt
+			failures = 0
 		} else if ended != nil {
 			ended(code, time.Since(started))
 		}
 		a.log.Warn("daemon ended", "name", daemon.Name, "code", code, "error", err, "log", daemon.LogPath())
 		if time.Since(started) > steadyAfter {
-			retry = prompt
+			failures = 0
 		}
-		if !retry.wait(ctx) || !systemd.AwaitRestart(ctx, daemon.Name) {
+		failures++
+		if !pauses.Wait(ctx, failures) {
+			return
+		}
+		if !systemd.AwaitRestart(ctx, daemon.Name) {
 			return
 		}
 	}
@@ -126,7 +134,8 @@ func (a *agent) restartUntilStopped(ctx context.Context, daemon link.Daemon, kep
 // runDaemon runs one process of a daemon. Restarted says that the agent ended it.
 func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDaemon, log io.Writer) (code int, restarted bool, err error) {
 	if first, has := slurm.Prerequisites[daemon.Name]; has && a.daemonNamed(first.Daemon) != nil {
-		if awaitListener(ctx, first); kept.stopping.Load() {
+		awaitListener(ctx, first)
+		if kept.stopping.Load() {
 			return 0, false, nil
 		}
 	}
@@ -134,7 +143,8 @@ func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDae
 		if err := a.recovery.begin(log); err != nil {
 			a.log.Warn("cannot look for what slurmctld had not saved", "error", err)
 		}
-		if time.Sleep(slurm.RestartDelay(slurm.StateDir, time.Now())); kept.stopping.Load() {
+		time.Sleep(slurm.RestartDelay(slurm.StateDir, time.Now()))
+		if kept.stopping.Load() {
 			return 0, false, nil
 		}
 	}
@@ -155,24 +165,27 @@ func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDae
 	run := &daemonRun{p, started, end}
 	kept.current.Store(run)
 	defer kept.current.Store(nil)
-	if !slices.Contains(slurm.ControllerDaemons, daemon.Name) {
-		return p.wait(ctx, log, log, 0), ctx.Err() != nil, nil
+	if slices.Contains(slurm.ControllerDaemons, daemon.Name) {
+		code = a.superviseRun(ctx, daemon.Name, kept, run, log)
+	} else {
+		code = p.wait(ctx, log, log, 0)
 	}
-	return a.superviseRun(ctx, daemon.Name, kept, run, log), ctx.Err() != nil, nil
+	return code, ctx.Err() != nil, nil
 }
 
 // awaitListener gives up after a while, since a daemon is of more use without its prerequisite than not at all.
 func awaitListener(ctx context.Context, first slurm.Prerequisite) {
 	ctx, cancel := context.WithTimeout(ctx, prerequisiteWait)
 	defer cancel()
-	for retry := (backoff{20 * time.Millisecond, 250 * time.Millisecond}); ; {
-		if conn, err := new(net.Dialer).DialContext(ctx, first.Network, first.Address); err == nil {
-			_ = conn.Close() // nothing was sent
-			return
-		} else if !retry.wait(ctx) {
-			return
+	pauses := retry.Backoff{First: 20 * time.Millisecond, Longest: 250 * time.Millisecond, Factor: gently}
+	pauses.Until(ctx, func() bool {
+		conn, err := new(net.Dialer).DialContext(ctx, first.Network, first.Address)
+		if err != nil {
+			return false
 		}
-	}
+		_ = conn.Close() // Nothing was sent.
+		return true
+	})
 }
 
 func (a *agent) restart(request link.Restart) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -35,13 +36,13 @@ func (a *agent) keepDowns(ctx context.Context, downs *slurm.DownKeeper) func(lin
 }
 
 func (a *agent) restoreDowns(ctx context.Context, downs *slurm.DownKeeper) {
-	pace := backoff{time.Second, 5 * time.Second}
+	pauses := retry.Backoff{First: time.Second, Longest: 5 * time.Second, Factor: gently}
 	for tries := 1; ; tries++ {
 		err := downs.Restore(ctx, a)
 		if err == nil {
 			return
 		}
-		if tries == restoreTries || !pace.wait(ctx) {
+		if tries == restoreTries || !pauses.Wait(ctx, tries) {
 			downs.Abandon()
 			a.log.Warn("cannot keep an administrator's node out of service", "error", err)
 			return

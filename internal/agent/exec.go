@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/users"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -71,7 +72,7 @@ func (a *agent) commandFor(ctx context.Context, command link.Command) (*exec.Cmd
 		return nil, err
 	}
 	if a.servesSlurmClients() {
-		awaitFiles(ctx, slurm.ClientPaths)
+		a.awaitSlurmCommands(ctx)
 	}
 	args := []string{account.Shell, "-l"}
 	if len(command.Args) > 0 {
@@ -95,16 +96,16 @@ func (a *agent) servesSlurmClients() bool {
 	})
 }
 
-func awaitFiles(ctx context.Context, paths []string) {
+// awaitSlurmCommands waits, for a limited time, until the files that Slurm's commands need are there.
+func (a *agent) awaitSlurmCommands(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, slurmWait)
 	defer cancel()
-	for retry := (backoff{5 * time.Millisecond, 100 * time.Millisecond}); len(paths) > 0; {
-		if _, err := os.Stat(paths[0]); err == nil {
-			paths = paths[1:]
-		} else if !retry.wait(ctx) {
-			return
-		}
+	isMissing := func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
 	}
+	pauses := retry.Backoff{First: 5 * time.Millisecond, Longest: 100 * time.Millisecond, Factor: gently}
+	pauses.Until(ctx, func() bool { return !slices.ContainsFunc(slurm.ClientPaths, isMissing) })
 }
 
 // takeInput acts on the frames from the user until the stream ends.

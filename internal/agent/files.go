@@ -42,3 +42,14 @@ func sendFile(path string, to io.Writer) error {
 	}
 	return err
 }
+
+// closeToUsers makes a folder that only root can enter. A kubelet leaves the parents of its mounts open to all.
+func closeToUsers(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.Mode().Perm() == 0o700 {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o700)
+}

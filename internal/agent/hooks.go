@@ -40,12 +40,16 @@ func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch, downs *slurm.D
 		return err
 	}
 	go func() {
-		for retry := reachServer(); ; {
-			if conn, err := listener.Accept(); err == nil {
-				go a.serveHook(ctx, conn, nodes, downs)
-			} else if !retry.wait(ctx) {
-				return
+		acceptOne := func() bool {
+			conn, err := listener.Accept()
+			if err != nil {
+				return false
 			}
+			go a.serveHook(ctx, conn, nodes, downs)
+			return true
+		}
+		for ctx.Err() == nil {
+			reachServer.Until(ctx, acceptOne) // Accept fails for a moment if the agent is out of descriptors.
 		}
 	}()
 	return nil

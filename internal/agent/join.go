@@ -46,9 +46,11 @@ func (a *agent) configureSlurm(node registration) (link.Daemon, error) {
 			daemon = slurm.LoginDaemon(endpoint.Address)
 		}
 		if node.NextSharedSecret != nil {
-			err = writeUnlessThere(slurm.JoiningKeyring(key, node.NextSharedSecret))
+			if err := writeUnlessThere(slurm.JoiningKeyring(key, node.NextSharedSecret)); err != nil {
+				return daemon, err
+			}
 		}
-		return daemon, errors.Join(err, writeFile(slurm.KeyFile(key)))
+		return daemon, writeFile(slurm.KeyFile(key))
 	}
 	return link.Daemon{}, errors.New("the cluster has no SLURMCTLD endpoint")
 }
@@ -75,26 +77,29 @@ const (
 
 // keepSlurm fails the boot, with the daemon's own words, if it never gets going.
 func (a *agent) keepSlurm(ctx context.Context, daemon link.Daemon) error {
-	a.journal.Info("starting %s", daemon.Name)
+	a.node.bootLog.Info("starting %s", daemon.Name)
 	go boundLog(ctx, slurm.StepLogPath)
 	checkVersion := sync.OnceFunc(func() { a.checkSlurmVersion(ctx) })
 	time.AfterFunc(usualJoinTime, checkVersion)
-	triesLeft := startupTries
+	ends, hasStarted := 0, false
 	return a.keep(ctx, daemon, func(code int, ran time.Duration) {
-		step := link.Entry{Stage: link.StageDaemon, Name: daemon.Name}
-		if triesLeft--; ran > startupTime {
-			triesLeft = -1
+		ends++
+		hasStarted = hasStarted || ran > startupTime
+		if ends == startupTries && !hasStarted {
+			// The first failure in the boot log is the one that counts, and a wrong version is the better explanation.
+			checkVersion()
+			a.recordFailedStart(daemon, code)
 		}
-		if triesLeft != 0 {
-			return
-		}
-		checkVersion()                          // the first failure in the journal is the one that counts
-		log, _ := os.ReadFile(daemon.LogPath()) // without it, the exit code must do
-		step.Kind, step.Text = link.EntryOutput, string(log[max(0, len(log)-2048):])
-		a.journal.Add(step)
-		step.Kind, step.Text = link.EntryFailed, fmt.Sprintf("%s exits with code %d as it starts; check what the image or the scripts change", daemon.Name, code)
-		a.journal.Add(step)
 	})
+}
+
+func (a *agent) recordFailedStart(daemon link.Daemon, code int) {
+	const shownBytes = 2048
+	log, _ := os.ReadFile(daemon.LogPath()) // Without it, the exit code must do.
+	lastWords := string(log[max(0, len(log)-shownBytes):])
+	why := fmt.Sprintf("%s exits with code %d as it starts; check what the image or the scripts change", daemon.Name, code)
+	a.node.bootLog.Add(link.Entry{Kind: link.EntryOutput, Stage: link.StageDaemon, Name: daemon.Name, Text: lastWords})
+	a.node.bootLog.Add(link.Entry{Kind: link.EntryFailed, Stage: link.StageDaemon, Name: daemon.Name, Text: why})
 }
 
 // usualJoinTime keeps a check that nearly always passes out of the way of a boot.
@@ -109,10 +114,13 @@ func (a *agent) checkSlurmVersion(ctx context.Context) {
 	var output bytes.Buffer
 	_, _ = a.Run(ctx, slurm.VersionCommand, &output, io.Discard) // with no output there is no verdict
 	if err := slurm.ParseVersion(a.boot.RunningSlurm).CheckNode(output.String()); err != nil {
-		a.journal.Add(link.Entry{Kind: link.EntryFailed, Stage: link.StageDaemon, Name: slurm.VersionCommand[0], Text: err.Error(), Lasting: true})
+		a.node.bootLog.Add(link.Entry{
+			Kind: link.EntryFailed, Stage: link.StageDaemon, Name: slurm.VersionCommand[0], Text: err.Error(), Lasting: true,
+		})
 	}
 }
 
+// register joins the cluster as PCS's own agent does. It waits for a server that is away, but not for one that refuses it.
 func (a *agent) register(ctx context.Context) (registration, error) {
 	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
 	defer cancel()
@@ -122,11 +130,11 @@ func (a *agent) register(ctx context.Context) (registration, error) {
 		BootstrapID string `json:"bootstrapId"`
 	}{a.boot.ClusterID, a.boot.InstanceID}
 
-	for retry := reachServer(); ; {
-		var reply registration
-		err := client.Call(ctx, "RegisterComputeNodeGroupInstance", request, &reply)
-		if err == nil || apiclient.IsType(err, "AccessDeniedException") || !retry.wait(ctx) {
-			return reply, err
-		}
-	}
+	var reply registration
+	var err error
+	reachServer.Until(ctx, func() bool {
+		err = client.Call(ctx, "RegisterComputeNodeGroupInstance", request, &reply)
+		return err == nil || apiclient.IsType(err, "AccessDeniedException")
+	})
+	return reply, err
 }

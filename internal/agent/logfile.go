@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // maxLogBytes bounds a log, and the one older file kept beside it.
@@ -49,7 +51,7 @@ func (l *logFile) Write(p []byte) (int, error) {
 // boundLog keeps a log that other programs append to within the same bound, until the context ends.
 // It is copied and emptied, as they hold it open.
 func boundLog(ctx context.Context, path string) {
-	for pace := (backoff{time.Minute, time.Minute}); pace.wait(ctx); {
+	for retry.Sleep(ctx, time.Minute) {
 		if info, err := os.Stat(path); err != nil || info.Size() <= maxLogBytes {
 			continue
 		}

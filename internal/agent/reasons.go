@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -18,10 +19,14 @@ func (a *agent) keepReasons(ctx context.Context) func(link.Message) {
 				return
 			case <-doubted:
 			}
-			retry := backoff{time.Second, 30 * time.Second}
-			for reasons.Correct(ctx, a) != nil && retry.wait(ctx) {
-				a.log.Warn("cannot correct a node's reason; trying again")
-			}
+			pauses := retry.Backoff{First: time.Second, Longest: 30 * time.Second, Factor: gently}
+			pauses.Until(ctx, func() bool {
+				err := reasons.Correct(ctx, a)
+				if err != nil {
+					a.log.Warn("cannot correct a node's reason; trying again", "error", err)
+				}
+				return err == nil
+			})
 			a.poke() // a node that has broken down is to be replaced
 		}
 	}()

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/spool"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -46,15 +47,15 @@ func (r *recovery) begin(log io.Writer) error {
 
 // settleCrashes runs until the context ends.
 func (a *agent) settleCrashes(ctx context.Context) {
-	const soonest, latest = 100 * time.Millisecond, time.Minute
+	pauses := retry.Backoff{First: 100 * time.Millisecond, Longest: time.Minute}
 	controller := slurm.Prerequisite{Network: "tcp", Address: net.JoinHostPort("127.0.0.1", strconv.Itoa(slurm.ControllerPort))}
 	var next <-chan time.Time
-	for pause := soonest; ; pause = min(2*pause, latest) {
+	for tries := 1; ; tries++ {
 		select {
 		case <-ctx.Done():
 			return
 		case <-a.recovery.due:
-			pause = soonest
+			tries = 1
 		case <-next:
 		}
 		awaitListener(ctx, controller)
@@ -62,8 +63,9 @@ func (a *agent) settleCrashes(ctx context.Context) {
 		if err != nil {
 			a.log.Warn("cannot give slurmctld what it had not saved", "error", err)
 		}
-		if next = nil; left {
-			next = time.After(pause)
+		next = nil
+		if left {
+			next = time.After(pauses.After(tries))
 		}
 		a.poke() // the server asks the nodes of orphans, and tells of forgotten jobs
 	}

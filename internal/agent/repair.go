@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -44,13 +45,16 @@ func (a *agent) holdJobsIfDue(ctx context.Context, health *daemonHealth) {
 	if !slurm.HoldsAreDue() {
 		return
 	}
-	retry, began := backoff{100 * time.Millisecond, time.Second}, time.Now()
-	held, err := slurm.HoldJobsOfLostReservations(ctx, a)
-	for err != nil && time.Since(began) < holdPatience {
-		if !retry.wait(ctx) {
-			return // the next run takes it up
-		}
+	var held string
+	var err error
+	began := time.Now()
+	pauses := retry.Backoff{First: 100 * time.Millisecond, Longest: time.Second, Factor: gently}
+	finished := pauses.Until(ctx, func() bool {
 		held, err = slurm.HoldJobsOfLostReservations(ctx, a)
+		return err == nil || time.Since(began) >= holdPatience
+	})
+	if !finished {
+		return // The next run takes it up.
 	}
 	if err != nil {
 		held = fmt.Sprintf("Jobs that named a lost reservation could not be held (%.200s), and may run without it.", err)

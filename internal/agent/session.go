@@ -10,24 +10,32 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"github.com/muster-hpc/muster/internal/agent/mounts"
-	"github.com/muster-hpc/muster/internal/agent/users"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-const dialTimeout = 10 * time.Second
+const (
+	dialTimeout = 10 * time.Second
+	// gently is the factor of the pauses that a boot or a job may be waiting on. Doubling would overshoot by more.
+	gently = 1.5
+)
+
+// reachServer starts very quickly, since the network comes up just after the agent does.
+var reachServer = retry.Backoff{First: 5 * time.Millisecond, Longest: time.Second, Factor: gently}
 
 // stayLinked keeps a session with the server, through any number of its restarts.
 func (a *agent) stayLinked(ctx context.Context) {
 	client := a.client(link.SigningName, link.Target)
-	for retry := reachServer(); ; {
+	for failures := 1; ; failures++ {
 		dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 		conn, err := client.Upgrade(dialing, link.Operation, struct{}{}, link.Protocol)
 		cancel()
 		if err == nil {
-			a.log.Info("lost the server", "error", a.serveSession(ctx, conn))
-			retry = reachServer()
+			err = a.serveSession(ctx, conn)
+			a.log.Info("lost the server", "error", err)
+			failures = 1
 		}
-		if !retry.wait(ctx) {
+		if !reachServer.Wait(ctx, failures) {
 			return
 		}
 	}
@@ -66,9 +74,9 @@ func (a *agent) sendPokes(session *yamux.Session) {
 
 func (a *agent) serveStream(ctx context.Context, stream *link.Stream) {
 	defer func() { _ = stream.Close() }()
-	var result link.Result
-	var err error
-	if result.ExitCode, err = a.serveRequest(ctx, stream); err != nil {
+	code, err := a.serveRequest(ctx, stream)
+	result := link.Result{ExitCode: code}
+	if err != nil {
 		result.Error = err.Error()
 	}
 	_ = stream.SendJSON(link.FrameResult, result) // if the server has gone, nobody waits for it
@@ -99,11 +107,12 @@ func (a *agent) serveRequest(ctx context.Context, stream *link.Stream) (exitCode
 	case request.Accounts != nil:
 		return 0, a.setAccounts(ctx, *request.Accounts)
 	case request.Mirror != nil:
-		return 0, errors.Join(mounts.Mirror(*request.Mirror), users.MakeHomes(a.currentAccounts()))
-	case request.Follow != nil && a.journal != nil:
-		return 0, a.journal.Follow(whileOpen(ctx, stream), *request.Follow, stream.Writer(link.FrameStdout))
-	case request.Shutdown != nil && a.journal != nil:
-		a.shutDown(ctx, *request.Shutdown)
+		err := mounts.Mirror(*request.Mirror)
+		return 0, errors.Join(err, a.makeHomes()) // A mount may have covered /home.
+	case request.Follow != nil && a.node != nil:
+		return 0, a.node.bootLog.Follow(whileOpen(ctx, stream), *request.Follow, stream.Writer(link.FrameStdout))
+	case request.Shutdown != nil && a.node != nil:
+		a.node.shutDown(ctx, *request.Shutdown)
 		return 0, nil
 	case request.Interrupt != nil && a.metadata != nil:
 		a.metadata.Interrupt(*request.Interrupt)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/spool"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -44,7 +45,7 @@ func (a *agent) keepSpools(ctx context.Context, overhear func(link.Message)) {
 					a.log.Warn("cannot trim a spool", "error", err)
 				}
 			}
-			time.Sleep(trimEvery)
+			retry.Sleep(ctx, trimEvery)
 		}
 	}()
 }
@@ -93,13 +94,13 @@ func readSpool(read link.SpoolRead, stream *link.Stream) error {
 
 // awaitSpools returns when a spool has something past its position.
 func awaitSpools(ctx context.Context, read map[link.Spool]link.SpoolPosition) error {
-	for pace := (backoff{spoolLookEvery, spoolLookEvery}); ; {
+	for {
 		for _, name := range spools {
 			if page, err := spool.Dir(slurm.SpoolDir(name)).Read(read[name]); err != nil || page.Next != read[name] {
 				return err
 			}
 		}
-		if !pace.wait(ctx) {
+		if !retry.Sleep(ctx, spoolLookEvery) {
 			return ctx.Err()
 		}
 	}

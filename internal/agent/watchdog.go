@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -53,10 +54,8 @@ func (a *agent) watchRun(ctx context.Context, name string, health *daemonHealth,
 		if health.isDying() || health.isUnanswered() {
 			pause = probeSoon
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 
 		began := time.Now()
@@ -83,9 +82,7 @@ func (a *agent) watchRun(ctx context.Context, name string, health *daemonHealth,
 func endHung(ctx context.Context, run *daemonRun) {
 	_ = run.cmd.Process.Signal(syscall.SIGTERM) // it may have just ended
 	run.signal(syscall.SIGCONT)
-	select {
-	case <-ctx.Done():
-	case <-time.After(stopGrace):
+	if retry.Sleep(ctx, stopGrace) {
 		run.end()
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 const (
@@ -30,7 +32,7 @@ type setting struct {
 	mayFail bool
 }
 
-// sysctl applies the settings that are the node's own, and gives notice of
+// sysctl applies the settings that are the node's own, and gives a notice for
 // the host's. It leaves all reading to the real program.
 func (s shim) sysctl(args []string) error {
 	var spread []string // -p's value is optional, so it is read as a word
@@ -71,12 +73,13 @@ func (s shim) settingsOf(a arguments) ([]setting, error) {
 	}
 	var all []setting
 	for _, file := range files {
-		text, err := s.readSettings(file)
+		saved, err := s.readSettings(file)
 		if err != nil {
 			return nil, err
 		}
-		text = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(text)
-		settings, err := parseSettings(file+", line", strings.Split(text, "\n"))
+		// A mark can also be in the middle, where one file was appended to another.
+		content := strings.ReplaceAll(text.UnixLines(text.Decode(saved)), "\ufeff", "")
+		settings, err := parseSettings(file+", line", strings.Split(content, "\n"))
 		if err != nil {
 			return nil, err
 		}

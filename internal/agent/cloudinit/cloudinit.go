@@ -38,13 +38,9 @@ const (
 //go:embed cloud-init-per.sh
 var perScript []byte
 
-// Unpack writes the parts to disk, and returns the steps of this boot. It
-// starts no process. With an error it still returns the steps that it could read.
-func Unpack(userData []byte, instanceID string, firstBoot bool) (Steps, error) {
-	return unpack("/", userData, instanceID, firstBoot)
-}
-
-func unpack(root string, userData []byte, instanceID string, firstBoot bool) (Steps, error) {
+// Unpack writes the scripts of user data below root, which is "/" on a node, and returns the steps of this boot.
+// It starts no process. With an error it still returns the steps that it could read.
+func Unpack(root string, userData []byte, instanceID string, firstBoot bool) (Steps, error) {
 	if len(userData) == 0 {
 		return Steps{}, nil
 	}
@@ -53,7 +49,8 @@ func unpack(root string, userData []byte, instanceID string, firstBoot bool) (St
 		return Steps{}, err
 	}
 	errs := []error{p.Faults(), writeWhole(filepath.Join(root, userDataPath), userData, 0o600)}
-	if slices.ContainsFunc(p.Tasks, func(t userdata.Task) bool { return bytes.Contains(t.Script, []byte(filepath.Base(perPath))) }) {
+	usesPer := func(t userdata.Task) bool { return bytes.Contains(t.Script, []byte(filepath.Base(perPath))) }
+	if slices.ContainsFunc(p.Tasks, usesPer) {
 		errs = append(errs, writeWhole(filepath.Join(root, perPath), perScript, 0o755))
 	}
 	var steps Steps
@@ -61,13 +58,14 @@ func unpack(root string, userData []byte, instanceID string, firstBoot bool) (St
 		if !firstBoot && !t.EveryBoot {
 			continue
 		}
+		step := Step{Name: t.Name, Args: t.Args, Env: []string{"INSTANCE_ID=" + instanceID}}
 		if t.Script != nil {
-			if err := writeWhole(filepath.Join(root, t.Args[0]), t.Script, 0o700); err != nil {
+			step.Args = []string{filepath.Join(root, t.Args[0])}
+			if err := writeWhole(step.Args[0], t.Script, 0o700); err != nil {
 				errs = append(errs, err)
 				continue
 			}
 		}
-		step := Step{Name: t.Name, Args: t.Args, Env: []string{"INSTANCE_ID=" + instanceID}}
 		if t.Late {
 			steps.Late = append(steps.Late, step)
 		} else {

@@ -34,7 +34,7 @@ runcmd:
 		true:  "[boothook part-003 bootcmd runcmd] [per-boot part-002 script part-001]",
 		false: "[boothook part-003 bootcmd] [per-boot part-002]",
 	} {
-		steps, err := unpack(root, []byte(userData), "i-1", firstBoot)
+		steps, err := Unpack(root, []byte(userData), "i-1", firstBoot)
 		if got := fmt.Sprint(names(steps.Early), names(steps.Late)); got != want {
 			t.Errorf("first boot %v: the steps are %s, want %s", firstBoot, got, want)
 		}

@@ -46,7 +46,7 @@ type Service struct {
 // New returns a service that is not yet listening.
 func New(boot link.Boot) *Service { return &Service{boot: boot, network: primaryInterface} }
 
-// Interrupt gives notice that the Spot instance will be terminated at a time.
+// Interrupt announces that the Spot instance will be terminated at a time.
 func (s *Service) Interrupt(at time.Time) { s.interruptAt.Store(&at) }
 
 // Start serves in the background until the context ends. The namespace may

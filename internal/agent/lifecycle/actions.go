@@ -1,21 +1,27 @@
 package lifecycle
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
+	"github.com/muster-hpc/muster/internal/lib/s3url"
+	"github.com/muster-hpc/muster/internal/lib/text"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/script"
+	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 
 const (
@@ -27,16 +33,20 @@ const (
 type Action struct {
 	link.Script
 	stage link.Stage
+	// path is where the script is kept, through reboots.
+	path string
 	// failure is why it cannot run.
 	failure error
 	notices []string
 }
 
-func (a *Action) path() string { return filepath.Join(scriptCache, string(a.stage), a.Name) }
+func (r *Runner) newAction(stage link.Stage, s link.Script) *Action {
+	return &Action{Script: s, stage: stage, path: r.onDisk(filepath.Join(scriptCache, string(stage), s.Name))}
+}
 
 func (a *Action) step() Step {
 	return Step{
-		Stage: a.stage, Name: a.Name, Source: a.Location, Args: append([]string{a.path()}, a.Arguments...),
+		Stage: a.stage, Name: a.Name, Source: a.Location, Args: append([]string{a.path}, a.Arguments...),
 		LogPath: filepath.Join(actionLogs, string(a.stage), a.Name+".log"),
 	}
 }
@@ -54,60 +64,87 @@ func (f *Failure) Error() string {
 
 // Download gets the scripts that this boot runs, all at once, and returns those of each stage.
 func (r *Runner) Download(ctx context.Context) (bootstrapped, ready []*Action) {
-	lifecycle := r.Boot.Node.Lifecycle
+	bootstrapped = r.due(link.StageBootstrapped, r.Boot.Node.Lifecycle.Bootstrapped)
+	ready = r.due(link.StageReady, r.Boot.Node.Lifecycle.Ready)
 	var downloads sync.WaitGroup
-	due := func(stage link.Stage, scripts []link.Script) (actions []*Action) {
-		for _, s := range scripts {
-			if !r.FirstBoot && s.Execution != link.EveryBoot {
-				continue
-			}
-			action := &Action{Script: s, stage: stage}
-			if _, err := os.Stat(action.path()); err != nil || r.FirstBoot || lifecycle.Caching == link.RefreshOnReboot {
-				downloads.Go(func() { r.download(ctx, action) })
-			}
-			actions = append(actions, action)
+	for _, action := range slices.Concat(bootstrapped, ready) {
+		if !r.isCached(action) {
+			downloads.Go(func() { r.download(ctx, action) })
 		}
-		return actions
 	}
-	bootstrapped, ready = due(link.StageBootstrapped, lifecycle.Bootstrapped), due(link.StageReady, lifecycle.Ready)
 	downloads.Wait()
 	return bootstrapped, ready
 }
 
-func (r *Runner) download(ctx context.Context, a *Action) {
-	fetcher := Fetcher{
-		Endpoint: r.Boot.Endpoint, Region: r.Boot.Region, Settings: r.Boot.Node.Scripts,
-		Key:    aws.Credentials{AccessKeyID: r.Boot.RoleKeyID, SecretAccessKey: r.Boot.RoleSecret},
-		Pauses: []time.Duration{time.Second, 4 * time.Second},
-		Retrying: func(err error) {
-			r.record(a.step(), link.Entry{Kind: link.EntryInfo, Text: "trying the download again, as " + err.Error()})
-		},
+// due returns those of a stage's scripts that this boot runs.
+func (r *Runner) due(stage link.Stage, scripts []link.Script) (actions []*Action) {
+	for _, s := range scripts {
+		if r.FirstBoot || s.Execution == link.EveryBoot {
+			actions = append(actions, r.newAction(stage, s))
+		}
 	}
-	text, notice, err := fetcher.Fetch(ctx, a.Script)
+	return actions
+}
+
+// isCached reports whether the copy from an earlier boot is to be run.
+func (r *Runner) isCached(a *Action) bool {
+	if r.FirstBoot || r.Boot.Node.Lifecycle.Caching == link.RefreshOnReboot {
+		return false
+	}
+	_, err := os.Stat(a.path)
+	return err == nil
+}
+
+// download saves a script at its path, or sets its failure. It may run beside other downloads, so its notices wait in the Action.
+func (r *Runner) download(ctx context.Context, a *Action) {
+	saved, err := r.fetch(ctx, a)
+	if err == nil {
+		err = a.check(saved)
+	}
 	if err != nil {
 		a.failure = fmt.Errorf("cannot be used from %s: %w", a.Location, err)
 		return
 	}
-	if notice != "" {
-		a.notices = append(a.notices, fmt.Sprintf("The script %q: %s", a.Name, notice))
-	}
-	text, defects := script.Normalise(text)
+	runnable, defects := script.Normalise(saved)
 	if len(defects) > 0 {
-		a.notices = append(a.notices, fmt.Sprintf("The script %q %s. Muster runs it as it was meant; AWS may not run it.", a.Name, strings.Join(defects, " and ")))
+		a.notices = append(a.notices,
+			fmt.Sprintf("The script %q %s. Muster runs it as it was meant; AWS may not run it.", a.Name, strings.Join(defects, " and ")))
 	}
-	if err := writeProgram(a.path(), text); err != nil {
+	if err := writeProgram(a.path, runnable); err != nil {
 		a.failure = fmt.Errorf("cannot be saved on the node: %w", err)
 	}
 }
 
-func writeProgram(path string, text []byte) error {
+// check says why what was downloaded is not the script that was meant.
+func (a *Action) check(saved []byte) error {
+	object, inBucket := s3url.Parse(a.Location)
+	if a.Content == nil && a.Checksum != "" && inBucket && stockscripts.IsBucket(object.Bucket) {
+		a.notices = append(a.notices,
+			fmt.Sprintf("The script %q: Its checksum has no effect: Muster runs its own version of AWS's script.", a.Name))
+		return nil
+	}
+	// This comes before the checksum, as it explains a wrong one.
+	content := text.Decode(saved)
+	if strings.HasPrefix(http.DetectContentType(content), "text/html") || bytes.HasPrefix(content, []byte("<?xml")) {
+		return errors.New("it is an HTML or XML page, not a script; give the address of the raw file, which must need no sign-in")
+	}
+	if a.Content != nil || a.Checksum == "" {
+		return nil // A rehearsal's draft is meant to differ from the stored script.
+	}
+	if sum := sha256.Sum256(saved); !strings.EqualFold(a.Checksum, hex.EncodeToString(sum[:])) {
+		return fmt.Errorf("its checksum is %x, not the expected %s; update the checksum, or put back the script that it is for", sum, a.Checksum)
+	}
+	return nil
+}
+
+func writeProgram(path string, content []byte) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.RemoveAll(path)); err != nil {
 		return err
 	}
 	// A child forked meanwhile would hold the file open, and it could not be executed.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	return os.WriteFile(path, text, 0o700)
+	return os.WriteFile(path, content, 0o700)
 }
 
 // RunStage runs a stage's scripts in order. It returns a *Failure if one of them ends the boot.
@@ -116,10 +153,12 @@ func (r *Runner) RunStage(ctx context.Context, actions []*Action) error {
 		err := r.runAction(ctx, action, deadline{})
 		if ctx.Err() != nil {
 			return ctx.Err()
-		} else if err == nil {
+		}
+		if err == nil {
 			continue
 		}
-		failure, policy := &Failure{action.stage, action.Name, err}, cmp.Or(action.OnError, link.Terminate)
+		failure := &Failure{action.stage, action.Name, err}
+		policy := cmp.Or(action.OnError, link.Terminate)
 		if policy == link.Terminate {
 			return failure
 		}
@@ -128,18 +167,18 @@ func (r *Runner) RunStage(ctx context.Context, actions []*Action) error {
 			for _, skipped := range actions[i+1:] {
 				r.record(skipped.step(), link.Entry{Kind: link.EntryEnd, Text: fmt.Sprintf("%q stopped the sequence", action.Name)})
 			}
-			break
+			return nil
 		}
 	}
 	return nil
 }
 
-// Foresee fails now if a stage is certain to end the boot for want of a script,
+// CheckDownloads fails now if a stage is certain to end the boot for want of a script,
 // so that no job starts on a node that is about to go.
-func (r *Runner) Foresee(ctx context.Context, actions []*Action) error {
+func (r *Runner) CheckDownloads(ctx context.Context, actions []*Action) error {
 	for _, action := range actions {
 		if action.OnError == link.StopSequence {
-			break
+			return nil // Whether the rest will run cannot be known yet.
 		}
 		if action.failure != nil && action.OnError != link.Continue {
 			return r.RunStage(ctx, []*Action{action})
@@ -149,11 +188,11 @@ func (r *Runner) Foresee(ctx context.Context, actions []*Action) error {
 }
 
 func (r *Runner) runAction(ctx context.Context, action *Action, limit deadline, env ...string) error {
-	if err := os.MkdirAll(filepath.Dir(actionLogs), 0o755); err == nil {
-		_ = os.Mkdir(actionLogs, 0o700) // it may exist, and Run reports any other trouble
-	}
-	for _, text := range action.notices {
-		r.Notice("%s", text)
+	// Only root may enter the folder of logs. It may exist, and Run reports any other trouble.
+	_ = os.MkdirAll(r.onDisk(filepath.Dir(actionLogs)), 0o755)
+	_ = os.Mkdir(r.onDisk(actionLogs), 0o700)
+	for _, told := range action.notices {
+		r.Notice("%s", told)
 	}
 	step := action.step()
 	if action.failure != nil {
@@ -179,10 +218,11 @@ func (r *Runner) environment() []string {
 // RunShutdown downloads and runs a shutdown script. One deadline covers both.
 func (r *Runner) RunShutdown(ctx context.Context, shutdown link.Shutdown) {
 	started := time.Now()
-	action := &Action{Script: link.Script{Name: "on-shutdown", Location: shutdown.Location}, stage: link.StageShutdown}
+	action := r.newAction(link.StageShutdown, link.Script{Name: "on-shutdown", Location: shutdown.Location})
 	downloading, cancel := context.WithTimeout(ctx, shutdown.Timeout)
 	defer cancel()
 	r.download(downloading, action)
 	left := deadline{shutdown.Timeout - time.Since(started).Truncate(time.Second), "muster:shutdown-timeout"}
-	_ = r.runAction(ctx, action, left, "MUSTER_SHUTDOWN_REASON="+shutdown.Reason) // the journal has the outcome, and the instance ends anyway
+	// The boot log has the outcome, and the instance ends whatever it is.
+	_ = r.runAction(ctx, action, left, "MUSTER_SHUTDOWN_REASON="+shutdown.Reason)
 }

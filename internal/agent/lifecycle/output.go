@@ -6,13 +6,13 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/muster-hpc/muster/internal/agent/journal"
+	"github.com/muster-hpc/muster/internal/agent/bootlog"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // The bounds on one step's output.
 const (
-	// The journal gets the head as it is written, and the tail when the step ends.
+	// The boot log gets the head as it is written, and the tail when the step ends.
 	headBytes = 512 << 10
 	tailBytes = 16 << 10
 	// floodBytes is the most that the log on the node takes. A step that passes it is ended.
@@ -21,17 +21,18 @@ const (
 
 // output takes what a step writes. It is safe for concurrent use.
 type output struct {
-	journal *journal.Journal
+	bootLog *bootlog.Log
 	step    link.Entry
 	log     io.Writer
 	// flooded is closed when floodBytes is passed.
 	flooded chan struct{}
 
 	mu sync.Mutex
-	// total counts all bytes, and sent those that the journal has had.
+	// total counts all bytes, and sent those that the boot log has had.
 	total, sent int
 	// held is the end of the unsent bytes.
-	held     []byte
+	held []byte
+	// clipping is true once only the tail is kept.
 	clipping bool
 }
 
@@ -41,13 +42,15 @@ func (o *output) Write(p []byte) (int, error) {
 	if o.total > floodBytes {
 		return len(p), nil
 	}
-	if o.total += len(p); o.total > floodBytes {
+	o.total += len(p)
+	if o.total > floodBytes {
 		close(o.flooded)
 	}
-	_, _ = o.log.Write(p) // a full disk must not stop the journal's copy
+	_, _ = o.log.Write(p) // a full disk must not stop the boot log's copy
 
 	o.held = append(o.held, p...)
-	if o.clipping = o.clipping || o.total > headBytes || o.journal.Crowded(); !o.clipping {
+	o.clipping = o.clipping || o.total > headBytes || o.bootLog.Crowded()
+	if !o.clipping {
 		o.send(wholeRunes(o.held))
 	} else if extra := len(o.held) - tailBytes; extra > 0 {
 		o.held = o.held[:copy(o.held, o.held[extra:])]
@@ -75,10 +78,10 @@ func (o *output) send(n int) {
 func (o *output) add(kind link.EntryKind, text string) {
 	entry := o.step
 	entry.Kind, entry.Text = kind, text
-	o.journal.Add(entry)
+	o.bootLog.Add(entry)
 }
 
-// flush gives the journal the tail. What the step left running in the
+// flush gives the boot log the tail. What the step left running in the
 // background goes on writing to the node's log alone.
 func (o *output) flush(logPath string) {
 	o.mu.Lock()

@@ -1,6 +1,6 @@
 // Package lifecycle runs what users ask of a node: its user data, the scripts of
 // PCS's two stages, and its shutdown script. Each has a deadline, and leaves its
-// output and its outcome in the journal.
+// output and its outcome in the boot log.
 package lifecycle
 
 import (
@@ -17,25 +17,28 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/agent/journal"
-	"github.com/muster-hpc/muster/internal/agent/notice"
+	"github.com/muster-hpc/muster/internal/agent/bootlog"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // Runner runs the steps of one boot, one at a time.
 type Runner struct {
+	// Root is the folder that the node's paths are below: "/", except in tests.
+	Root      string
 	Boot      link.Boot
 	FirstBoot bool
 	// Env is the environment that every step starts from.
 	Env      []string
 	Children *reaper.Reaper
-	Journal  *journal.Journal
+	BootLog  *bootlog.Log
 
 	notices []string
 	// noticesRead is how much of notice.Path has been collected.
 	noticesRead int
 }
+
+func (r *Runner) onDisk(path string) string { return filepath.Join(r.Root, path) }
 
 // Step is a command to run as root.
 type Step struct {
@@ -65,11 +68,13 @@ const (
 
 // Run runs a step. Its error follows the step's name in a sentence.
 func (r *Runner) Run(ctx context.Context, step Step) error {
-	r.collectNotices(true)
+	r.logNewNotices()
 	r.record(step, link.Entry{Kind: link.EntryStart, Text: step.Source})
 	started := time.Now()
 	code, err := r.execute(ctx, step)
-	r.collectNotices(false)
+	for _, told := range r.newNotices() { // These are in the step's output already.
+		r.keepNotice(told)
+	}
 
 	end := link.Entry{Kind: link.EntryEnd, ExitCode: code, Seconds: time.Since(started).Seconds()}
 	if err != nil {
@@ -83,7 +88,7 @@ func (r *Runner) Run(ctx context.Context, step Step) error {
 
 // execute returns a nil code if the step could not be started.
 func (r *Runner) execute(ctx context.Context, step Step) (*int, error) {
-	log, err := OpenLog(step.LogPath)
+	log, err := OpenLog(r.onDisk(step.LogPath))
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +97,7 @@ func (r *Runner) execute(ctx context.Context, step Step) (*int, error) {
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	out := &output{journal: r.Journal, step: link.Entry{Stage: step.Stage, Name: step.Name}, log: log, flooded: make(chan struct{})}
+	out := &output{bootLog: r.BootLog, step: link.Entry{Stage: step.Stage, Name: step.Name}, log: log, flooded: make(chan struct{})}
 	drained := make(chan struct{})
 	go func() { // it outlives the step, or a daemon that the step started would die of SIGPIPE
 		_, _ = io.CopyBuffer(out, struct{ io.Reader }{ours}, make([]byte, 8<<10))
@@ -107,7 +112,8 @@ func (r *Runner) execute(ctx context.Context, step Step) (*int, error) {
 	_ = theirs.Close()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errors.New("names an interpreter, on its #! line, that the image lacks; install it first, or name another")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot be started: %w", err)
 	}
 	defer func() { _ = cmd.Process.Release() }()
@@ -134,11 +140,18 @@ func supervise(ctx context.Context, pid int, exited <-chan int, flooded <-chan s
 	case <-time.After(d.limit):
 		err = fmt.Errorf("was ended at its deadline of %s; see where it hangs, or allow longer with the group's tag %s", d.limit, d.tag)
 	}
-	_ = syscall.Kill(-pid, syscall.SIGTERM) // it may have just ended
+	return endGroup(pid, exited), err
+}
+
+// endGroup ends a step and all that it started, and returns its exit code. A signal fails only if they have ended already.
+func endGroup(pid int, exited <-chan int) int {
 	kill := func() { _ = syscall.Kill(-pid, syscall.SIGKILL) }
-	defer kill() // for what it started
-	defer time.AfterFunc(termGrace, kill).Stop()
-	return <-exited, err
+	_ = syscall.Kill(-pid, syscall.SIGTERM)
+	timer := time.AfterFunc(termGrace, kill)
+	code := <-exited
+	timer.Stop()
+	kill() // What it started may have outlived it.
+	return code
 }
 
 // OpenLog opens a log that only root may read, for appending.
@@ -152,46 +165,13 @@ func OpenLog(path string) (*os.File, error) {
 // record adds an entry about a step, and puts those of PCS's stages in its executor's log too.
 func (r *Runner) record(step Step, entry link.Entry) {
 	entry.Stage, entry.Name = step.Stage, step.Name
-	r.Journal.Add(entry)
+	r.BootLog.Add(entry)
 	if step.Stage == link.StageUserData {
 		return
 	}
-	if log, err := OpenLog(actionLogs + "/executor.log"); err == nil {
+	if log, err := OpenLog(r.onDisk(actionLogs + "/executor.log")); err == nil {
 		entry.Time = time.Now()
-		_, _ = log.WriteString(entry.LogLine()) // the journal has it
+		_, _ = log.WriteString(entry.LogLine()) // the boot log has it
 		_ = log.Close()
 	}
-}
-
-// Notice tells the user something in the journal, and later on the node's group.
-func (r *Runner) Notice(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
-	r.Journal.Add(link.Entry{Kind: link.EntryNotice, Text: text})
-	r.keepNotice(text)
-}
-
-// A group shows no more than this of a boot's notices.
-const maxNotices = 20
-
-func (r *Runner) keepNotice(text string) {
-	if len(r.notices) < maxNotices && !slices.Contains(r.notices, text) {
-		r.notices = append(r.notices, text)
-	}
-}
-
-// collectNotices takes up what Muster's programs on the node have told since the
-// last call. Those told during a step are in its output already.
-func (r *Runner) collectNotices(unseen bool) {
-	for _, text := range notice.Since(&r.noticesRead) {
-		if unseen {
-			r.Notice("%s", text)
-		}
-		r.keepNotice(text)
-	}
-}
-
-// Notices returns the notices of the boot so far.
-func (r *Runner) Notices() []string {
-	r.collectNotices(true)
-	return r.notices
 }

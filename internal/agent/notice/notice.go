@@ -30,9 +30,9 @@ func Keep(format string, args ...any) {
 	}
 }
 
-// Since returns the notices past an offset in Path, and moves the offset on.
-func Since(offset *int) (notices []string) {
-	text, _ := os.ReadFile(Path) // until the first notice there is no file
+// Since returns the notices past an offset in the file at path, which on a node is Path, and moves the offset on.
+func Since(path string, offset *int) (notices []string) {
+	text, _ := os.ReadFile(path) // until the first notice there is no file
 	for line := range strings.Lines(string(text[min(*offset, len(text)):])) {
 		notices = append(notices, strings.TrimSpace(line))
 	}

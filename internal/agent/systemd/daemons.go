@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // The daemons that the agent keeps are its own children. Each has a unit that
@@ -80,14 +82,7 @@ func awaitDaemon(name string, done func(pid int) bool) error {
 }
 
 func await(ctx context.Context, done func() bool) bool {
-	for !done() {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(pollInterval):
-		}
-	}
-	return true
+	return retry.Backoff{First: pollInterval, Longest: pollInterval}.Until(ctx, done)
 }
 
 // findDaemon returns the id of root's process of that name that the agent started, or 0.

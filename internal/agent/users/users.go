@@ -16,11 +16,12 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
-// ledgerPath tells what Ensure made from what the image or a script did, so
+// madePath tells what Ensure made from what the image or a script did, so
 // that it changes and removes only its own.
-const ledgerPath = "/var/lib/muster/accounts-made.json"
+const madePath = "/var/lib/muster/accounts-made.json"
 
-type ledger struct {
+// madeRecord is what Ensure has made.
+type madeRecord struct {
 	Users       []string     `json:"users,omitempty"`
 	Groups      []string     `json:"groups,omitempty"`
 	Memberships []membership `json:"memberships,omitempty"`
@@ -43,8 +44,8 @@ func Ensure(accounts link.Accounts) error {
 }
 
 func ensure(root string, accounts link.Accounts) (notices []string, err error) {
-	ledgerFile := filepath.Join(root, ledgerPath)
-	if _, err := os.Stat(ledgerFile); errors.Is(err, fs.ErrNotExist) && len(accounts.Users)+len(accounts.Groups) == 0 && !hasHostHome(root) {
+	madeFile := filepath.Join(root, madePath)
+	if _, err := os.Stat(madeFile); errors.Is(err, fs.ErrNotExist) && len(accounts.Users)+len(accounts.Groups) == 0 && !hasHostHome(root) {
 		return nil, nil
 	}
 	lock, err := lockTables(root)
@@ -57,14 +58,14 @@ func ensure(root string, accounts link.Accounts) (notices []string, err error) {
 		return nil, err
 	}
 	e.apply(accounts)
-	// Until the tables are saved the ledger claims both old and new, so that a
+	// Until the tables are saved the record claims both old and new, so that a
 	// crash leaves no account that nobody owns.
-	both := ledger{slices.Concat(e.before.Users, e.after.Users), slices.Concat(e.before.Groups, e.after.Groups), slices.Concat(e.before.Memberships, e.after.Memberships)}
+	both := madeRecord{slices.Concat(e.before.Users, e.after.Users), slices.Concat(e.before.Groups, e.after.Groups), slices.Concat(e.before.Memberships, e.after.Memberships)}
 	for _, save := range []func() error{
-		func() error { return both.save(ledgerFile) },
+		func() error { return both.save(madeFile) },
 		e.gshadow.save, e.group.save, e.shadow.save, e.passwd.save,
 		func() error { return setDeclaredKeys(root, e.keys) },
-		func() error { return e.after.save(ledgerFile) },
+		func() error { return e.after.save(madeFile) },
 	} {
 		if err := save(); err != nil {
 			return e.notices, fmt.Errorf("make the users of muster.yaml: %w", err)
@@ -73,7 +74,7 @@ func ensure(root string, accounts link.Accounts) (notices []string, err error) {
 	return e.notices, nil
 }
 
-func (l ledger) save(path string) error {
+func (l madeRecord) save(path string) error {
 	text, err := json.Marshal(l)
 	if err != nil {
 		return err
@@ -87,7 +88,7 @@ type editor struct {
 	root                           string
 	hostHome                       bool
 	passwd, shadow, group, gshadow *table
-	before, after                  ledger
+	before, after                  madeRecord
 	keys                           map[string][]string
 	notices                        []string
 }
@@ -99,7 +100,7 @@ func openEditor(root string) (*editor, error) {
 	e.shadow, errs[1] = readTable(filepath.Join(root, "etc/shadow"), 9)
 	e.group, errs[2] = readTable(filepath.Join(root, groupPath), groupWidth)
 	e.gshadow, errs[3] = readTable(filepath.Join(root, "etc/gshadow"), groupWidth)
-	if text, err := os.ReadFile(filepath.Join(root, ledgerPath)); err == nil {
+	if text, err := os.ReadFile(filepath.Join(root, madePath)); err == nil {
 		errs[4] = json.Unmarshal(text, &e.before)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		errs[4] = err

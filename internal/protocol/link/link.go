@@ -48,7 +48,7 @@ type Request struct {
 	Accounts *Accounts `json:"accounts,omitempty"`
 	// Mirror makes the instance's shared mounts exactly these.
 	Mirror *[]SharedMount `json:"mirror,omitempty"`
-	// Follow is an offset in a node's journal. What comes after it is sent as output, for as long as the stream lasts.
+	// Follow is an offset in a node's boot log. What comes after it is sent as output, for as long as the stream lasts.
 	Follow *int64 `json:"follow,omitempty"`
 	// Recovery and ReadSpool are for a controller.
 	Recovery  *RecoveryRequest `json:"recovery,omitempty"`
@@ -56,7 +56,7 @@ type Request struct {
 	// AwaitSpools has the positions up to which the server has read, and returns when there is more.
 	AwaitSpools *map[Spool]SpoolPosition `json:"awaitSpools,omitempty"`
 	// Shutdown has a node leave Slurm and run a script, unless it has been told
-	// to before. It returns at once; the journal tells when the script is over.
+	// to before. It returns at once; the boot log tells when the script is over.
 	Shutdown *Shutdown `json:"shutdown,omitempty"`
 	// Interrupt publishes in the instance's metadata that it will be taken away at this time.
 	Interrupt *time.Time `json:"interrupt,omitempty"`

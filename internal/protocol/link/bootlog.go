@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Entry is one line of the journal in which an agent tells how its boots go.
+// Entry is one line of the boot log in which an agent tells how its boots go.
 // The server keeps a copy, so this is a stored format too.
 type Entry struct {
 	Time time.Time `json:"time"`
@@ -58,7 +58,7 @@ const (
 	StageDaemon       Stage = "daemon"
 )
 
-// MaxJournalBytes is the most that the server keeps of one instance's journal.
+// MaxJournalBytes is the most that the server keeps of one instance's boot log.
 const MaxJournalBytes = 16 << 20
 
 // Step names the step that an entry is about, or is "".
