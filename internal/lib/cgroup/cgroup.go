@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/retry"
 )
@@ -41,7 +42,7 @@ func Prepare(parent string) error {
 	leaf := filepath.Join(parent, "holder")
 	if !Unified() {
 		for _, hierarchy := range []string{"pids", "systemd", "unified"} {
-			if exists(filepath.Join(root, hierarchy, "cgroup.procs")) {
+			if disk.Exists(filepath.Join(root, hierarchy, "cgroup.procs")) {
 				if err := join(filepath.Join(root, hierarchy, leaf)); err != nil {
 					return err
 				}
@@ -85,8 +86,8 @@ func enableControllers(dir string) error {
 
 // LimitsSwap reports whether swap can be capped below a prepared parent.
 func LimitsSwap(parent string) bool {
-	return exists(filepath.Join(root, parent, "memory.swap.max")) ||
-		exists(filepath.Join(root, "memory", "memory.memsw.limit_in_bytes"))
+	return disk.Exists(filepath.Join(root, parent, "memory.swap.max")) ||
+		disk.Exists(filepath.Join(root, "memory", "memory.memsw.limit_in_bytes"))
 }
 
 // Delegate makes a v2 cgroup below which owner may make cgroups and move
@@ -98,7 +99,7 @@ func Delegate(path string, owner int) error {
 	}
 	hierarchy := root
 	if !Unified() {
-		if hierarchy = filepath.Join(root, "unified"); !exists(filepath.Join(hierarchy, "cgroup.subtree_control")) {
+		if hierarchy = filepath.Join(root, "unified"); !disk.Exists(filepath.Join(hierarchy, "cgroup.subtree_control")) {
 			return nil
 		}
 	}
@@ -123,7 +124,7 @@ func Find(path string) []string {
 			dirs = append(dirs, filepath.Join(root, hierarchy.Name(), path))
 		}
 	}
-	return slices.DeleteFunc(dirs, func(dir string) bool { return !exists(dir) })
+	return slices.DeleteFunc(dirs, func(dir string) bool { return !disk.Exists(dir) })
 }
 
 // Remove kills what runs in or below path, and removes it from every hierarchy.
@@ -184,9 +185,4 @@ func members(dir string) []int {
 	}
 	slices.Sort(pids)
 	return slices.Compact(pids)
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
