@@ -60,6 +60,7 @@ func Run(t *testing.T, newFixture func(t *testing.T) Fixture, options ...Option)
 		name string
 		run  func(clusterSuite)
 	}{
+		{"DescribesShares", clusterSuite.describesShares},
 		{"KeptAddress", clusterSuite.keptAddress},
 		{"DeleteVolume", clusterSuite.deleteVolume},
 		{"Shares", clusterSuite.shares},
@@ -84,6 +85,7 @@ func runCompute[P provider.Provider](t *testing.T, newFixture func(*testing.T) F
 		{"ConcurrentLaunches", (*suite[P]).concurrentLaunches},
 		{"RepeatedTerminate", (*suite[P]).repeatedTerminate},
 		{"TerminateAtOnce", (*suite[P]).terminateAtOnce},
+		{"Changes", (*suite[P]).changes},
 		{"Exit", (*suite[P]).exit},
 		{"FailedLaunch", (*suite[P]).failedLaunch},
 		{"Adoption", (*suite[P]).adoption},
