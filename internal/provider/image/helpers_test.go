@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -9,8 +10,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-
-	"github.com/muster-hpc/muster/internal/server/config"
 )
 
 func must(t *testing.T, err error) {
@@ -73,12 +72,13 @@ const stockLayers = 2
 // storeWithStock makes a store that borrows the cached stock image through links.
 func storeWithStock(t *testing.T) *Store {
 	t.Helper()
-	paths, err := config.Locate()
+	userCache, err := os.UserCacheDir()
 	must(t, err)
-	if !DefaultCached(paths.Cache) {
+	cache := cmp.Or(os.Getenv("MUSTER_CACHE"), filepath.Join(userCache, "muster"))
+	if !DefaultCached(cache) {
 		t.Fatal("the stock image is not cached; run `make image`")
 	}
-	shared, err := Open(paths.Cache)
+	shared, err := Open(cache)
 	must(t, err)
 	stock, lock, err := shared.hold(DefaultName)
 	must(t, err)

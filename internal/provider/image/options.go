@@ -2,16 +2,15 @@ package image
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 const maxScriptBytes = 16 << 20
@@ -71,41 +70,23 @@ func readScript(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(io.LimitReader(f, maxScriptBytes+1))
+	script, err := io.ReadAll(io.LimitReader(f, maxScriptBytes+1))
 	if err := errors.Join(err, f.Close()); err != nil {
 		return nil, err
 	}
-	if len(text) > maxScriptBytes {
+	if len(script) > maxScriptBytes {
 		return nil, fmt.Errorf("%s is larger than %d MiB; let a short script download the rest", path, maxScriptBytes>>20)
 	}
 
-	text = decodeText(text)
-	hasShebang := bytes.HasPrefix(text, []byte("#!"))
-	switch isBinary := bytes.IndexByte(text, 0) >= 0; {
-	case len(bytes.TrimSpace(text)) == 0:
+	script = text.Decode(script)
+	hasShebang := bytes.HasPrefix(script, []byte("#!"))
+	switch isBinary := bytes.IndexByte(script, 0) >= 0; {
+	case len(bytes.TrimSpace(script)) == 0:
 		return nil, fmt.Errorf("%s is empty", path)
 	case isBinary && hasShebang:
-		return text, nil // a self-extracting installer, whose payload must not change
+		return script, nil // a self-extracting installer, whose payload must not change
 	case isBinary:
 		return nil, fmt.Errorf("%s is not text; give a shell script", path)
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
-}
-
-// decodeText returns text that starts with a byte-order mark as plain UTF-8.
-func decodeText(text []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(text, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(text, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimPrefix(text, []byte("\ufeff"))
-	}
-	var units []uint16
-	for rest := text[2:]; len(rest) >= 2; rest = rest[2:] {
-		units = append(units, order.Uint16(rest))
-	}
-	return []byte(string(utf16.Decode(units)))
+	return bytes.ReplaceAll(script, []byte("\r\n"), []byte("\n")), nil
 }

@@ -3,7 +3,6 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	_ "crypto/sha256" // go-digest finds its hash by registration
 	"encoding/json"
@@ -18,6 +17,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 	oci "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 const (
@@ -201,14 +202,14 @@ func (b blobs) readJSON(d oci.Descriptor, v any) error {
 }
 
 func decodeJSON(r io.Reader, what string, v any) error {
-	text, err := io.ReadAll(io.LimitReader(r, maxJSONBytes+1))
+	data, err := io.ReadAll(io.LimitReader(r, maxJSONBytes+1))
 	if err != nil {
 		return err
 	}
-	if len(text) > maxJSONBytes {
+	if len(data) > maxJSONBytes {
 		return damaged("%s is larger than %d MiB", what, maxJSONBytes>>20)
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), v); err != nil {
+	if err := json.Unmarshal(text.Decode(data), v); err != nil {
 		return damaged("%s cannot be read (%w)", what, err)
 	}
 	return nil
