@@ -3,6 +3,7 @@
 package cdi
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,13 +12,14 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"go.yaml.in/yaml/v3"
 	specs "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/muster-hpc/muster/internal/lib/text"
 )
 
 // Dirs hold the specifications. A device in a later one hides its namesake in an earlier.
@@ -54,7 +56,8 @@ func Find(dirs, names []string) ([]Device, error) {
 	for _, name := range names {
 		device, ok := known[name]
 		if !ok {
-			return nil, errors.Join(fmt.Errorf("no specification in %s has the device %s (they have: %s); correct the name, or have the vendor's tool write one, as `nvidia-ctk cdi generate` does",
+			return nil, errors.Join(fmt.Errorf("no specification in %s has the device %s (they have: %s); "+
+				"correct the name, or have the vendor's tool write one, as `nvidia-ctk cdi generate` does",
 				strings.Join(dirs, " or "), name, cmp.Or(strings.Join(slices.Sorted(maps.Keys(known)), ", "), "none")), unread)
 		}
 		if err := errors.Join(checkEdits(device.Own), checkEdits(device.Common)); err != nil {
@@ -108,18 +111,26 @@ func read(path string) (spec specs.Spec, err error) {
 		return spec, err
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return spec, err
 	}
-	if len(text) > maxFileBytes {
+	if len(data) > maxFileBytes {
 		return spec, fmt.Errorf("it is larger than the limit of %d MiB", maxFileBytes>>20)
 	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text.Decode(data)))
 	// An edit that is not understood must not be left out silently.
-	if err := yaml.UnmarshalWithOptions(text, &spec, yaml.Strict()); err != nil {
-		return spec, errors.New(yaml.FormatError(err, false, false))
+	decoder.KnownFields(true)
+	err = decoder.Decode(&spec)
+	if errors.Is(err, io.EOF) {
+		return spec, nil // An empty file has no devices.
 	}
-	return spec, nil
+	if bad, ok := errors.AsType[*yaml.TypeError](err); ok {
+		// The library's words for an unknown field name a type of Go's, which means nothing to an operator.
+		unknown := regexp.MustCompile(`field (.*) not found in type .*`)
+		return spec, errors.New(unknown.ReplaceAllString(bad.Errors[0], `unknown field "$1"`))
+	}
+	return spec, err
 }
 
 func checkEdits(edits specs.ContainerEdits) error {

@@ -32,7 +32,10 @@ func folderWith(t *testing.T, files map[string]string) string {
 }
 
 func TestEachDeviceGetsAFileOfItsOwn(t *testing.T) {
-	later := `{"cdiVersion": "0.5.0", "kind": "example.com/gpu", "devices": [{"name": "0", "containerEdits": {"deviceNodes": [{"path": "/dev/new0"}]}}]}`
+	later := `{
+	"cdiVersion": "0.5.0", "kind": "example.com/gpu",
+	"devices": [{"name":"0", "containerEdits": {"deviceNodes": [{"path": "/dev/new0"}]}}]
+}`
 	dirs := []string{
 		folderWith(t, map[string]string{"cards.yaml": "\ufeff" + strings.ReplaceAll(cards, "\n", "\r\n"), "another.yaml": "{"}),
 		"/no/such/folder",
@@ -54,7 +57,7 @@ func TestWhatCannotBeGivenIsRefused(t *testing.T) {
 	for names, want := range map[string]string{
 		"example.com/gpu=0 example.com/gpu=alias": "name each GPU once",
 		"example.com/gpu=9":                       "they have: example.com/gpu=0, ",
-		"example.com/next=0":                      `newer.yaml cannot be read: [2:1] unknown field "novelty"`,
+		"example.com/next=0":                      `newer.yaml cannot be read: line 2: unknown field "novelty"`,
 		"example.com/gpu=net":                     "netDevices",
 		"example.com/gpu=late":                    `a hook at "poststop"`,
 		"example.com/gpu=empty":                   "empty entry",
