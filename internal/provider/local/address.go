@@ -39,10 +39,14 @@ type addressPlan struct {
 	Networks map[string]subnet `json:"networks"`
 }
 
+// subnet is one network's part of the range.
 type subnet struct {
-	Size  int            `json:"size"`
-	Start int            `json:"start"`
-	Span  int            `json:"span"`
+	// Size is the most host names that the network may have.
+	Size int `json:"size"`
+	// Start is the offset of its first address, and Span how many addresses it has.
+	Start int `json:"start"`
+	Span  int `json:"span"`
+	// Hosts has the offset of each name's address.
 	Hosts map[string]int `json:"hosts"`
 }
 
@@ -74,7 +78,8 @@ func (plan addressPlan) with(network provider.Network, instances []supervisor.In
 	old, exists := plan.Networks[network.ClusterID]
 	if !exists {
 		var err error
-		if old, err = plan.freeSubnet(network.Size); err != nil {
+		old, err = plan.freeSubnet(network.Size)
+		if err != nil {
 			return plan, err
 		}
 	}
@@ -82,6 +87,7 @@ func (plan addressPlan) with(network provider.Network, instances []supervisor.In
 		return plan, fmt.Errorf("network %s has size %d, which cannot change to %d", network.ClusterID, old.Size, network.Size)
 	}
 
+	// An instance keeps its address from others even if its name is no longer wanted.
 	known := maps.Clone(old.Hosts)
 	taken := map[int]bool{}
 	for _, instance := range instances {
@@ -90,6 +96,7 @@ func (plan addressPlan) with(network provider.Network, instances []supervisor.In
 			taken[offsetOf(instance.Address)] = true
 		}
 	}
+	// Names that have an address keep it, and then each new name gets the lowest that is free.
 	next := old
 	next.Hosts = map[string]int{}
 	for _, host := range network.Hosts {
@@ -106,7 +113,8 @@ func (plan addressPlan) with(network provider.Network, instances []supervisor.In
 			free++
 		}
 		if broadcast := next.Start + next.Span - 1; free >= broadcast {
-			return plan, fmt.Errorf("network %s has no address for %s until instances with former names are terminated", network.ClusterID, host)
+			return plan, fmt.Errorf("network %s has no address for %s until instances with former names are terminated",
+				network.ClusterID, host)
 		}
 		next.Hosts[host], taken[free] = free, true
 	}
@@ -121,8 +129,8 @@ func (plan addressPlan) without(id string) addressPlan {
 	return plan
 }
 
-// freeSubnet leaves room for half as many names again, since an instance can
-// outlast its name.
+// freeSubnet finds a part of the range for a new network. It leaves room for half
+// as many names again, since an instance can outlast its name.
 func (plan addressPlan) freeSubnet(size int) (subnet, error) {
 	span := 1 << bits.Len(uint(firstHost+size+size/2))
 	others := slices.Collect(maps.Values(plan.Networks))
@@ -131,15 +139,17 @@ func (plan addressPlan) freeSubnet(size int) (subnet, error) {
 			return subnet{Size: size, Start: start, Span: span, Hosts: map[string]int{}}, nil
 		}
 	}
-	return subnet{}, fmt.Errorf("%w: %s has no room for a network of %d hosts; delete a cluster or use a smaller size", provider.ErrNoCapacity, plan.Range, size)
+	return subnet{}, fmt.Errorf("%w: %s has no room for a network of %d hosts; delete a cluster or use a smaller size",
+		provider.ErrNoCapacity, plan.Range, size)
 }
 
+// has reports whether the subnet is as network wants it already.
 func (s subnet) has(network provider.Network) bool {
 	return s.Size == network.Size && len(s.Hosts) == len(network.Hosts) &&
 		!slices.ContainsFunc(network.Hosts, func(host string) bool { return s.Hosts[host] == 0 })
 }
 
-// topology is the plan as the holder takes it.
+// topology is the plan as the supervisor takes it.
 func (plan addressPlan) topology(claimed netip.Prefix, peers []netip.Addr, way wayOut) supervisor.Topology {
 	var networks []supervisor.Network
 	for _, id := range slices.Sorted(maps.Keys(plan.Networks)) {
@@ -171,7 +181,7 @@ func offsetOf(address netip.Addr) int {
 	return int(octets[2])<<8 | int(octets[3])
 }
 
-// candidateRanges lists the ranges that a new holder may claim, best first.
+// candidateRanges lists the ranges that a new supervisor may claim, best first.
 func (p *Provider) candidateRanges(ctx context.Context) ([]netip.Prefix, error) {
 	if p.options.Range.IsValid() {
 		return []netip.Prefix{p.options.Range}, nil
@@ -189,8 +199,8 @@ func (p *Provider) candidateRanges(ctx context.Context) ([]netip.Prefix, error) 
 }
 
 // hostPrefixes returns the addresses that the host has a use for. Installations'
-// ranges are left out: claiming sorts those out, and one may be a dead holder's
-// that is about to be ours again.
+// ranges are left out: the supervisor skips those that are taken, and one may be
+// that of our own dead supervisor, which is about to be free.
 func hostPrefixes(ctx context.Context) ([]netip.Prefix, error) {
 	routes, installations, err := supervisor.HostRoutes(ctx)
 	if err != nil {

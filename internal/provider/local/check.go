@@ -37,7 +37,8 @@ func checkName(field, name, punctuation string, limit int) error {
 		valid = valid && (alphanumeric || i > 0 && strings.ContainsRune(punctuation, c))
 	}
 	if !valid {
-		return fmt.Errorf("%s %q is not valid: use 1 to %d letters, digits or %q, starting with a letter or digit", field, name, limit, punctuation)
+		return fmt.Errorf("%s %q is not valid: use 1 to %d letters, digits or %q, starting with a letter or digit",
+			field, name, limit, punctuation)
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ func systemMounts(host supervisor.Info) []specs.Mount {
 	return mounts
 }
 
-// bindMount sets no flags, so it keeps those that the holder gave its source.
+// bindMount sets no flags, so it keeps those that the supervisor gave its source.
 func bindMount(source, path string) specs.Mount {
 	return specs.Mount{Type: "bind", Source: source, Destination: path, Options: []string{"bind"}}
 }

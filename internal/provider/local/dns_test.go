@@ -37,7 +37,8 @@ func hostResolver(t *testing.T) func() []string {
 		asked = append(asked, name)
 		mu.Unlock()
 		reply := new(dns.Msg).SetReply(query)
-		reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.ParseIP(outsideAddress)}}
+		header := dns.RR_Header{Name: name, Rrtype: dns.TypeA, Class: dns.ClassINET}
+		reply.Answer = []dns.RR{&dns.A{Hdr: header, A: net.ParseIP(outsideAddress)}}
 		_ = client.WriteMsg(reply)
 	})}
 	go func() { _ = server.ActivateAndServe() }()

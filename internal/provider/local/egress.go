@@ -11,17 +11,17 @@ import (
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
-// wayOut is how instances' connections leave the hub. A holder outlives an
-// upgrade, so the last two are for one that does not report Info.Relays.
+// wayOut is how instances' connections leave the hub. A supervisor outlives an
+// upgrade, so the last two are for that of commit 06faee1, which lacks Info.Relays.
 type wayOut int
 
 const (
 	noWayOut wayOut = iota
-	// relayed is through slirp4netns, on holder.RelayLink.
+	// relayed is through slirp4netns, on supervisor.RelayLink.
 	relayed
-	// masqueraded is through the host's kernel, as an earlier holder of root's has it.
+	// masqueraded is through the host's kernel, as that older supervisor has it under root.
 	masqueraded
-	// relayedOnUplink is through the slirp4netns of an earlier rootless holder,
+	// relayedOnUplink is through the slirp4netns of that older supervisor when rootless,
 	// which does not follow the host's addresses.
 	relayedOnUplink
 )
@@ -47,7 +47,7 @@ func (w wayOut) link() string {
 }
 
 // RoutesThroughHost reports whether nat still depends on the host's IP
-// forwarding, as it does until a holder from before slirp4netns has ended.
+// forwarding, as it does until a supervisor from before slirp4netns has ended.
 func (p *Provider) RoutesThroughHost() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -61,7 +61,8 @@ func (p *Provider) prepareHost(ctx context.Context, info supervisor.Info) error 
 	}
 	way := wayOutOf(p.options.Egress, info)
 	if way == masqueraded && len(p.options.Peers) == 0 && !hostForwards() {
-		return errors.New("the running instances were started by an earlier Muster, whose egress nat needs the host's IP forwarding, which is off; " +
+		return errors.New("the running instances were started by an earlier Muster, " +
+			"whose egress nat needs the host's IP forwarding, which is off; " +
 			"run `muster down` first, or keep their jobs with --egress none")
 	}
 	if err := runNft(ctx, hostRules(p.dir.Label(), info.Range, p.options.Peers, way)); err != nil {

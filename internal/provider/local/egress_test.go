@@ -147,7 +147,7 @@ func TestRelayIsRestartedWithNoServer(t *testing.T) {
 
 	first := in.relayPID()
 	if first == 0 {
-		t.Fatal("the holder has no slirp4netns")
+		t.Fatal("the supervisor has no slirp4netns")
 	}
 	must(t, unix.Kill(first, unix.SIGKILL))
 	eventually(t, func() error {
@@ -159,9 +159,9 @@ func TestRelayIsRestartedWithNoServer(t *testing.T) {
 	})
 }
 
-// relayPID returns the process id of the holder's slirp4netns, or 0.
+// relayPID returns the process id of the supervisor's slirp4netns, or 0.
 func (in *installation) relayPID() int {
-	child := fmt.Appendf(nil, "\nPPid:\t%d\n", in.holderPID())
+	child := fmt.Appendf(nil, "\nPPid:\t%d\n", in.supervisorPID())
 	files, err := filepath.Glob("/proc/[0-9]*/status")
 	must(in.t, err)
 	for _, file := range files {

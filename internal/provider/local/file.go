@@ -11,6 +11,14 @@ import (
 	"github.com/google/renameio/v2"
 )
 
+// makeFolder gives a folder its mode whatever the umask, and also if it exists.
+func makeFolder(path string, mode fs.FileMode) error {
+	if err := os.MkdirAll(path, mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
 // replaceFile changes the file at path in one step, or not at all.
 func replaceFile(path string, content io.Reader, mode fs.FileMode) error {
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
@@ -41,6 +49,7 @@ func installBinary(source, target string) error {
 	return replaceFile(target, file, 0o755)
 }
 
+// hasContent reports false also if either cannot be read.
 func hasContent(path string, content io.Reader) bool {
 	file, err := os.Open(path)
 	if err != nil {

@@ -153,7 +153,8 @@ func hostRules(table string, claimed netip.Prefix, peers []netip.Addr, way wayOu
 	}
 	return dropTable(table) + expand("table ip $table {$refuse"+chains+"\n}\n", map[string]string{
 		"table": table, "refuse": refuseChain, "range": claimed.String(), "admitted": admitted.String(), "unmasked": unmasked.String(),
-		"link": supervisor.HostLink(claimed), "installations": supervisor.HostLinkPrefix + "*", "relay": strconv.Itoa(supervisor.RelayGroup),
+		"link": supervisor.HostLink(claimed), "installations": supervisor.HostLinkPrefix + "*",
+		"relay": strconv.Itoa(supervisor.RelayGroup),
 	})
 }
 

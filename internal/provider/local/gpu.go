@@ -17,14 +17,17 @@ import (
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
-// chooseGPUs picks from all those that no other instance has. The holder's list
+// chooseGPUs picks from all those that no other instance has. The supervisor's list
 // is the only record, so a GPU is free exactly when its instance is gone.
 func chooseGPUs(all []string, spec provider.Spec, instances []supervisor.Instance) ([]string, error) {
 	free := slices.DeleteFunc(slices.Clone(all), func(gpu string) bool {
-		return slices.ContainsFunc(instances, func(other supervisor.Instance) bool { return other.ID != spec.ID && slices.Contains(other.GPUs, gpu) })
+		return slices.ContainsFunc(instances, func(other supervisor.Instance) bool {
+			return other.ID != spec.ID && slices.Contains(other.GPUs, gpu)
+		})
 	})
 	if want := spec.Placement.GPUs; want > len(free) {
-		return nil, fmt.Errorf("%w: the instance needs %d of the host's %d GPUs, and other nodes leave %d", provider.ErrNoCapacity, want, len(all), len(free))
+		return nil, fmt.Errorf("%w: the instance needs %d of the host's %d GPUs, and other nodes leave %d",
+			provider.ErrNoCapacity, want, len(all), len(free))
 	}
 	return free[:spec.Placement.GPUs], nil
 }
@@ -54,7 +57,7 @@ func (b *bundle) addGPUs(all []string) error {
 	return nil
 }
 
-// edit needs no additionalGids, as the device files are open to all in the instance.
+// edit applies what a device asks of its container. It ignores additionalGids, as the device files are open to all in the instance.
 func (b *bundle) edit(edits cdispecs.ContainerEdits) error {
 	b.config.Process.Env = append(b.config.Process.Env, edits.Env...)
 	for _, node := range edits.DeviceNodes {
@@ -63,7 +66,9 @@ func (b *bundle) edit(edits cdispecs.ContainerEdits) error {
 		}
 	}
 	for _, m := range edits.Mounts {
-		b.config.Mounts = append(b.config.Mounts, specs.Mount{Source: m.HostPath, Destination: m.ContainerPath, Type: m.Type, Options: m.Options})
+		b.config.Mounts = append(b.config.Mounts, specs.Mount{
+			Source: m.HostPath, Destination: m.ContainerPath, Type: m.Type, Options: m.Options,
+		})
 	}
 	hooks := cmp.Or(b.config.Hooks, &specs.Hooks{})
 	b.config.Hooks = hooks

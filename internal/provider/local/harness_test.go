@@ -20,7 +20,7 @@ import (
 	"github.com/muster-hpc/muster/internal/provider/local"
 )
 
-// TestMain lets the test binary stand in for Muster's: it is also the holder
+// TestMain lets the test binary stand in for Muster's: it is also the supervisor
 // and every process of the instances, whose image is nearly empty.
 func TestMain(m *testing.M) {
 	role := ""

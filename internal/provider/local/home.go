@@ -45,7 +45,7 @@ func idMappings(ranges []idmap.Range) (mappings []specs.LinuxIDMapping) {
 
 // checkHomeUnchanged keeps the instances of a cluster from disagreeing on what /home is.
 func (p *Provider) checkHomeUnchanged(ctx context.Context, session *supervisor.Session) error {
-	instances, err := session.List(ctx)
+	instances, err := session.List(ctx, supervisor.Filter{})
 	for _, instance := range instances {
 		if instance.Home != p.options.Home {
 			const volume = "each cluster's own"

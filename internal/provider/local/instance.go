@@ -19,10 +19,11 @@ func (p *Provider) Launch(ctx context.Context, spec provider.Spec) (provider.Ins
 		return provider.Instance{}, err
 	}
 	var instance supervisor.Instance
-	err := p.withHolder(ctx, func(session *supervisor.Session) (err error) {
+	err := p.withSupervisor(ctx, func(session *supervisor.Session) (err error) {
 		// A repeat succeeds even if its host name or image has since gone.
 		var found bool
-		if instance, found, err = session.Find(ctx, spec.ID); err == nil && !found {
+		instance, found, err = session.Find(ctx, spec.ID)
+		if err == nil && !found {
 			instance, err = p.launch(ctx, session, spec)
 		}
 		return err
@@ -34,16 +35,27 @@ func (p *Provider) Launch(ctx context.Context, spec provider.Spec) (provider.Ins
 }
 
 func (p *Provider) launch(ctx context.Context, session *supervisor.Session, spec provider.Spec) (supervisor.Instance, error) {
-	instance, release, err := p.reserve(ctx, session, spec)
+	reserved, err := p.reserve(ctx, session, spec)
 	if err != nil {
-		return instance, err
+		return supervisor.Instance{}, err
 	}
-	defer release()
+	defer p.release(reserved)
 	rootfs, err := p.findImage(ctx, spec.Image)
 	if err != nil {
-		return instance, err
+		return supervisor.Instance{}, err
 	}
+	request, err := p.launchRequest(spec, *reserved, rootfs, session.Info)
+	if err != nil {
+		return supervisor.Instance{}, err
+	}
+	return session.Launch(ctx, request)
+}
 
+// launchRequest describes an instance's container in full: its files, its mounts and runc's configuration.
+func (p *Provider) launchRequest(
+	spec provider.Spec, instance supervisor.Instance, rootfs Rootfs, host supervisor.Info,
+) (supervisor.Launch, error) {
+	hosts := fmt.Appendf(nil, "127.0.0.1\tlocalhost\n%s\t%s\n", instance.Address, spec.Hostname)
 	launch := supervisor.Launch{
 		Instance: instance,
 		Cgroup:   "/" + p.dir.Label() + "/instance-" + spec.ID,
@@ -55,14 +67,14 @@ func (p *Provider) launch(ctx context.Context, session *supervisor.Session, spec
 			{Path: nodepath.BootFile, Mode: 0o600, Data: spec.BootFile},
 			{Path: nodepath.Storage, Mode: fs.ModeDir | 0o700},
 			{Path: "/etc/hostname", Mode: 0o644, Data: []byte(spec.Hostname + "\n")},
-			{Path: "/etc/hosts", Mode: 0o644, Data: fmt.Appendf(nil, "127.0.0.1\tlocalhost\n%s\t%s\n", instance.Address, spec.Hostname)},
-			{Path: "/etc/resolv.conf", Mode: 0o644, Data: fmt.Appendf(nil, "nameserver %s\n", supervisor.Gateway(session.Info.Range))},
+			{Path: "/etc/hosts", Mode: 0o644, Data: hosts},
+			{Path: "/etc/resolv.conf", Mode: 0o644, Data: fmt.Appendf(nil, "nameserver %s\n", supervisor.Gateway(host.Range))},
 		},
 	}
 	if !p.options.Overcommit {
 		launch.Capacity = p.capacity
 	}
-	b := bundle{&launch, containerSpec(spec, launch.Cgroup, session.Info)}
+	b := bundle{&launch, containerSpec(spec, launch.Cgroup, host)}
 	if instance.Home != "" {
 		useHostIDs(b.config)
 		launch.Files = append(launch.Files, supervisor.File{Path: nodepath.OwnHomes, Mode: fs.ModeDir | 0o755})
@@ -72,55 +84,59 @@ func (p *Provider) launch(ctx context.Context, session *supervisor.Session, spec
 	}
 	b.bind(supervisor.Bind{HostFile: p.dir.Binary()}, nodepath.Binary)
 	if err := b.addGPUs(p.options.GPUs); err != nil {
-		return instance, err
+		return supervisor.Launch{}, err
 	}
-	if launch.Config, err = encodeSpec(b.config); err != nil {
-		return instance, err
-	}
-	return session.Launch(ctx, launch)
+	var err error
+	launch.Config, err = encodeSpec(b.config)
+	return launch, err
 }
 
-// reserve keeps the host name's address from other names, and the instance's
-// GPUs from other launches, until release is called.
-func (p *Provider) reserve(ctx context.Context, session *supervisor.Session, spec provider.Spec) (instance supervisor.Instance, release func(), err error) {
+// reserve chooses an instance's address and GPUs. Until the supervisor lists the instance, only
+// the reservation keeps the address from other host names and the GPUs from other launches.
+func (p *Provider) reserve(ctx context.Context, session *supervisor.Session, spec provider.Spec) (*supervisor.Instance, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	network, ok := p.plan.Networks[spec.ClusterID]
 	if !ok {
-		return instance, nil, fmt.Errorf("network %q does not exist", spec.ClusterID)
+		return nil, fmt.Errorf("network %q does not exist", spec.ClusterID)
 	}
 	offset, ok := network.Hosts[spec.Hostname]
 	if !ok {
-		return instance, nil, fmt.Errorf("host name %q is not one of network %s's", spec.Hostname, spec.ClusterID)
+		return nil, fmt.Errorf("host name %q is not one of network %s's", spec.Hostname, spec.ClusterID)
 	}
-	reserved := &supervisor.Instance{ID: spec.ID, Network: spec.ClusterID, Hostname: spec.Hostname, Address: addressAt(p.plan.Range, offset), Home: p.options.Home}
+	reserved := &supervisor.Instance{
+		ID: spec.ID, Network: spec.ClusterID, Hostname: spec.Hostname, Address: addressAt(p.plan.Range, offset), Home: p.options.Home,
+	}
 	if spec.Placement.GPUs > 0 && len(p.options.GPUs) > 0 {
 		others, err := p.allInstances(ctx, session)
 		if err != nil {
-			return instance, nil, err
+			return nil, err
 		}
-		if reserved.GPUs, err = chooseGPUs(p.options.GPUs, spec, others); err != nil {
-			return instance, nil, err
+		reserved.GPUs, err = chooseGPUs(p.options.GPUs, spec, others)
+		if err != nil {
+			return nil, err
 		}
 	}
 	p.launching[reserved] = true
-	return *reserved, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.launching, reserved)
-	}, nil
+	return reserved, nil
 }
 
-// allInstances includes the launches that the holder may not list yet. The caller holds p.mu.
+func (p *Provider) release(reserved *supervisor.Instance) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.launching, reserved)
+}
+
+// allInstances includes the launches that the supervisor may not list yet. The caller holds p.mu.
 func (p *Provider) allInstances(ctx context.Context, session *supervisor.Session) ([]supervisor.Instance, error) {
-	instances, err := session.List(ctx)
+	instances, err := session.List(ctx, supervisor.Filter{})
 	for instance := range p.launching {
 		instances = append(instances, *instance)
 	}
 	return instances, err
 }
 
-// findImage returns absolute paths, since the holder has its own working directory.
+// findImage returns absolute paths, since the supervisor has its own working directory.
 func (p *Provider) findImage(ctx context.Context, id string) (Rootfs, error) {
 	found, err := p.options.Rootfs(ctx, id)
 	if err != nil {
@@ -141,44 +157,40 @@ func (p *Provider) findImage(ctx context.Context, id string) (Rootfs, error) {
 	return rootfs, err
 }
 
-// List implements provider.Provider. It shows launches in progress too.
+// List implements provider.Provider. It shows launches and terminations in progress too.
 func (p *Provider) List(ctx context.Context, clusterID string) ([]provider.Instance, error) {
-	var list []provider.Instance
-	err := p.withHolder(ctx, func(session *supervisor.Session) error {
-		instances, err := session.List(ctx)
-		for _, instance := range instances {
-			if clusterID == provider.AllClusters || instance.Network == clusterID {
-				list = append(list, describe(instance))
-			}
-		}
-		return err
-	})
-	return list, err
+	return p.list(ctx, supervisor.Filter{Network: clusterID})
 }
 
 // Get implements provider.Provider.
 func (p *Provider) Get(ctx context.Context, id string) (provider.Instance, error) {
-	var instance supervisor.Instance
-	var found bool
-	err := p.withHolder(ctx, func(session *supervisor.Session) (err error) {
-		instance, found, err = session.Find(ctx, id)
-		return err
-	})
-	if err == nil && !found {
-		err = provider.ErrNotFound
+	if err := checkID("instance id", id); err != nil {
+		return provider.Instance{}, err
 	}
-	return describe(instance), err
+	found, err := p.list(ctx, supervisor.Filter{ID: id})
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	if len(found) == 0 {
+		return provider.Instance{}, provider.ErrNotFound
+	}
+	return found[0], nil
 }
 
-// Terminate implements provider.Provider.
-func (p *Provider) Terminate(ctx context.Context, id string) error {
-	if err := checkID("instance id", id); err != nil {
+func (p *Provider) list(ctx context.Context, filter supervisor.Filter) ([]provider.Instance, error) {
+	var found []supervisor.Instance
+	err := p.withSupervisor(ctx, func(session *supervisor.Session) (err error) {
+		found, err = session.List(ctx, filter)
 		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	if _, err := p.Get(ctx, id); err != nil {
-		return err
+	list := make([]provider.Instance, len(found))
+	for i, instance := range found {
+		list[i] = describe(instance)
 	}
-	return p.withHolder(ctx, func(session *supervisor.Session) error { return session.Terminate(ctx, id) })
+	return list, nil
 }
 
 // DeleteVolume implements provider.Provider. It fails while an instance has the volume.
@@ -186,13 +198,13 @@ func (p *Provider) DeleteVolume(ctx context.Context, name string) error {
 	if err := checkID("volume name", name); err != nil {
 		return err
 	}
-	return p.withHolder(ctx, func(session *supervisor.Session) error { return session.DeleteVolume(ctx, name) })
+	return p.withSupervisor(ctx, func(session *supervisor.Session) error { return session.DeleteVolume(ctx, name) })
 }
 
-func describe(held supervisor.Instance) provider.Instance {
-	instance := provider.Instance{ID: held.ID, ClusterID: held.Network, Hostname: held.Hostname, Address: held.Address}
-	if held.Exited {
-		instance.Exit = &provider.Exit{Code: held.Code, Output: held.Output}
+func describe(status supervisor.Instance) provider.Instance {
+	instance := provider.Instance{ID: status.ID, ClusterID: status.Network, Hostname: status.Hostname, Address: status.Address}
+	if status.Exited {
+		instance.Exit = &provider.Exit{Code: status.Code, Output: status.Output}
 	}
 	return instance
 }

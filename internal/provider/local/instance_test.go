@@ -176,7 +176,7 @@ func TestFailedLaunchLeavesNothing(t *testing.T) {
 	in := install(t, local.EgressNone)
 	in.network("one", "a")
 	mounts := func() string {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/mounts", in.holderPID()))
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/mounts", in.supervisorPID()))
 		must(t, err)
 		return string(text)
 	}
@@ -193,7 +193,7 @@ func TestFailedLaunchLeavesNothing(t *testing.T) {
 	}
 	in.start(guestSpec("one", "a"))
 	if after := mounts(); after != before {
-		t.Errorf("launches changed the holder's mounts from\n%s\nto\n%s", before, after)
+		t.Errorf("launches changed the supervisor's mounts from\n%s\nto\n%s", before, after)
 	}
 }
 

@@ -27,11 +27,11 @@ func resolve(t testing.TB, dir string) supervisor.Dir {
 	return resolved
 }
 
-func (in *installation) holderPID() int {
+func (in *installation) supervisorPID() int {
 	in.t.Helper()
 	pid, err := supervisor.PID(resolve(in.t, in.options.Dir))
 	if pid == 0 {
-		in.t.Fatalf("no holder runs: %v", err)
+		in.t.Fatalf("no supervisor runs: %v", err)
 	}
 	return pid
 }
@@ -84,7 +84,7 @@ func hostState(t *testing.T) string {
 func TestShutdownLeavesNothing(t *testing.T) {
 	for name, before := range map[string]func(*testing.T, *installation){
 		"running": func(*testing.T, *installation) {},
-		"killed":  func(t *testing.T, in *installation) { must(t, unix.Kill(in.holderPID(), unix.SIGKILL)) },
+		"killed":  func(t *testing.T, in *installation) { must(t, unix.Kill(in.supervisorPID(), unix.SIGKILL)) },
 		"deleted": func(t *testing.T, in *installation) { must(t, os.RemoveAll(in.options.Dir)) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,23 +116,23 @@ func TestShutdownOfNothing(t *testing.T) {
 	}
 }
 
-func TestHolderIsReplaced(t *testing.T) {
+func TestSupervisorIsReplaced(t *testing.T) {
 	in := install(t, local.EgressNAT)
 	in.network("one", "a", "b")
 	endpoint := in.Endpoint()
 	for _, awaitExits := range []bool{true, false} {
 		old := in.start(guestSpec("one", "b"))
 		old.want("api", "get", endpoint)
-		must(t, unix.Kill(in.holderPID(), unix.SIGKILL))
+		must(t, unix.Kill(in.supervisorPID(), unix.SIGKILL))
 		if awaitExits {
 			select {
 			case <-in.Changes():
 			case <-time.After(time.Minute):
-				t.Fatal("Exits did not fire")
+				t.Fatal("Changes did not fire")
 			}
 		}
 		if list := in.list(); len(list) > 0 {
-			t.Fatalf("List = %+v after the holder died", list)
+			t.Fatalf("List = %+v after the supervisor died", list)
 		}
 		stale := cgroup.Find(resolve(t, in.options.Dir).Label() + "/instance-" + old.ID)
 		if len(stale) > 0 || slices.Contains(traces(t, in.options.Dir), "disk") {
@@ -147,7 +147,7 @@ func TestHolderIsReplaced(t *testing.T) {
 func TestInstancesOutliveTheServer(t *testing.T) {
 	in := install(t, local.EgressNone)
 	in.network("one", "a", "b")
-	a, pid := in.start(guestSpec("one", "a")), in.holderPID()
+	a, pid := in.start(guestSpec("one", "a")), in.supervisorPID()
 	_, err := local.Open(t.Context(), in.options)
 	wantError(t, err, "another server")
 	a.want("api", "get", in.Endpoint())
@@ -167,8 +167,8 @@ func TestInstancesOutliveTheServer(t *testing.T) {
 	if strings.HasSuffix(a.do("read", nodepath.Binary), "newer") || !strings.HasSuffix(b.do("read", nodepath.Binary), "newer") {
 		t.Error("want the old binary in the old instance and the new one in the new")
 	}
-	if now := in.holderPID(); now != pid {
-		t.Errorf("holder %d was replaced by %d", pid, now)
+	if now := in.supervisorPID(); now != pid {
+		t.Errorf("supervisor %d was replaced by %d", pid, now)
 	}
 }
 

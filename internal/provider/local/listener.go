@@ -6,7 +6,7 @@ import (
 	"sync"
 )
 
-// listener is one net.Listener over the sockets of successive holders, and of tasks.
+// listener is one net.Listener over the sockets of successive supervisors, and of tasks.
 type listener struct {
 	arrivals chan arrival
 	closed   chan struct{}
@@ -16,6 +16,7 @@ type listener struct {
 	address net.Addr
 }
 
+// arrival is the result of one Accept on one of the sockets.
 type arrival struct {
 	conn net.Conn
 	err  error

@@ -1,19 +1,17 @@
 // Package local runs instances as runc containers on this machine.
 //
 // This package decides: addresses, firewall rules and each container's
-// specification. Package holder carries the decisions out, in a process that
+// specification. Package supervisor carries the decisions out, in a process that
 // outlives the server. docs/reference/local-provider.md describes the whole.
 package local
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
 	"runtime"
 	"sync"
 
@@ -36,11 +34,14 @@ const (
 // apiPort is where instances reach the API on the gateway address.
 const apiPort = 8470
 
+// privateMode keeps the host's users from the socket, the disks and the volumes.
+const privateMode = 0o700
+
 // Options configures a Provider.
 type Options struct {
 	// Dir is this installation's folder for the provider.
 	Dir string
-	// Binary is Muster's executable. A copy runs the holder and is bound into
+	// Binary is Muster's executable. A copy runs the supervisor and is bound into
 	// every instance.
 	Binary string
 	// HolderArgs are the arguments that make Binary call RunHolder. Dir is appended.
@@ -81,21 +82,28 @@ type Provider struct {
 	capacity provider.Resources
 	listener *listener
 	*provider.ChangeFeed
-	// sharing orders changes to pools, and erasing the removal of deleted shares' files.
-	sharing, erasing sync.Mutex
+	// lifetime ends when the provider is closed, and the work in the background with it.
+	lifetime     context.Context
+	endLifetime  context.CancelFunc
+	terminations terminations
+	// sharing is held through each change to a pool of shares.
+	sharing sync.Mutex
+	// erasing lets only one goroutine at a time erase the files of deleted shares.
+	erasing sync.Mutex
 
-	mu      sync.Mutex
-	closed  bool
-	session *supervisor.Session // nil from a holder's death until the next call
+	// mu guards the rest. It is never held while waiting for a launch or a termination.
+	mu sync.Mutex
+	// session is nil from a supervisor's death until the next call.
+	session *supervisor.Session
 	info    supervisor.Info
 	plan    addressPlan
-	// launching has the launches that the holder may not list yet.
+	// launching has the launches that the supervisor may not list yet.
 	launching map[*supervisor.Instance]bool
 }
 
 var _ provider.ClusterProvider = (*Provider)(nil)
 
-// Open starts the installation's holder, or adopts the running one with its
+// Open starts the installation's supervisor, or adopts the running one with its
 // instances. A changed Egress takes effect on them at once.
 func Open(ctx context.Context, options Options) (*Provider, error) {
 	if err := options.check(); err != nil {
@@ -106,24 +114,30 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The mode keeps the host's users from the socket, the disks and the volumes.
-	if err := errors.Join(os.MkdirAll(string(dir), 0o700), os.Chmod(string(dir), 0o700)); err != nil {
+	if err := makeFolder(string(dir), privateMode); err != nil {
 		return nil, err
 	}
-	p := &Provider{
-		options: options, dir: dir, listener: newListener(),
-		ChangeFeed: provider.NewChangeFeed(), launching: map[*supervisor.Instance]bool{},
-	}
-	if p.capacity, err = hostCapacity(); err != nil {
+	capacity, err := hostCapacity()
+	if err != nil {
 		return nil, err
 	}
-	if p.plan, err = loadPlan(dir); err != nil {
+	plan, err := loadPlan(dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := installBinary(options.Binary, dir.Binary()); err != nil {
 		return nil, fmt.Errorf("copy Muster's executable: %w", err)
 	}
+	p := &Provider{
+		options: options, dir: dir, capacity: capacity, plan: plan,
+		listener:     newListener(),
+		ChangeFeed:   provider.NewChangeFeed(),
+		terminations: terminations{lastErr: map[string]error{}},
+		launching:    map[*supervisor.Instance]bool{},
+	}
+	p.lifetime, p.endLifetime = context.WithCancel(context.Background())
 	if _, err := p.connect(ctx); err != nil {
+		p.endLifetime()
 		return nil, err
 	}
 	go p.eraseDeletedShares()
@@ -138,11 +152,11 @@ func hostCapacity() (provider.Resources, error) {
 	return provider.Resources{CPUs: runtime.NumCPU(), MemoryMiB: int(host.Totalram * uint64(host.Unit) >> 20)}, nil
 }
 
-// Close lets go of the holder and closes Listener. Instances keep running, and tasks are killed.
+// Close disconnects from the supervisor and closes Listener. Instances keep running, and tasks are killed.
 func (p *Provider) Close() error {
+	p.endLifetime()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.closed = true
 	if p.session != nil {
 		p.session.Close()
 		p.session = nil
@@ -150,10 +164,10 @@ func (p *Provider) Close() error {
 	return p.listener.Close()
 }
 
-// RunHolder is the main function of the holder process. It returns only on failure.
+// RunHolder is the main function of the supervisor process. It returns only on failure.
 func RunHolder(dir string) error { return supervisor.Run(supervisor.Dir(dir)) }
 
-// Shutdown ends the holder and every instance, and removes all that they had on
+// Shutdown ends the supervisor and every instance, and removes all that they had on
 // the host and on disk, except volumes, shares and the record of addresses. It
 // needs no server, works after any crash, and is harmless when nothing is there.
 func Shutdown(ctx context.Context, dir string) error {
@@ -176,7 +190,9 @@ func (p *Provider) Capabilities() provider.Capabilities {
 	if architecture == "amd64" {
 		architecture = "x86_64"
 	}
-	return provider.Capabilities{Cgroups: p.info.Cgroups, Architecture: architecture, Capacity: p.capacity, LiveShares: true, HostFolders: true}
+	return provider.Capabilities{
+		Cgroups: p.info.Cgroups, Architecture: architecture, Capacity: p.capacity, LiveShares: true, HostFolders: true,
+	}
 }
 
 // Endpoint implements provider.Provider.
@@ -187,7 +203,5 @@ func (p *Provider) Endpoint() string {
 }
 
 // Listener accepts the connections that instances and tasks make to Endpoint, also after
-// the holder has been replaced.
+// the supervisor has been replaced.
 func (p *Provider) Listener() net.Listener { return p.listener }
-
-func (p *Provider) announceExit() { p.Announce(provider.AllClusters) }

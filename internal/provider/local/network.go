@@ -14,7 +14,7 @@ func (p *Provider) EnsureNetwork(ctx context.Context, network provider.Network) 
 	if err := checkNetwork(network); err != nil {
 		return err
 	}
-	return p.withHolder(ctx, func(session *supervisor.Session) error {
+	return p.withSupervisor(ctx, func(session *supervisor.Session) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.plan.Networks[network.ClusterID].has(network) {
@@ -34,7 +34,7 @@ func (p *Provider) EnsureNetwork(ctx context.Context, network provider.Network) 
 
 // DeleteNetwork implements provider.Provider.
 func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
-	return p.withHolder(ctx, func(session *supervisor.Session) error {
+	return p.withSupervisor(ctx, func(session *supervisor.Session) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if _, exists := p.plan.Networks[id]; !exists {
@@ -44,6 +44,7 @@ func (p *Provider) DeleteNetwork(ctx context.Context, id string) error {
 	})
 }
 
+// configure gives the supervisor the networks of a plan, with their firewall rules.
 func (p *Provider) configure(ctx context.Context, session *supervisor.Session, plan addressPlan, claimed netip.Prefix) error {
 	way := wayOutOf(p.options.Egress, session.Info)
 	topology := plan.topology(claimed, p.options.Peers, way)
@@ -57,8 +58,8 @@ func (p *Provider) configure(ctx context.Context, session *supervisor.Session, p
 	return session.Configure(ctx, topology)
 }
 
-// apply makes plan the holder's and the recorded one, or neither. After a crash
-// between the two, the next session restores the recorded one.
+// apply gives the supervisor a new plan and then saves it. If either step fails, the old plan
+// is put back. After a crash between the two, the next session restores the saved one.
 func (p *Provider) apply(ctx context.Context, session *supervisor.Session, plan addressPlan) error {
 	// An abandoned call could be overtaken by the one that undoes it.
 	ctx = context.WithoutCancel(ctx)
@@ -67,7 +68,8 @@ func (p *Provider) apply(ctx context.Context, session *supervisor.Session, plan 
 		err = plan.save(p.dir)
 	}
 	if err != nil {
-		return errors.Join(err, p.configure(ctx, session, p.plan, plan.Range))
+		undoErr := p.configure(ctx, session, p.plan, plan.Range)
+		return errors.Join(err, undoErr)
 	}
 	p.plan = plan
 	return nil

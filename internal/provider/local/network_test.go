@@ -91,10 +91,10 @@ func (in *installation) addressRange() netip.Prefix {
 	return netip.PrefixFrom(gateway, 16).Masked()
 }
 
-// inHub finds the hub among the holder's descriptors, and runs work in it.
+// inHub finds the hub among the supervisor's descriptors, and runs work in it.
 func (in *installation) inHub(t *testing.T, work func()) {
 	t.Helper()
-	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", in.holderPID()))
+	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", in.supervisorPID()))
 	must(t, err)
 	found := false
 	for _, path := range paths {
@@ -111,7 +111,7 @@ func (in *installation) inHub(t *testing.T, work func()) {
 		}
 	}
 	if !found {
-		t.Fatal("the holder has no hub")
+		t.Fatal("the supervisor has no hub")
 	}
 }
 
@@ -139,7 +139,7 @@ func TestNetworksAreSeparate(t *testing.T) {
 			}
 			check()
 
-			// As when br_netfilter is loaded after the holder has started.
+			// As when br_netfilter is loaded after the supervisor has started.
 			in.inHub(t, func() {
 				if err := os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("1"), 0); !os.IsNotExist(err) {
 					must(t, err)

@@ -14,7 +14,7 @@ var _ provider.Publisher = (*Provider)(nil)
 
 // Publish implements provider.Publisher, for the addresses of Options.Ports.
 func (p *Provider) Publish(ctx context.Context, listen string, target provider.Target) error {
-	return p.withHolder(ctx, func(session *supervisor.Session) error {
+	return p.withSupervisor(ctx, func(session *supervisor.Session) error {
 		return session.Forward(ctx, supervisor.Forward{Listen: listen, Target: target})
 	})
 }

@@ -5,29 +5,34 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
-// withHolder runs an idempotent call, a second time if the holder turns out to
+// withSupervisor runs an idempotent call, a second time if the supervisor turns out to
 // have died. The caller must not hold p.mu.
-func (p *Provider) withHolder(ctx context.Context, call func(*supervisor.Session) error) error {
-	for retried := false; ; retried = true {
-		session, err := p.connect(ctx)
-		if err != nil {
-			return err
-		}
-		if err = call(session); retried || !errors.Is(err, supervisor.ErrUnreachable) {
-			return err
-		}
-		p.drop(session)
+func (p *Provider) withSupervisor(ctx context.Context, call func(*supervisor.Session) error) error {
+	session, err := p.connect(ctx)
+	if err != nil {
+		return err
 	}
+	err = call(session)
+	if !errors.Is(err, supervisor.ErrUnreachable) {
+		return err
+	}
+	p.drop(session)
+	session, err = p.connect(ctx)
+	if err != nil {
+		return err
+	}
+	return call(session)
 }
 
 // connect returns the session, making one if there is none.
 func (p *Provider) connect(ctx context.Context) (*supervisor.Session, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	if p.lifetime.Err() != nil {
 		return nil, errors.New("the local provider is closed")
 	}
 	if p.session != nil {
@@ -38,7 +43,8 @@ func (p *Provider) connect(ctx context.Context) (*supervisor.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := supervisor.Connect(ctx, p.dir, p.options.HolderArgs, supervisor.Attach{Ranges: ranges, Port: apiPort, Ports: p.options.Ports})
+	attach := supervisor.Attach{Ranges: ranges, Port: apiPort, Ports: p.options.Ports}
+	session, err := supervisor.Connect(ctx, p.dir, p.options.HolderArgs, attach)
 	if err != nil {
 		return nil, err
 	}
@@ -53,13 +59,13 @@ func (p *Provider) connect(ctx context.Context) (*supervisor.Session, error) {
 	p.session, p.info = session, session.Info
 	p.listener.add(session.API)
 	go func() {
-		session.Watch(p.announceExit)
+		session.Watch(p.Announce)
 		p.drop(session)
 	}()
 	return session, nil
 }
 
-// restore gives a holder, new or adopted, the recorded networks and the egress
+// restore gives a supervisor, new or adopted, the recorded networks and the egress
 // that is wanted now.
 func (p *Provider) restore(ctx context.Context, session *supervisor.Session) error {
 	claimed := session.Info.Range
@@ -69,7 +75,7 @@ func (p *Provider) restore(ctx context.Context, session *supervisor.Session) err
 	if err := p.checkHomeUnchanged(ctx, session); err != nil {
 		return err
 	}
-	// The host's guards go in before the way out opens, and out after it closes.
+	// The host's firewall rules are added before the way out opens, and removed only after it has closed.
 	opens := p.options.Egress == EgressNAT || len(p.options.Peers) > 0
 	if opens {
 		if err := p.prepareHost(ctx, session.Info); err != nil {
@@ -96,9 +102,9 @@ func (p *Provider) drop(session *supervisor.Session) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.session == session {
-		p.options.Log.Warn("lost the holder process; if it died, so did its instances")
+		p.options.Log.Warn("lost the supervisor process; if it died, so did its instances")
 		session.Close()
 		p.session = nil
-		p.announceExit()
+		p.Announce(provider.AllClusters)
 	}
 }

@@ -35,7 +35,7 @@ func checkShare(pool, name string) error {
 }
 
 // EnsureShare implements provider.Provider. Instances have the whole pool, so
-// it needs no help from the holder.
+// it needs no help from the supervisor.
 func (p *Provider) EnsureShare(_ context.Context, share provider.Share) error {
 	if err := checkShare(share.Pool, share.Name); err != nil {
 		return err
@@ -49,7 +49,7 @@ func (p *Provider) EnsureShare(_ context.Context, share provider.Share) error {
 }
 
 func makeShare(folder string, label []byte) error {
-	if err := errors.Join(os.MkdirAll(folder, 0o755), os.Chmod(folder, 0o755)); err != nil {
+	if err := makeFolder(folder, 0o755); err != nil {
 		return err
 	}
 	if path := filepath.Join(folder, nodepath.ShareLabel); !hasContent(path, bytes.NewReader(label)) {
@@ -63,7 +63,10 @@ func makeShare(folder string, label []byte) error {
 	}
 	// It gets its name last, because from then on its owner and mode are the users'.
 	next := files + ".new"
-	if err := errors.Join(os.MkdirAll(next, 0o755), os.Chmod(next, 0o755), os.Chown(next, idmap.HostBase, idmap.HostBase)); err != nil {
+	if err := makeFolder(next, 0o755); err != nil {
+		return err
+	}
+	if err := os.Chown(next, idmap.HostBase, idmap.HostBase); err != nil {
 		return err
 	}
 	return os.Rename(next, files)
@@ -82,7 +85,11 @@ func (p *Provider) DeleteShare(_ context.Context, pool, name string) error {
 		return nil
 	}
 	trash := filepath.Join(p.dir.Pools(), pool, trashName)
-	if err := errors.Join(os.MkdirAll(trash, 0o700), os.Rename(folder, filepath.Join(trash, ids.Lower(16)))); err != nil {
+	err := os.MkdirAll(trash, 0o700)
+	if err == nil {
+		err = os.Rename(folder, filepath.Join(trash, ids.Lower(16)))
+	}
+	if err != nil {
 		return fmt.Errorf("delete the storage of %s: %w", name, err)
 	}
 	go p.eraseDeletedShares()
@@ -96,7 +103,8 @@ func (p *Provider) eraseDeletedShares() {
 	deleted, _ := fs.Glob(os.DirFS(p.dir.Pools()), "*/"+trashName+"/*") // fails only for a bad pattern
 	for _, path := range deleted {
 		if err := os.RemoveAll(filepath.Join(p.dir.Pools(), path)); err != nil {
-			p.options.Log.Warn("cannot erase a deleted file system, perhaps as a job still writes to it; the next start tries again", "error", err)
+			p.options.Log.Warn("cannot erase a deleted file system, perhaps as a job still writes to it; the next start tries again",
+				"error", err)
 		}
 	}
 }

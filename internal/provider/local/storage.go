@@ -70,8 +70,11 @@ func (p *Provider) RenameStorage(_ context.Context, from provider.Storage, pool,
 	if _, err := os.Lstat(source); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
+	if err := os.MkdirAll(filepath.Join(p.dir.Pools(), pool), 0o755); err != nil {
+		return err
+	}
 	// Only the host's root may enter the folder of kept shares. EnsureShare opens that of a live one.
-	if err := errors.Join(os.MkdirAll(filepath.Join(p.dir.Pools(), pool), 0o755), os.MkdirAll(filepath.Dir(target), 0o700)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
 	}
 	if err := os.Rename(source, target); err != nil { // it refuses to replace a folder

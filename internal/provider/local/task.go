@@ -33,7 +33,7 @@ func (p *Provider) RunTask(ctx context.Context, task provider.Task) (provider.Ex
 		return provider.Exit{}, err
 	}
 	var running *supervisor.RunningTask
-	err = p.withHolder(ctx, func(session *supervisor.Session) error {
+	err = p.withSupervisor(ctx, func(session *supervisor.Session) error {
 		request, err := p.taskRequest(task, rootfs, session.Info)
 		if err == nil {
 			running, err = session.StartTask(ctx, request)
@@ -49,8 +49,8 @@ func (p *Provider) RunTask(ctx context.Context, task provider.Task) (provider.Ex
 	defer kill()
 	go func() {
 		select {
-		case <-p.listener.closed: // the task has nobody left to talk to
-			kill()
+		case <-p.listener.closed:
+			kill() // The task has nobody left to talk to.
 		case <-ctx.Done():
 		}
 	}()
@@ -100,7 +100,9 @@ func taskSpec(task provider.Task, id, cgroup string, host supervisor.Info) *spec
 	config.Mounts = slices.DeleteFunc(config.Mounts, func(m specs.Mount) bool {
 		return !slices.Contains([]string{"/proc", "/dev", "/dev/shm"}, m.Destination)
 	})
-	config.Mounts = append(config.Mounts, specs.Mount{Type: "tmpfs", Source: "tmpfs", Destination: "/tmp", Options: []string{"nosuid", "nodev", "mode=1777"}})
+	config.Mounts = append(config.Mounts, specs.Mount{
+		Type: "tmpfs", Source: "tmpfs", Destination: "/tmp", Options: []string{"nosuid", "nodev", "mode=1777"},
+	})
 
 	linux := config.Linux
 	linux.Resources.Pids.Limit, linux.Sysctl = new(int64(maxPerTask)), nil

@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// aliveEvery is how early LastAlive may put an instance's end.
+// aliveEvery is how often running instances are noted, and so how far LastAlive may be off.
 const aliveEvery = 2 * time.Second
 
 func (d Dir) aliveFile() string { return d.Join("alive.json") }
 
-// LastAlive returns, by id, when a holder last saw each of its instances run. It is
+// LastAlive returns, by id, when a supervisor last saw each of its instances run. It is
 // how a server learns the time of a death that it missed, as at the host's reboot.
 func LastAlive(dir Dir) map[string]time.Time {
 	var seen map[string]time.Time
@@ -23,29 +23,35 @@ func LastAlive(dir Dir) map[string]time.Time {
 	return seen
 }
 
-// recordAlive keeps the file that LastAlive reads, for as long as the holder runs.
-func (h *holder) recordAlive() {
+// recordAlive keeps the file that LastAlive reads, for as long as the supervisor runs.
+func (s *supervisor) recordAlive() {
 	var seen map[string]time.Time
 	failing := false
 	for now := range time.Tick(aliveEvery) {
-		instances := h.list()
-		if len(instances) == 0 {
-			continue // no server may have read the last holder's record yet
-		}
-		earlier := seen
-		seen = make(map[string]time.Time, len(instances))
-		for _, instance := range instances {
-			seen[instance.ID] = now.UTC()
-			if instance.Exited {
-				seen[instance.ID] = earlier[instance.ID]
-			}
-		}
-		err := writeAlive(h.dir, seen)
+		var err error
+		seen, err = s.noteAlive(now, seen)
 		if err != nil && !failing {
 			slog.Warn("cannot record which instances run", "error", err)
 		}
 		failing = err != nil
 	}
+}
+
+// noteAlive writes the file once, and returns what is in it. An instance that has exited keeps its earlier time.
+func (s *supervisor) noteAlive(now time.Time, earlier map[string]time.Time) (map[string]time.Time, error) {
+	instances := s.list(Filter{})
+	if len(instances) == 0 {
+		// The file may be the last supervisor's, and no server may have read it yet.
+		return earlier, nil
+	}
+	seen := make(map[string]time.Time, len(instances))
+	for _, instance := range instances {
+		seen[instance.ID] = now.UTC()
+		if instance.Exited {
+			seen[instance.ID] = earlier[instance.ID]
+		}
+	}
+	return seen, writeAlive(s.dir, seen)
 }
 
 // writeAlive does not wait for the disk, as it is called so often and the record is only an estimate.

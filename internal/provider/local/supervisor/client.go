@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -8,67 +9,85 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-// ErrUnreachable means that a call got no answer. The holder may have died.
-var ErrUnreachable = errors.New("the holder does not answer")
+// ErrUnreachable means that a call got no answer. The supervisor may have died.
+var ErrUnreachable = errors.New("the supervisor does not answer")
 
+// callTimeout is far longer than any request should take.
 const callTimeout = 5 * time.Minute
 
-// Session is a server's connection to one holder.
+// Session is a server's connection to one supervisor.
 type Session struct {
 	Info Info
 	// API accepts the connections that instances make to the gateway. No other
 	// process has the socket, so they are refused once it is closed.
 	API net.Listener
-	// Started is true if the holder was started for this session.
+	// Started is true if the supervisor was started for this session.
 	Started bool
 
-	dir    Dir
-	events *net.UnixConn
+	dir Dir
+	// hints is the connection that the session attached with.
+	hints *net.UnixConn
 }
 
-// Connect attaches to dir's holder. If none runs, it clears away what the last
-// one left and starts one by running dir's binary with args.
+// Connect attaches to dir's supervisor. If none runs, it clears away what the last
+// one left, and starts one by running dir's binary with args.
 func Connect(ctx context.Context, dir Dir, args []string, attach Attach) (*Session, error) {
 	s := &Session{dir: dir}
-	err := retry.While(ctx, ErrUnreachable, 10*time.Second, func() error {
-		err := s.attach(ctx, attach)
-		if errors.Is(err, ErrUnreachable) {
-			// Only the lock proves a death. Silence must not cost running jobs.
-			if pid, err := PID(dir); pid == 0 {
-				s.Started = err == nil
-				return err
-			}
-		}
-		return err
-	})
+	err := s.attachIfRunning(ctx, attach)
+	if errors.Is(err, errNotRunning) {
+		s.Started = true
+		err = s.startAndAttach(ctx, args, attach)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if !s.Started {
-		return s, nil
-	}
-
-	if err := Stop(ctx, dir); err != nil {
-		return nil, err
-	}
-	if err := spawn(dir, args); err != nil {
-		return nil, fmt.Errorf("start the holder: %w", err)
-	}
-	if err := s.attach(ctx, attach); err != nil {
-		if log, _ := os.ReadFile(dir.logFile()); len(log) > 0 {
-			err = fmt.Errorf("%w; it wrote: %s", err, bytes.TrimSpace(log))
-		}
-		return nil, errors.Join(fmt.Errorf("start the holder: %w", err), Stop(context.WithoutCancel(ctx), dir))
-	}
 	return s, nil
+}
+
+var errNotRunning = errors.New("no supervisor runs")
+
+// attachIfRunning takes only a free lock as proof that no supervisor runs.
+// To take silence for a death would cost the running jobs.
+func (s *Session) attachIfRunning(ctx context.Context, attach Attach) error {
+	return retry.While(ctx, ErrUnreachable, 10*time.Second, func() error {
+		attachErr := s.attach(ctx, attach)
+		if !errors.Is(attachErr, ErrUnreachable) {
+			return attachErr
+		}
+		pid, err := PID(s.dir)
+		if err != nil {
+			return err
+		}
+		if pid == 0 {
+			return errNotRunning
+		}
+		return attachErr
+	})
+}
+
+func (s *Session) startAndAttach(ctx context.Context, args []string, attach Attach) error {
+	if err := Stop(ctx, s.dir); err != nil {
+		return err
+	}
+	if err := spawn(s.dir, args); err != nil {
+		return fmt.Errorf("start the supervisor: %w", err)
+	}
+	err := s.attach(ctx, attach)
+	if err == nil {
+		return nil
+	}
+	log, _ := os.ReadFile(s.dir.logFile())
+	if len(log) > 0 {
+		err = fmt.Errorf("%w; it wrote: %s", err, bytes.TrimSpace(log))
+	}
+	return errors.Join(fmt.Errorf("start the supervisor: %w", err), Stop(context.WithoutCancel(ctx), s.dir))
 }
 
 func (s *Session) attach(ctx context.Context, attach Attach) error {
@@ -76,54 +95,32 @@ func (s *Session) attach(ctx context.Context, attach Attach) error {
 	if err != nil {
 		return err
 	}
-	if s.API, err = receiveListener(conn); err != nil {
+	s.API, err = receiveListener(conn)
+	if err != nil {
 		discard(conn)
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	s.Info, s.events = reply.Info, conn
+	s.Info, s.hints = reply.Info, conn
 	return conn.SetDeadline(time.Time{})
 }
 
-// receiveListener asks with one byte, which keeps the descriptor out of reach
-// of the JSON decoder's read-ahead.
-func receiveListener(conn *net.UnixConn) (net.Listener, error) {
-	if _, err := conn.Write([]byte{0}); err != nil {
-		return nil, err
-	}
-	control := make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := conn.ReadMsgUnix(make([]byte, 1), control)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := unix.ParseSocketControlMessage(control[:n])
-	if err != nil || len(messages) != 1 {
-		return nil, errors.Join(errors.New("no socket came"), err)
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fds[0]), "api")
-	defer discard(file)
-	return net.FileListener(file)
-}
-
-// Watch calls exited after instances end by themselves. It returns when the
-// holder ends or the session is closed.
-func (s *Session) Watch(exited func()) {
-	buffer := make([]byte, 64)
+// Watch calls changed with the network of each instance that ends by itself, or with
+// provider.AllClusters. It returns when the supervisor ends or the session is closed.
+func (s *Session) Watch(changed func(network string)) {
+	hints := bufio.NewReader(s.hints)
 	for {
-		if _, err := s.events.Read(buffer); err != nil {
+		hint, err := hints.ReadBytes(endOfHint)
+		if err != nil {
 			return
 		}
-		exited()
+		changed(string(hint[:len(hint)-1]))
 	}
 }
 
-// Close ends the session and leaves the holder running. Repeats are harmless.
+// Close ends the session and leaves the supervisor running. Repeats are harmless.
 func (s *Session) Close() {
 	discard(s.API)
-	discard(s.events)
+	discard(s.hints)
 }
 
 // Configure brings the hub to topology. It fails, changing nothing, if that
@@ -148,12 +145,15 @@ func (s *Session) Launch(ctx context.Context, launch Launch) (Instance, error) {
 	return instances[0], nil
 }
 
-// List returns every instance, those still being launched included.
-func (s *Session) List(ctx context.Context) ([]Instance, error) {
-	return s.call(ctx, request{List: true})
+// List returns the instances that match, in order of id. It waits for no launch and no termination.
+func (s *Session) List(ctx context.Context, filter Filter) ([]Instance, error) {
+	instances, err := s.call(ctx, request{List: true, Filter: filter})
+	// The supervisor of commit 06faee1 ignores the filter.
+	return slices.DeleteFunc(instances, func(instance Instance) bool { return !filter.matches(instance) }), err
 }
 
-// Find looks for an instance, once any launch or termination of it is over.
+// Find looks for an instance, once its launch is over.
+// The supervisor of commit 06faee1 also waits for an attempt at its termination.
 func (s *Session) Find(ctx context.Context, id string) (Instance, bool, error) {
 	instances, err := s.call(ctx, request{Find: id})
 	if len(instances) == 0 {
@@ -162,7 +162,8 @@ func (s *Session) Find(ctx context.Context, id string) (Instance, bool, error) {
 	return instances[0], true, nil
 }
 
-// Terminate removes an instance, if it exists.
+// Terminate makes one attempt to remove an instance, and returns when that is over.
+// It succeeds if the instance is gone, and may take over a minute to fail.
 func (s *Session) Terminate(ctx context.Context, id string) error {
 	_, err := s.call(ctx, request{Terminate: id})
 	return err
@@ -183,7 +184,7 @@ func (s *Session) call(ctx context.Context, req request) ([]Instance, error) {
 	return reply.Instances, nil
 }
 
-// exchange leaves the connection open if it succeeds.
+// exchange sends a request on a new connection and reads the reply. It leaves the connection open if it succeeds.
 func (s *Session) exchange(ctx context.Context, req request) (*net.UnixConn, response, error) {
 	var reply response
 	if err := ctx.Err(); err != nil {
@@ -197,10 +198,13 @@ func (s *Session) exchange(ctx context.Context, req request) (*net.UnixConn, res
 	if err != nil {
 		return nil, reply, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	defer context.AfterFunc(ctx, func() { discard(conn) })()
+	stopWatching := context.AfterFunc(ctx, func() { discard(conn) })
+	defer stopWatching()
 
 	req.Version = version
-	if err = errors.Join(conn.SetDeadline(time.Now().Add(callTimeout)), send(conn, req)); err == nil {
+	_ = conn.SetDeadline(time.Now().Add(callTimeout)) // If conn is closed, send says so.
+	err = send(conn, req)
+	if err == nil {
 		err = json.NewDecoder(conn).Decode(&reply)
 	}
 	switch {

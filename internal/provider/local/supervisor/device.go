@@ -4,12 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
-// placeDevice puts a twin of the host's device at target, open to all. The
+// placeDevice puts a copy of the host's device at target, open to all. The
 // host's own may be closed to all but a system group, which no instance is in.
 func placeDevice(source, target string) error {
 	var stat unix.Stat_t
@@ -17,22 +16,12 @@ func placeDevice(source, target string) error {
 		return fmt.Errorf("find the device %s: %w", source, err)
 	}
 	err := unix.Mknod(target, stat.Mode&unix.S_IFMT, int(stat.Rdev))
-	if errors.Is(err, unix.EPERM) { // only the host's root makes devices
-		if err := os.WriteFile(target, nil, 0o644); err != nil {
-			return err
-		}
-		return mount(source, target, "", unix.MS_BIND, "")
-	} else if err != nil {
+	if errors.Is(err, unix.EPERM) {
+		// Only the host's root can make devices, so an ordinary user's instance gets the host's own.
+		return bindFile(source, target)
+	}
+	if err != nil {
 		return fmt.Errorf("copy the device %s: %w", source, err)
 	}
 	return os.Chmod(target, 0o666)
-}
-
-func checkGPUsFree(want, other Instance) error {
-	for _, gpu := range want.GPUs {
-		if slices.Contains(other.GPUs, gpu) {
-			return noRoomError(fmt.Sprintf("the GPU %s is taken by %s", gpu, other.Hostname))
-		}
-	}
-	return nil
 }

@@ -53,6 +53,13 @@ func (d Dir) Pools() string { return d.Join("pools") }
 // Volume is the folder of a volume, or for no name the one that holds them all.
 func (d Dir) Volume(name string) string { return filepath.Join(d.volumes(), name) }
 
+// makeFolders makes those that the supervisor writes in.
+func (d Dir) makeFolders() error {
+	return errors.Join(os.MkdirAll(d.disks(), 0o700), os.MkdirAll(d.volumes(), 0o700))
+}
+
+func (d Dir) disk(id string) string { return filepath.Join(d.disks(), id) }
+
 func (d Dir) lockFile() string { return d.Join("holder.lock") }
 func (d Dir) logFile() string  { return d.Join("holder.log") }
 func (d Dir) disks() string    { return d.Join("instances") }
@@ -67,7 +74,7 @@ func (d Dir) linkMAC() net.HardwareAddr {
 
 const socketName = "holder.sock"
 
-// withSocket passes use an address of the holder's socket that fits in 108
+// withSocket passes use an address of the supervisor's socket that fits in 108
 // bytes however long the folder's path is.
 func (d Dir) withSocket(use func(*net.UnixAddr) error) error {
 	folder, err := os.Open(string(d))

@@ -51,9 +51,11 @@ func bindHostDir(dir provider.HostDir, target string, recursive bool) error {
 // cloneHostDir returns a mount that is attached nowhere. Its flags are set
 // outside the instance's user namespace, which therefore cannot clear them.
 func cloneHostDir(dir provider.HostDir, recursive bool) (*os.File, error) {
-	if info, err := os.Stat(dir.Path); err != nil {
+	info, err := os.Stat(dir.Path)
+	if err != nil {
 		return nil, fmt.Errorf("%w; make the directory, or correct the path", err)
-	} else if !info.IsDir() {
+	}
+	if !info.IsDir() {
 		return nil, fmt.Errorf("%s is not a directory; correct the path", dir.Path)
 	}
 	attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
@@ -78,7 +80,8 @@ func cloneHostDir(dir provider.HostDir, recursive bool) (*os.File, error) {
 		return nil, fmt.Errorf("mount %s: %w", dir.Path, err)
 	}
 	tree := os.NewFile(uintptr(fd), dir.Path)
-	switch err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|depth, &attributes); {
+	err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|depth, &attributes)
+	switch {
 	case err == nil:
 		return tree, nil
 	case errors.Is(err, unix.ENOSYS):
@@ -111,7 +114,7 @@ func userNamespace(users, groups []syscall.SysProcIDMap) (*os.File, error) {
 	}
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/user", cmd.Process.Pid))
 	discard(input)
-	_ = cmd.Wait() // the holder's reaper may be first
+	_ = cmd.Wait() // the supervisor's reaper may be first
 	_ = cmd.Process.Release()
 	return namespace, err
 }

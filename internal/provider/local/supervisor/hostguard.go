@@ -19,7 +19,7 @@ import (
 // slirp4netns connects as the host, so it would reach the host's own services,
 // and other installations' instances, as readily as anything else. The hub
 // refuses those addresses. They change while no server runs, so this is the
-// one part of the hub's firewall that the holder writes itself.
+// one part of the hub's firewall that the supervisor writes itself.
 
 const hostGuardRules = `table ip host
 delete table ip host
@@ -59,17 +59,19 @@ func (h *hub) followHost(changes *nl.NetlinkSocket) {
 	guard := func() error {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		return h.guardHost()
+		err := h.guardHost()
+		if err != nil {
+			slog.Error("cannot follow the host's addresses", "error", err)
+		}
+		return err
 	}
 	for {
 		// What changed does not matter, and an error such as an overflow is a change too.
-		if _, _, err := changes.Receive(); err != nil && !errors.Is(err, unix.ENOBUFS) {
+		_, _, err := changes.Receive()
+		if err != nil && !errors.Is(err, unix.ENOBUFS) {
 			time.Sleep(time.Second)
 		}
-		for err := guard(); err != nil; err = guard() {
-			slog.Error("cannot follow the host's addresses", "error", err)
-			time.Sleep(time.Second)
-		}
+		_ = retry.Backoff{First: time.Second, Longest: time.Second}.Do(context.Background(), guard) // It returns only on success.
 	}
 }
 
@@ -109,7 +111,8 @@ func HostRoutes(ctx context.Context) (routes []netlink.Route, installations map[
 	var links []netlink.Link
 	err = retry.While(ctx, netlink.ErrDumpInterrupted, 10*time.Second, func() (err error) {
 		anyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
-		if routes, err = netlink.RouteListFiltered(netlink.FAMILY_V4, anyTable, netlink.RT_FILTER_TABLE); err == nil {
+		routes, err = netlink.RouteListFiltered(netlink.FAMILY_V4, anyTable, netlink.RT_FILTER_TABLE)
+		if err == nil {
 			links, err = netlink.LinkList()
 		}
 		return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -17,15 +18,18 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/reaper"
 )
 
-// hub is the network namespace that routes between the host and one bridge for
-// each network.
+// hub is the real networking: a network namespace with one bridge for each
+// cluster's network, which routes between those, the host and the way out.
 type hub struct {
 	dir       Dir
 	reaper    *reaper.Reaper
 	namespace *namespace
 	// topology is the last one applied in full.
 	topology atomic.Pointer[Topology]
+	// disconnecting keeps a burst of terminations from filling the kernel's queue for changes to links, in which launches wait too.
+	disconnecting semaphore
 
+	// mu guards the rest, and is held through each change to it.
 	mu      sync.Mutex
 	claimed netip.Prefix
 	rules   ruleset
@@ -37,21 +41,12 @@ type hub struct {
 	guarded  []string
 }
 
-func (t *Topology) network(id string) (Network, bool) {
-	for _, network := range t.Networks {
-		if network.ID == id {
-			return network, true
-		}
-	}
-	return Network{}, false
-}
-
 func newHub(dir Dir, r *reaper.Reaper) (*hub, error) {
 	ns, err := newNamespace()
 	if err != nil {
 		return nil, err
 	}
-	h := &hub{dir: dir, reaper: r, namespace: ns, bridges: map[string]netip.Prefix{}}
+	h := &hub{dir: dir, reaper: r, namespace: ns, disconnecting: newSemaphore(), bridges: map[string]netip.Prefix{}}
 	h.topology.Store(&Topology{})
 	return h, ns.do(func() error {
 		return errors.Join(
@@ -65,10 +60,11 @@ func newHub(dir Dir, r *reaper.Reaper) (*hub, error) {
 
 // setSysctl passes over a setting of a feature that the kernel lacks.
 func setSysctl(name, value string) error {
-	if err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	err := os.WriteFile("/proc/sys/net/"+name, []byte(value), 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // claim links the hub to the host with the first of ranges that no other
@@ -80,7 +76,7 @@ func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
 		return h.claimed, nil
 	}
 	if idmap.Rootless() && len(ranges) > 0 {
-		if err := h.claimAlone(ranges[0]); err != nil {
+		if err := h.claimRootless(ranges[0]); err != nil {
 			return netip.Prefix{}, err
 		}
 		h.claimed = ranges[0]
@@ -91,9 +87,11 @@ func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
 			LinkAttrs: linkAttrs(HostLink(candidate), h.dir.linkMAC()),
 			PeerName:  Uplink, PeerNamespace: netlink.NsFd(h.namespace.fd()), PeerTxQLen: -1,
 		}
-		if err := netlink.LinkAdd(link); errors.Is(err, unix.EEXIST) {
+		err := netlink.LinkAdd(link)
+		if errors.Is(err, unix.EEXIST) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return netip.Prefix{}, fmt.Errorf("make link %s: %w", link.Name, err)
 		}
 		if err := h.route(link, candidate); err != nil {
@@ -108,8 +106,8 @@ func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
 	return netip.Prefix{}, errors.New("the host's routes and other installations leave no address range free; choose a /16 in the settings")
 }
 
-// claimAlone takes a range without the host's knowledge, as the host has no route to it.
-func (h *hub) claimAlone(claimed netip.Prefix) error {
+// claimRootless makes no link to the host, which only root could. Any range will therefore do.
+func (h *hub) claimRootless(claimed netip.Prefix) error {
 	return h.namespace.do(func() error {
 		if err := addAddress(named("lo"), netip.PrefixFrom(Gateway(claimed), 32)); err != nil {
 			return err
@@ -121,6 +119,7 @@ func (h *hub) claimAlone(claimed netip.Prefix) error {
 	})
 }
 
+// route addresses both ends of the link between the host and the hub, and starts the name server.
 func (h *hub) route(hostLink netlink.Link, claimed netip.Prefix) error {
 	host, gateway := HostAddress(claimed), Gateway(claimed)
 	if err := setSysctl("ipv6/conf/"+hostLink.Attrs().Name+"/disable_ipv6", "1"); err != nil {
@@ -143,6 +142,30 @@ func (h *hub) route(hostLink netlink.Link, claimed netip.Prefix) error {
 		return serveDNS(claimed, h.topology.Load)
 	})
 }
+
+func (h *hub) listen(address netip.AddrPort) (*net.TCPListener, error) {
+	return h.namespace.listen(address)
+}
+
+// isolate makes a namespace that has no link to anything. It needs no firewall, and no setting can open a way out of it.
+func (*hub) isolate(address netip.AddrPort) (*namespace, *net.TCPListener, error) {
+	ns, err := newNamespace()
+	if err != nil {
+		return nil, nil, err
+	}
+	var listener *net.TCPListener
+	err = ns.do(func() error { return bringUp(named("lo"), netip.PrefixFrom(address.Addr(), address.Addr().BitLen())) })
+	if err == nil {
+		listener, err = ns.listen(address)
+	}
+	if err != nil {
+		discard(ns.file)
+		return nil, nil, err
+	}
+	return ns, listener, nil
+}
+
+func (h *hub) network(id string) (Network, bool) { return h.topology.Load().network(id) }
 
 // configure can be repeated, with any topology, after a failure.
 func (h *hub) configure(topology Topology) error {
@@ -220,6 +243,10 @@ func (h *hub) setPeers(peers []netip.Addr) error {
 	return nil
 }
 
+func (*hub) namespaceOf(pid int) (*namespace, error) {
+	return openNamespace(fmt.Sprintf("/proc/%d/ns/net", pid))
+}
+
 // connect gives an instance's namespace its link to a network.
 func (h *hub) connect(instance *namespace, network Network, address netip.Addr) error {
 	// The MAC follows the address, so neighbours' caches fit a successor too.
@@ -243,9 +270,11 @@ func (h *hub) connect(instance *namespace, network Network, address netip.Addr) 
 		{instance, func() error { return addAddress(eth0, netip.PrefixFrom(address, network.Subnet.Bits())) }},
 		{instance, func() error { return netlink.RouteAdd(defaultRoute(network.Router())) }},
 	} {
-		if err := step.in.do(step.do); errors.Is(err, unix.EXFULL) {
-			return noRoomError("a Linux bridge, and so a network, holds at most 1023 instances")
-		} else if err != nil {
+		err := step.in.do(step.do)
+		if errors.Is(err, unix.EXFULL) {
+			return noCapacityError("a Linux bridge, and so a network, holds at most 1023 instances")
+		}
+		if err != nil {
 			return fmt.Errorf("connect to network %s: %w", network.ID, err)
 		}
 	}
@@ -253,5 +282,7 @@ func (h *hub) connect(instance *namespace, network Network, address netip.Addr) 
 }
 
 func (h *hub) disconnect(address netip.Addr) error {
+	h.disconnecting.acquire()
+	defer h.disconnecting.release()
 	return h.namespace.do(func() error { return deleteLink(portName(address)) })
 }

@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-// removeDisks removes what holders left of instances' disks, and nothing that another put beside them.
+// trashPrefix begins the name of a folder, among the disks, in which a deleted volume is being erased.
+const trashPrefix = ".trash"
+
+// removeDisks removes the disks that dead supervisors left. It spares whatever somebody else has put beside them.
 func removeDisks(dir Dir) error {
 	entries, err := os.ReadDir(dir.disks())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -17,7 +20,7 @@ func removeDisks(dir Dir) error {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(dir.disks(), entry.Name())
-		if entry.IsDir() && (strings.HasPrefix(entry.Name(), ".trash") || isDisk(path)) {
+		if entry.IsDir() && (strings.HasPrefix(entry.Name(), trashPrefix) || isDisk(path)) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}
@@ -25,7 +28,7 @@ func removeDisks(dir Dir) error {
 	return err
 }
 
-// isDisk reports whether a folder has only what makeDisk and runContainer put in one.
+// isDisk reports whether a folder has only what makeDisk and startContainer put in one.
 func isDisk(path string) bool {
 	entries, err := os.ReadDir(path)
 	return err == nil && !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
@@ -39,7 +42,7 @@ func isDisk(path string) bool {
 func removeSocket(dir Dir) error {
 	info, err := os.Lstat(dir.Join(socketName))
 	if err != nil || info.Mode().Type() != fs.ModeSocket {
-		return nil // if something is in the way, the next holder's listening says so
+		return nil // if something is in the way, the next supervisor's listening says so
 	}
 	return os.Remove(dir.Join(socketName))
 }

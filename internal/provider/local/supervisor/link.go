@@ -112,7 +112,7 @@ func deleteFound(link netlink.Link) error {
 }
 
 // removeHostLink does not wait for the link to go with the hub, which any
-// socket of a dead holder's can keep alive.
+// socket of a dead supervisor's can keep alive.
 func removeHostLink(ctx context.Context, dir Dir) error {
 	var links []netlink.Link
 	err := retry.While(ctx, netlink.ErrDumpInterrupted, 10*time.Second, func() (err error) {

@@ -2,6 +2,8 @@ package supervisor
 
 import (
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"runtime"
 
@@ -39,6 +41,15 @@ func (ns *namespace) do(work func() error) error {
 	return visit(func() error { return unix.Setns(ns.fd(), unix.CLONE_NEWNET) }, work)
 }
 
+func (ns *namespace) listen(address netip.AddrPort) (listener *net.TCPListener, err error) {
+	err = ns.do(func() error {
+		listener, err = net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(address))
+		return err
+	})
+	return listener, err
+}
+
+// visit calls enter and then work on a thread of their own, because a network namespace is a property of a thread.
 func visit(enter, work func() error) error {
 	result := make(chan error, 1)
 	go func() {
@@ -49,14 +60,16 @@ func visit(enter, work func() error) error {
 			return
 		}
 		defer discard(home.file)
-		if err = enter(); err != nil {
+		err = enter()
+		if err != nil {
 			err = fmt.Errorf("enter a network namespace: %w", err)
 		} else {
 			err = work()
 		}
-		// A thread that cannot go home stays locked, and ends with the goroutine.
-		// An ordinary user's never can.
-		if unix.Setns(home.fd(), unix.CLONE_NEWNET) == nil {
+		// A thread that cannot return to its first namespace stays locked, so Go ends
+		// it with the goroutine. In a rootless installation none can return.
+		returnErr := unix.Setns(home.fd(), unix.CLONE_NEWNET)
+		if returnErr == nil {
 			runtime.UnlockOSThread()
 		}
 		result <- err

@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	// maxPortConnections bounds what one published port can cost the holder.
+	// maxPortConnections bounds what one published port can cost the supervisor.
 	maxPortConnections = 2048
 	portDialTimeout    = 5 * time.Second
 )
 
 // ports relays connections from the host's addresses to instances. Address
-// translation in the kernel would need forwarding on the host, and the leave of
-// its firewall.
+// translation in the kernel would need IP forwarding on the host, and rules
+// in its firewall.
 type ports struct {
 	hub *hub
 	// log has the clients' addresses, as an instance sees only the hub's.
@@ -92,12 +92,9 @@ func (ps *ports) forward(forward Forward) error {
 func (ps *ports) serve(p *port) {
 	slots := make(chan struct{}, maxPortConnections)
 	for {
-		client, err := p.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+		client, err := accept(p.listener)
+		if err != nil {
 			return
-		} else if err != nil { // such as a shortage of descriptors
-			time.Sleep(time.Second)
-			continue
 		}
 		select {
 		case slots <- struct{}{}:
@@ -133,7 +130,7 @@ func (ps *ports) dial(target *provider.Target) (conn *net.TCPConn, err error) {
 	if target == nil {
 		return nil, errors.New("no instance serves the port yet")
 	}
-	network, _ := ps.hub.topology.Load().network(target.Network)
+	network, _ := ps.hub.network(target.Network)
 	address, ok := network.Hosts[target.Hostname]
 	if !ok {
 		return nil, fmt.Errorf("network %s has no host %s", target.Network, target.Hostname)

@@ -17,11 +17,11 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
-// socketFD is where a holder inherits its listening socket. Because the socket
-// exists before the holder does, a call needs no wait for readiness.
+// socketFD is where a supervisor inherits its listening socket. Because the socket
+// exists before the supervisor does, a call needs no wait for readiness.
 const socketFD = 3
 
-// spawn starts a holder, detached from this process.
+// spawn starts a supervisor, detached from this process.
 func spawn(dir Dir, args []string) error {
 	if err := removeSocket(dir); err != nil {
 		return err
@@ -58,11 +58,11 @@ func spawn(dir Dir, args []string) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	go func() { _ = cmd.Wait() }() // the session reports the holder's end
+	go func() { _ = cmd.Wait() }() // the session reports the supervisor's end
 	return nil
 }
 
-// lock marks this process as the holder until it ends. The lock is a POSIX one
+// lock marks this process as the supervisor until it ends. The lock is a POSIX one
 // because the kernel then tells others who has it.
 func lock(dir Dir) error {
 	fd, err := unix.Open(dir.lockFile(), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
@@ -75,7 +75,7 @@ func lock(dir Dir) error {
 	return nil
 }
 
-// PID returns the running holder's process id, or 0 if none runs.
+// PID returns the running supervisor's process id, or 0 if none runs.
 func PID(dir Dir) (int, error) {
 	file, err := os.Open(dir.lockFile())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -92,16 +92,16 @@ func PID(dir Dir) (int, error) {
 	case held.Type == unix.F_UNLCK:
 		return 0, nil
 	case held.Pid <= 0:
-		return 0, fmt.Errorf("the holder of %s runs in another pid namespace; run this command there", dir)
+		return 0, fmt.Errorf("the supervisor of %s runs in another pid namespace; run this command there", dir)
 	}
 	return int(held.Pid), nil
 }
 
-// Stop ends the holder, if one runs, and removes all that any holder of dir
+// Stop ends the supervisor, if one runs, and removes all that any supervisor of dir
 // made, except volumes.
 func Stop(ctx context.Context, dir Dir) error {
-	if err := kill(ctx, dir); err != nil {
-		return fmt.Errorf("end the holder: %w", err)
+	if err := killSupervisor(ctx, dir); err != nil {
+		return fmt.Errorf("end the supervisor: %w", err)
 	}
 	// Cgroups go first: only when they are empty has all writing to disks ended.
 	if err := cgroup.Remove(ctx, dir.Label()); err != nil {
@@ -110,7 +110,8 @@ func Stop(ctx context.Context, dir Dir) error {
 	return errors.Join(removeHostLink(ctx, dir), removeDisks(dir), removeSocket(dir))
 }
 
-func kill(ctx context.Context, dir Dir) error {
+// killSupervisor waits for the process to end, which it does only after every instance.
+func killSupervisor(ctx context.Context, dir Dir) error {
 	pid, err := PID(dir)
 	if pid == 0 {
 		return err
@@ -126,12 +127,15 @@ func kill(ctx context.Context, dir Dir) error {
 	if again, err := PID(dir); again != pid {
 		return err
 	}
-	if err := unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0); err != nil && !errors.Is(err, unix.ESRCH) {
+	err = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0)
+	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return err
 	}
 	running := errors.New("it is still running")
 	return retry.While(ctx, running, time.Minute, func() error {
-		if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0); ended < 1 {
+		// A pidfd becomes readable when its process has ended.
+		ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+		if ended < 1 {
 			return running
 		}
 		return nil

@@ -1,9 +1,3 @@
-// Package supervisor is the process that owns an installation's instances, and the
-// client through which the server drives it.
-//
-// The holder is PID 1 of a pid namespace that contains every instance, so it
-// outlives the server and its death ends them all. It is mechanism only: what
-// an instance may do and reach is decided by the server and arrives as text.
 package supervisor
 
 import (
@@ -14,13 +8,18 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-// version changes only when an old holder would misread a new server. Adding a
+// version changes only when an old supervisor would misread a new server. Adding a
 // field that is safe to ignore needs no change.
 const version = 4
 
-// A connection carries one request and one response, both in JSON. An attach
-// goes on to carry the API's listening socket, and then a byte for each exit. A task
-// goes on to carry a listening socket of its own, and then a second response.
+// endOfHint follows the id of a network in which something has changed. An empty id, which
+// is all that the supervisor of commit 06faee1 sends, stands for every network.
+const endOfHint = 0
+
+// request is what the server sends first on each connection, in JSON, with one operation set.
+// The supervisor sends one response. After that of an Attach, the connection carries the API's
+// listening socket, and then hints. After that of a Task it carries the task's own listening
+// socket, and a second response when the task has ended.
 type request struct {
 	Version      int       `json:"version"`
 	Attach       *Attach   `json:"attach,omitempty"`
@@ -29,6 +28,7 @@ type request struct {
 	Launch       *Launch   `json:"launch,omitempty"`
 	Task         *Task     `json:"task,omitempty"`
 	List         bool      `json:"list,omitempty"`
+	Filter       Filter    `json:"filter,omitzero"`
 	Find         string    `json:"find,omitempty"`
 	Terminate    string    `json:"terminate,omitempty"`
 	DeleteVolume string    `json:"deleteVolume,omitempty"`
@@ -41,17 +41,27 @@ type response struct {
 	Instances  []Instance `json:"instances,omitempty"`
 }
 
+// Filter narrows a listing. The zero value matches every instance.
+type Filter struct {
+	ID      string `json:"id,omitempty"`
+	Network string `json:"network,omitempty"`
+}
+
+func (f Filter) matches(instance Instance) bool {
+	return (f.ID == "" || f.ID == instance.ID) && (f.Network == "" || f.Network == instance.Network)
+}
+
 // Attach opens a server's session.
 type Attach struct {
-	// Ranges are the /16s to try in order, if the holder has none yet.
+	// Ranges are the /16s to try in order, if the supervisor has none yet.
 	Ranges []netip.Prefix `json:"ranges"`
 	// Port is where the API listens on the gateway address.
 	Port uint16 `json:"port"`
-	// Ports replace those that the holder listens on.
+	// Ports replace those that the supervisor listens on.
 	Ports []Port `json:"ports,omitempty"`
 }
 
-// Port is an address of the host's on which the holder listens.
+// Port is an address of the host's on which the supervisor listens.
 type Port struct {
 	// Name says what it is for. A port whose name changes loses its target.
 	Name   string `json:"name"`
@@ -64,7 +74,7 @@ type Forward struct {
 	Target provider.Target `json:"target"`
 }
 
-// Info is what a holder has and can grant. It is fixed for the holder's life.
+// Info is what a supervisor has and can grant. It is fixed for the supervisor's life.
 type Info struct {
 	Range netip.Prefix `json:"range"`
 	// Cgroups is true if instances' cgroups are v2 and delegated to them.
@@ -73,7 +83,7 @@ type Info struct {
 	// OpenFiles and LockedBytes are the highest rlimits an instance can have.
 	OpenFiles   uint64 `json:"openFiles"`
 	LockedBytes uint64 `json:"lockedBytes"`
-	// Relays is true if egress is through slirp4netns on RelayLink. An earlier holder has it on Uplink.
+	// Relays is true if egress is through slirp4netns on RelayLink. That of commit 06faee1 has it on Uplink.
 	Relays bool `json:"relays,omitempty"`
 }
 
@@ -84,10 +94,19 @@ type Topology struct {
 	Egress bool `json:"egress"`
 	// Peers are the machines to which it has a route through the host.
 	Peers []netip.Addr `json:"peers,omitempty"`
-	// Routed says that there are peers, to a holder without Info.Relays.
+	// Routed says that there are peers, to a supervisor without Info.Relays.
 	Routed bool `json:"routed,omitempty"`
 	// Rules is an nft script that replaces the hub's firewall.
 	Rules string `json:"rules"`
+}
+
+func (t *Topology) network(id string) (Network, bool) {
+	for _, network := range t.Networks {
+		if network.ID == id {
+			return network, true
+		}
+	}
+	return Network{}, false
 }
 
 // Network is one bridge and the names on it.
@@ -103,7 +122,7 @@ type Network struct {
 // Router is the bridge's own address.
 func (n Network) Router() netip.Addr { return n.Subnet.Addr().Next() }
 
-// Instance is what the holder reports of an instance.
+// Instance is what the supervisor reports of an instance.
 type Instance struct {
 	ID       string     `json:"id"`
 	Network  string     `json:"network"`
@@ -118,10 +137,10 @@ type Instance struct {
 	Home string `json:"home,omitempty"`
 }
 
-// RootfsPath is where in the bundle the holder mounts an instance's overlay.
+// RootfsPath is where in the bundle the supervisor mounts an instance's overlay.
 const RootfsPath = "rootfs"
 
-// Launch is all that the holder needs to start an instance.
+// Launch is all that the supervisor needs to start an instance.
 type Launch struct {
 	Instance Instance `json:"instance"`
 	// Config is the bundle's config.json. It refers to RootfsPath and to each

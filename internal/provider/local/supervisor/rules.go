@@ -19,7 +19,7 @@ func rulesetOf(topology Topology) ruleset {
 	return rules
 }
 
-// after returns the script that makes this of an older ruleset. It only adds where
+// after returns the script that turns an older ruleset into this one. It only adds where
 // it can, as the kernel takes several times as long over a change that drops a rule.
 func (rules ruleset) after(old ruleset) string {
 	added := slices.DeleteFunc(slices.Clone(rules), func(script string) bool { return slices.Contains(old, script) })
@@ -35,7 +35,7 @@ func (h *hub) setRules(topology Topology) error {
 	if script == "" {
 		return nil
 	}
-	h.rules = nil // after a failure, nothing is taken for granted
+	h.rules = nil // If nft fails, the next call replaces the whole firewall.
 	if err := h.runNft(script); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (h *hub) runNft(script string) error {
 	}
 	cmd := exec.Command(nft, "--file", path)
 	cmd.Stderr = pipe
-	err = run(h.reaper, cmd)
+	err = runCommand(h.reaper, cmd)
 	discard(pipe)
 	if err != nil {
 		return fmt.Errorf("%w: %s", err, strings.TrimSpace(output.finish()))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // The hub's way out is a tap device, whose packets slirp4netns turns into
@@ -69,9 +70,11 @@ func (h *hub) startSlirp() (*slirp, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The hub answers for names.
-	cmd := exec.Command(program, "--configure", "--cidr", slirpSubnet(h.claimed).String(), "--disable-host-loopback", "--disable-dns",
-		"--mtu", strconv.Itoa(networkMTU), "--enable-sandbox", "--enable-seccomp", "--ready-fd", "3", "--netns-type", "path", "/proc/self/fd/4", RelayLink)
+	// It need not serve names, as the hub does.
+	cmd := exec.Command(program, "--configure", "--cidr", slirpSubnet(h.claimed).String(),
+		"--disable-host-loopback", "--disable-dns",
+		"--mtu", strconv.Itoa(networkMTU), "--enable-sandbox", "--enable-seccomp",
+		"--ready-fd", "3", "--netns-type", "path", "/proc/self/fd/4", RelayLink)
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{readyEnd, h.namespace.file}, pipe
 	if !idmap.Rootless() {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Gid: RelayGroup}}
@@ -92,27 +95,31 @@ func (h *hub) startSlirp() (*slirp, error) {
 	go func() {
 		code := <-exited
 		close(s.ended)
-		h.reviveSlirp(s, fmt.Errorf("status %d: %s", code, output.finish()))
+		h.restartSlirp(s, fmt.Errorf("status %d: %s", code, output.finish()))
 	}()
 	return s, nil
 }
 
-// reviveSlirp replaces a run that ended while it was still wanted.
-func (h *hub) reviveSlirp(dead *slirp, cause error) {
-	for pause := time.Second; cause != nil; pause = min(2*pause, time.Minute) {
-		time.Sleep(pause)
-		h.mu.Lock()
-		if h.slirp != dead {
-			h.mu.Unlock()
-			_ = dead.process.Release()
-			return
-		}
-		slog.Error("starting slirp4netns again", "error", cause)
-		var next *slirp
-		if next, cause = h.startSlirp(); cause == nil {
-			h.slirp = next
-		}
-		h.mu.Unlock()
+// restartSlirp replaces a run that has ended, and keeps trying for as long as that run is the wanted one.
+func (h *hub) restartSlirp(dead *slirp, cause error) {
+	defer func() { _ = dead.process.Release() }()
+	backoff := retry.Backoff{First: time.Second, Longest: time.Minute}
+	for failures := 1; cause != nil; failures++ {
+		time.Sleep(backoff.After(failures))
+		cause = h.replaceSlirp(dead, cause)
 	}
-	_ = dead.process.Release()
+}
+
+func (h *hub) replaceSlirp(dead *slirp, cause error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.slirp != dead {
+		return nil // It was ended on purpose.
+	}
+	slog.Error("starting slirp4netns again", "error", cause)
+	next, err := h.startSlirp()
+	if err == nil {
+		h.slirp = next
+	}
+	return err
 }

@@ -1,31 +1,28 @@
 package supervisor
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
-	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
 // stagePath is where bundles are assembled. runc mounts as the instance's root,
 // who may be unable to reach the installation's folder, so bundles need a
 // public path. This one is on every host, can hold nobody's files, and is
-// covered only in the holder's mount namespace, which needs no terminals.
+// covered only in the supervisor's mount namespace, which needs no terminals.
 const stagePath = "/dev/pts"
 
 func bundlePath(id string) string { return filepath.Join(stagePath, id) }
 
-func (h *holder) disk(id string) string { return filepath.Join(h.dir.disks(), id) }
-
+// prepareMounts keeps the supervisor's mounts from the host, and mounts its /proc and the stage.
 func prepareMounts() error {
 	if err := mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return err
@@ -44,8 +41,15 @@ func mount(source, target, kind string, flags uintptr, options string) error {
 }
 
 // stage assembles a bundle on a tmpfs of its own, so that one unmount undoes it.
-func (h *holder) stage(launch Launch) error {
-	bundle, disk := bundlePath(launch.Instance.ID), h.disk(launch.Instance.ID)
+func (r runc) stage(launch Launch, netns *namespace) error {
+	id := launch.Instance.ID
+	bundle, disk := bundlePath(id), r.dir.disk(id)
+	// An instance may make cgroups below its own, and a task may not.
+	if netns == nil {
+		if err := cgroup.Delegate(launch.Cgroup, launch.Owner); err != nil {
+			return fmt.Errorf("delegate the cgroup: %w", err)
+		}
+	}
 	if err := makeDisk(disk, launch.Files, launch.Owner); err != nil {
 		return fmt.Errorf("make the instance's disk: %w", err)
 	}
@@ -58,32 +62,41 @@ func (h *holder) stage(launch Launch) error {
 	if err := mountOverlay(filepath.Join(bundle, RootfsPath), disk, launch.Layers); err != nil {
 		return err
 	}
-	hostIDs := launch.Instance.Home != ""
 	for _, bind := range launch.Binds {
-		var err error
-		switch target := filepath.Join(bundle, bind.Name); {
-		case bind.Volume != "":
-			err = h.bindVolume(bind.Volume, target, launch.Owner, hostIDs)
-		case bind.Pool != "":
-			err = h.bindPool(bind.Pool, target, hostIDs)
-		case bind.HostDir.Path != "":
-			err = bindHostDir(bind.HostDir, target, bind.Recursive)
-		case bind.Device != "":
-			err = placeDevice(bind.Device, target)
-		default:
-			err = bindReadOnly(bind.HostFile, target)
-		}
-		if err != nil {
+		if err := r.bind(launch, bind, filepath.Join(bundle, bind.Name)); err != nil {
 			return err
 		}
 	}
-	// A device's hooks read it, as the instance's root.
+	if netns != nil {
+		if err := bindFile(fdPath(netns.file), TaskNetworkPath(id)); err != nil {
+			return err
+		}
+	}
 	config := filepath.Join(bundle, "config.json")
-	return errors.Join(os.WriteFile(config, launch.Config, 0o600), os.Chown(config, launch.Owner, launch.Owner))
+	if err := os.WriteFile(config, launch.Config, 0o600); err != nil {
+		return err
+	}
+	// A device's hooks read it, as the instance's root.
+	return os.Chown(config, launch.Owner, launch.Owner)
+}
+
+func (r runc) bind(launch Launch, bind Bind, target string) error {
+	hasHostIDs := launch.Instance.Home != ""
+	switch {
+	case bind.Volume != "":
+		return bindVolume(r.dir.Volume(bind.Volume), target, launch.Owner, hasHostIDs)
+	case bind.Pool != "":
+		return bindPool(filepath.Join(r.dir.Pools(), bind.Pool), target, hasHostIDs)
+	case bind.HostDir.Path != "":
+		return bindHostDir(bind.HostDir, target, bind.Recursive)
+	case bind.Device != "":
+		return placeDevice(bind.Device, target)
+	}
+	return bindReadOnly(bind.HostFile, target)
 }
 
 // unstage never removes recursively: a bundle that stayed mounted holds volumes.
-func unstage(id string) error {
+func (runc) unstage(id string) error {
 	_ = unix.Unmount(bundlePath(id), unix.MNT_DETACH) // if it stays, Remove says so
 	if err := os.Remove(bundlePath(id)); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -96,24 +109,34 @@ func unstage(id string) error {
 // ever followed on the host.
 func makeDisk(disk string, files []File, owner int) error {
 	upper := filepath.Join(disk, "upper")
-	if err := errors.Join(os.RemoveAll(disk), os.MkdirAll(upper, 0o755), os.Mkdir(filepath.Join(disk, "work"), 0o700)); err != nil {
+	if err := os.RemoveAll(disk); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(upper, 0o755); err != nil {
+		return err
+	}
+	if err := os.Mkdir(filepath.Join(disk, "work"), 0o700); err != nil {
 		return err
 	}
 	for _, file := range files {
-		path := filepath.Join(upper, file.Path)
-		err := os.MkdirAll(filepath.Dir(path), 0o755)
-		if file.Mode.IsDir() {
-			err = errors.Join(err, os.Mkdir(path, file.Mode.Perm()))
-		} else {
-			err = errors.Join(err, os.WriteFile(path, file.Data, file.Mode))
-		}
-		if err != nil {
+		if err := file.writeBelow(upper); err != nil {
 			return err
 		}
 	}
 	return filepath.WalkDir(upper, func(path string, _ fs.DirEntry, err error) error {
 		return errors.Join(err, os.Lchown(path, owner, owner))
 	})
+}
+
+func (f File) writeBelow(root string) error {
+	path := filepath.Join(root, f.Path)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if f.Mode.IsDir() {
+		return os.Mkdir(path, f.Mode.Perm())
+	}
+	return os.WriteFile(path, f.Data, f.Mode)
 }
 
 func mountOverlay(target, disk string, layers []string) error {
@@ -137,38 +160,25 @@ func mountOverlay(target, disk string, layers []string) error {
 		options += ",userxattr"
 	}
 	if err := unix.Mount("overlay", target, "overlay", 0, options); err != nil {
-		return fmt.Errorf("mount an overlay (it needs Linux 5.10, or 5.12 if rootless, and %s on a local file system such as ext4 or XFS): %w", disk, err)
+		return fmt.Errorf("mount an overlay (it needs Linux 5.10, or 5.12 if rootless, "+
+			"and %s on a local file system such as ext4 or XFS): %w", disk, err)
 	}
 	return nil
+}
+
+// bindFile mounts a file at target, which must not exist.
+func bindFile(source, target string) error {
+	if err := os.WriteFile(target, nil, 0o644); err != nil {
+		return err
+	}
+	return mount(source, target, "", unix.MS_BIND, "")
 }
 
 // bindReadOnly sets the flag outside the instance's user namespace, which
 // therefore cannot clear it.
 func bindReadOnly(source, target string) error {
-	if err := os.WriteFile(target, nil, 0o644); err != nil {
-		return err
-	}
-	if err := mount(source, target, "", unix.MS_BIND, ""); err != nil {
+	if err := bindFile(source, target); err != nil {
 		return err
 	}
 	return mount(source, target, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "")
-}
-
-// lockImage takes a shared lock that lasts until the file is closed.
-func lockImage(path string) (*os.File, error) {
-	if path == "" {
-		return nil, nil
-	}
-	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	err = retry.While(context.Background(), unix.EWOULDBLOCK, 10*time.Second, func() error {
-		return unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB)
-	})
-	if err != nil {
-		discard(file)
-		return nil, fmt.Errorf("lock the image with %s (is it being removed?): %w", path, err)
-	}
-	return file, nil
 }

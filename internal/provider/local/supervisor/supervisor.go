@@ -1,11 +1,23 @@
+// Package supervisor is the process that owns an installation's containers, and
+// the client through which the server drives it.
+//
+// The supervisor is PID 1 of a pid namespace that contains every instance. It
+// outlives the server, and its own death ends all instances. It decides nothing:
+// what an instance may do and reach arrives from the server, as runc's
+// configuration and nft's rules.
+//
+// In the process, serve.go reads each request, and launch.go, terminate.go and
+// task.go carry it out on the records of instance.go. Whatever needs root is
+// behind two interfaces: containerRuntime (runc.go) and networking (hub.go).
+// The server's side is in client.go and process.go.
+//
+// On disk, in cgroups and on its command line the supervisor is called "holder".
+// Those names stay, because a supervisor runs on through an upgrade.
 package supervisor
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -19,32 +31,80 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
-	"github.com/muster-hpc/muster/internal/lib/retry"
+	"github.com/muster-hpc/muster/internal/provider"
 )
 
-type holder struct {
-	dir    Dir
-	info   Info // without Range, which the hub has
-	reaper *reaper.Reaper
-	hub    *hub
-	ports  *ports
-	// slots bounds the launches that run at once.
-	slots chan struct{}
-	// exits wakes the attached server.
-	exits chan struct{}
+// containerRuntime makes and removes containers. The tests have one that needs no root.
+type containerRuntime interface {
+	// stage prepares a container's cgroup, disk and bundle. A task brings its network
+	// namespace; for an instance that is nil, and run makes one.
+	stage(launch Launch, netns *namespace) error
+	// run starts a staged container, whose first process writes to output. The process
+	// is left an orphan, so its end is reported to supervisor.reaped.
+	run(launch Launch, output *os.File) error
+	// firstPID returns the first process of a staged container, or 0 until it has one.
+	firstPID(id string) int
+	// unstage removes the bundle, which a running container does not need.
+	unstage(id string) error
+	// kill sends SIGKILL, and does not wait.
+	kill(pid int)
+	removeCgroup(path string) error
+}
 
-	// admission orders new instances against changes to networks and volumes.
+// networking connects containers to each other and to the server. The tests have one that needs no root.
+type networking interface {
+	// claim takes the first of ranges that is free. Once it has a range, it returns that.
+	claim(ranges []netip.Prefix) (netip.Prefix, error)
+	// listen opens the socket at which instances reach the server.
+	listen(address netip.AddrPort) (*net.TCPListener, error)
+	// isolate makes a task's network namespace, and the one socket that can be reached in it.
+	isolate(address netip.AddrPort) (*namespace, *net.TCPListener, error)
+	configure(topology Topology) error
+	// network returns one of those that were last configured.
+	network(id string) (Network, bool)
+	// namespaceOf opens a process's network namespace.
+	namespaceOf(pid int) (*namespace, error)
+	connect(instance *namespace, network Network, address netip.Addr) error
+	// disconnect does nothing for an address that is not connected.
+	disconnect(address netip.Addr) error
+}
+
+// supervisor is the state of the process.
+type supervisor struct {
+	dir Dir
+	// info lacks its Range, which is claimed when the first server attaches.
+	info       Info
+	containers containerRuntime
+	networks   networking
+	ports      *ports
+	// changes has the networks in which something happened that no reply has told of.
+	changes *provider.ChangeFeed
+	// starting bounds how many containers are started at once.
+	starting semaphore
+	// killTimeout is how long one attempt at a termination waits for the first process to end.
+	killTimeout time.Duration
+
+	// admission keeps new instances out while a network or a volume is being removed. It is taken before mu.
 	admission sync.Mutex
-	// mu guards instances. It is never held across a child's run, because the
-	// reaper needs it to get on.
+	// mu guards instances. It is never held while waiting for a process, because reaped needs it.
 	mu        sync.Mutex
 	instances map[string]*instance
 }
 
-// Run is the holder's main function. It returns only on failure.
+func newSupervisor(dir Dir) *supervisor {
+	return &supervisor{
+		dir:         dir,
+		changes:     provider.NewChangeFeed(),
+		starting:    newSemaphore(),
+		killTimeout: time.Minute,
+		instances:   map[string]*instance{},
+	}
+}
+
+// Run is the supervisor's main function. It returns only on failure.
 func Run(dir Dir) error {
 	if os.Getpid() != 1 {
-		return errors.New("the holder is started by the server and cannot be run by hand")
+		return errors.New("the supervisor is started by the server and cannot be run by hand")
 	}
 	socket := os.NewFile(socketFD, socketName)
 	listener, err := net.FileListener(socket)
@@ -53,65 +113,48 @@ func Run(dir Dir) error {
 	}
 	discard(socket)
 
-	h, err := newHolder(dir)
-	if err != nil {
-		// The server reads the log as soon as the socket closes.
+	s := newSupervisor(dir)
+	if err := s.setUp(); err != nil {
+		// The server reads the log as soon as the socket closes, so the cause must be there first.
 		slog.Error("cannot start", "error", err)
 		return err
 	}
-	go h.recordAlive()
-	go h.watchImages()
-	for {
-		conn := accept(listener)
-		go h.serve(conn.(*net.UnixConn))
-	}
+	go s.recordAlive()
+	go s.watchImages()
+	return s.serve(listener)
 }
 
-// accept outlasts errors such as a shortage of descriptors, since giving up
-// would end every instance.
-func accept(listener net.Listener) net.Conn {
-	for {
-		conn, err := listener.Accept()
-		if err == nil {
-			return conn
-		}
-		slog.Error("cannot accept", "error", err)
-		time.Sleep(time.Second)
-	}
-}
-
-func newHolder(dir Dir) (*holder, error) {
+// setUp takes the folder, prepares the host, and gives the supervisor its real runtime and networking.
+func (s *supervisor) setUp() error {
 	unix.Umask(0o022)
-	if err := lock(dir); err != nil {
-		return nil, err
+	if err := lock(s.dir); err != nil {
+		return err
 	}
 	if err := prepareMounts(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := cgroup.Prepare(dir.Label()); err != nil {
-		return nil, fmt.Errorf("prepare cgroups: %w", err)
+	if err := cgroup.Prepare(s.dir.Label()); err != nil {
+		return fmt.Errorf("prepare cgroups: %w", err)
 	}
-	if err := errors.Join(os.MkdirAll(dir.disks(), 0o700), os.MkdirAll(dir.volumes(), 0o700)); err != nil {
-		return nil, err
+	if err := s.dir.makeFolders(); err != nil {
+		return err
 	}
-	h := &holder{
-		dir: dir,
-		info: Info{
-			Cgroups:     cgroup.Unified() && !idmap.Rootless(),
-			Relays:      true,
-			LimitsSwap:  cgroup.LimitsSwap(dir.Label()),
-			OpenFiles:   raiseLimit(unix.RLIMIT_NOFILE, 1<<20),
-			LockedBytes: raiseLimit(unix.RLIMIT_MEMLOCK, unix.RLIM_INFINITY),
-		},
-		slots:     make(chan struct{}, 4*runtime.NumCPU()),
-		exits:     make(chan struct{}, 1),
-		instances: map[string]*instance{},
+	s.info = Info{
+		Cgroups:     cgroup.Unified() && !idmap.Rootless(),
+		Relays:      true,
+		LimitsSwap:  cgroup.LimitsSwap(s.dir.Label()),
+		OpenFiles:   raiseLimit(unix.RLIMIT_NOFILE, 1<<20),
+		LockedBytes: raiseLimit(unix.RLIMIT_MEMLOCK, unix.RLIM_INFINITY),
 	}
-	h.reaper = reaper.New(h.reaped)
-	var err error
-	h.hub, err = newHub(dir, h.reaper)
-	h.ports = newPorts(dir, h.hub)
-	return h, err
+	children := reaper.New(s.reaped)
+	hub, err := newHub(s.dir, children)
+	if err != nil {
+		return err
+	}
+	s.containers = runc{dir: s.dir, reaper: children}
+	s.networks = hub
+	s.ports = newPorts(s.dir, hub)
+	return nil
 }
 
 // raiseLimit returns want if this process may have that limit, and else the
@@ -125,130 +168,10 @@ func raiseLimit(resource int, want uint64) uint64 {
 	return limit.Max
 }
 
-// serve finishes a request even if the server that sent it dies.
-func (h *holder) serve(conn *net.UnixConn) {
-	defer discard(conn)
-	var req request
-	_ = conn.SetReadDeadline(time.Now().Add(callTimeout))
-	if json.NewDecoder(conn).Decode(&req) != nil {
-		return
-	}
+// semaphore bounds work that keeps the kernel busy, so that a burst of it takes neither every CPU nor a thread for each container.
+type semaphore chan struct{}
 
-	var reply response
-	var err error
-	switch {
-	case req.Version != version:
-		err = fmt.Errorf("the running instances belong to another version of Muster (holder protocol %d, not %d); end them with `muster down`", version, req.Version)
-	case req.Attach != nil:
-		if err = h.attach(conn, *req.Attach); err == nil {
-			return
-		}
-	case req.Task != nil:
-		reply.Instances, err = h.runTask(conn, *req.Task)
-	case req.Configure != nil:
-		err = h.configure(*req.Configure)
-	case req.Forward != nil:
-		err = h.ports.forward(*req.Forward)
-	case req.Launch != nil:
-		reply.Instances, err = h.launch(*req.Launch)
-	case req.List:
-		reply.Instances = h.list()
-	case req.Find != "":
-		reply.Instances = h.find(req.Find)
-	case req.Terminate != "":
-		err = h.terminate(req.Terminate)
-	case req.DeleteVolume != "":
-		err = h.deleteVolume(req.DeleteVolume)
-	default:
-		err = errors.New("the holder does not know this request; end it with `muster down`")
-	}
-	if err != nil {
-		reply = response{Error: err.Error(), NoCapacity: errors.As(err, new(noRoomError))}
-	}
-	_ = send(conn, reply) // a server that has gone will ask again
-}
+func newSemaphore() semaphore { return make(semaphore, 4*runtime.NumCPU()) }
 
-// attach serves a session to its end. It returns an error only if it has not replied.
-func (h *holder) attach(conn *net.UnixConn, attach Attach) error {
-	info := h.info
-	var err error
-	if info.Range, err = h.hub.claim(attach.Ranges); err != nil {
-		return err
-	}
-	if err := h.ports.listen(attach.Ports); err != nil {
-		return err
-	}
-	var api *net.TCPListener
-	// A server that was just killed may not have let go of the port yet.
-	err = retry.While(context.Background(), unix.EADDRINUSE, 2*time.Second, func() error {
-		return h.hub.namespace.do(func() (err error) {
-			api, err = net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(Gateway(info.Range), attach.Port)))
-			return err
-		})
-	})
-	if err != nil {
-		return fmt.Errorf("listen for instances (does another server use %s?): %w", h.dir, err)
-	}
-	err = send(conn, response{Info: info})
-	if err == nil {
-		err = sendListener(conn, api)
-	}
-	discard(api)
-	if err == nil {
-		h.reportExits(conn)
-	}
-	return nil
-}
-
-func sendListener(conn *net.UnixConn, listener *net.TCPListener) error {
-	if _, err := conn.Read(make([]byte, 1)); err != nil {
-		return err
-	}
-	raw, err := listener.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var sendErr error
-	err = raw.Control(func(fd uintptr) {
-		_, _, sendErr = conn.WriteMsgUnix([]byte{0}, unix.UnixRights(int(fd)), nil)
-	})
-	return errors.Join(err, sendErr)
-}
-
-func (h *holder) reportExits(conn *net.UnixConn) {
-	_ = conn.SetReadDeadline(time.Time{})
-	detached := make(chan struct{})
-	go func() {
-		_, _ = io.Copy(io.Discard, conn)
-		close(detached)
-	}()
-	for {
-		select {
-		case <-detached:
-			return
-		case <-h.exits:
-			if _, err := conn.Write([]byte{0}); err != nil {
-				h.announceExit() // to the next server
-				return
-			}
-		}
-	}
-}
-
-func (h *holder) announceExit() {
-	select {
-	case h.exits <- struct{}{}:
-	default:
-	}
-}
-
-func (h *holder) configure(topology Topology) error {
-	h.admission.Lock()
-	defer h.admission.Unlock()
-	for _, inst := range h.list() {
-		if _, kept := topology.network(inst.Network); !kept {
-			return fmt.Errorf("network %s still has instance %s; terminate it first", inst.Network, inst.ID)
-		}
-	}
-	return h.hub.configure(topology)
-}
+func (s semaphore) acquire() { s <- struct{}{} }
+func (s semaphore) release() { <-s }

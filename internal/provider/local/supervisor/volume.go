@@ -11,52 +11,67 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// bindVolume mounts a volume at target, making the volume if it is new.
-func (h *holder) bindVolume(name, target string, owner int, hostIDs bool) error {
-	volume := h.dir.Volume(name)
-	var stat unix.Stat_t
-	if err := errors.Join(os.MkdirAll(volume, 0o755), unix.Stat(volume, &stat), os.Mkdir(target, 0o755)); err != nil {
-		return fmt.Errorf("make volume %s: %w", name, err)
+// bindVolume mounts a volume's folder at target, and makes the volume if it is new.
+func bindVolume(volume, target string, owner int, hasHostIDs bool) error {
+	if err := os.MkdirAll(volume, 0o755); err != nil {
+		return fmt.Errorf("make volume %s: %w", filepath.Base(volume), err)
 	}
-	// Any other owner is one that an instance chose.
+	var stat unix.Stat_t
+	if err := unix.Stat(volume, &stat); err != nil {
+		return fmt.Errorf("find the owner of %s: %w", volume, err)
+	}
+	// A new volume is the supervisor's. Any other owner is one that an instance chose.
 	if int(stat.Uid) == os.Geteuid() {
 		if err := os.Chown(volume, owner, owner); err != nil {
 			return err
 		}
 	}
-	return bindOwn(volume, target, hostIDs)
+	return bindOwn(volume, target, hasHostIDs)
 }
 
-// bindPool leaves the pool the host's, so that no instance can change what it lists.
-func (h *holder) bindPool(name, target string, hostIDs bool) error {
-	pool := filepath.Join(h.dir.Pools(), name)
-	if err := errors.Join(os.MkdirAll(pool, 0o755), os.Chmod(pool, 0o755), os.Mkdir(target, 0o755)); err != nil {
-		return fmt.Errorf("make pool %s: %w", name, err)
+// bindPool mounts a pool's folder at target. The host's root still owns it, so no instance can add or remove a share.
+func bindPool(pool, target string, hasHostIDs bool) error {
+	if err := os.MkdirAll(pool, 0o755); err != nil {
+		return fmt.Errorf("make pool %s: %w", filepath.Base(pool), err)
 	}
-	return bindOwn(pool, target, hostIDs)
+	// The server may have made it, under a stricter umask.
+	if err := os.Chmod(pool, 0o755); err != nil {
+		return err
+	}
+	return bindOwn(pool, target, hasHostIDs)
 }
 
-func (h *holder) deleteVolume(name string) error {
-	// The volume vanishes in one step. Stop clears the trash if the rest is cut short.
-	trash, err := os.MkdirTemp(h.dir.disks(), ".trash")
+// deleteVolume first moves the volume aside, so that it vanishes in one step.
+// If the erasing is cut short, Stop clears what is left.
+func (s *supervisor) deleteVolume(name string) error {
+	trash, err := os.MkdirTemp(s.dir.disks(), trashPrefix)
 	if err != nil {
 		return err
 	}
-	return errors.Join(h.moveVolume(name, trash), os.RemoveAll(trash))
+	moveErr := s.moveVolume(name, trash)
+	return errors.Join(moveErr, os.RemoveAll(trash))
 }
 
-func (h *holder) moveVolume(name, folder string) error {
-	h.admission.Lock()
-	defer h.admission.Unlock()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, inst := range h.instances {
-		if slices.ContainsFunc(inst.binds, func(bind Bind) bool { return bind.Volume == name }) {
-			return fmt.Errorf("volume %s is attached to instance %s; terminate it first", name, inst.id)
-		}
-	}
-	if err := os.Rename(h.dir.Volume(name), filepath.Join(folder, name)); !errors.Is(err, fs.ErrNotExist) {
+func (s *supervisor) moveVolume(name, folder string) error {
+	s.admission.Lock()
+	defer s.admission.Unlock()
+	if err := s.checkDetached(name); err != nil {
 		return err
+	}
+	err := os.Rename(s.dir.Volume(name), filepath.Join(folder, name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func (s *supervisor) checkDetached(volume string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, inst := range s.instances {
+		if slices.ContainsFunc(inst.binds, func(bind Bind) bool { return bind.Volume == volume }) {
+			return fmt.Errorf("volume %s is attached to instance %s; terminate it first", volume, inst.id)
+		}
 	}
 	return nil
 }
