@@ -80,7 +80,7 @@ func predicamentOf(job *slurm.Job) predicament {
 }
 
 func (a api) explainer(snapshot *cluster.Snapshot, seen sighting) explainer {
-	return explainer{diagnosis.Facts{Snapshot: snapshot, Nodes: seen.nodes, Journals: a.Evidence}, map[predicament]diagnosis.Cause{}}
+	return explainer{diagnosis.Facts{Snapshot: snapshot, Nodes: seen.nodes, BootLogs: a.Evidence}, map[predicament]diagnosis.Cause{}}
 }
 
 func (e explainer) causes(job *slurm.Job) []diagnosis.Cause {

@@ -70,7 +70,7 @@ type bootStep struct {
 // lastStep returns the step that an instance ran last, or is running.
 func (f Facts) lastStep(instanceID string) bootStep {
 	// If the boot log cannot be read, the rest of the explanation is still worth giving.
-	entries, _ := f.Journals.All(f.Cluster.ID, instanceID)
+	entries, _ := f.BootLogs.All(f.Cluster.ID, instanceID)
 	var last bootStep
 	outputs := map[string]string{}
 	for _, entry := range entries {

@@ -36,7 +36,7 @@ func newLab(t *testing.T) *lab {
 		Groups:  []*cluster.Group{group}, Queues: []*cluster.Queue{queue},
 	}
 	facts := Facts{
-		Snapshot: &cluster.Snapshot{Family: family}, Nodes: map[string]slurm.Node{}, Journals: bootlog.New(t.TempDir(), nil),
+		Snapshot: &cluster.Snapshot{Family: family}, Nodes: map[string]slurm.Node{}, BootLogs: bootlog.New(t.TempDir(), nil),
 		Jobs: []slurm.Job{{ID: 7, Ref: "7", Name: "train", Queue: "batch", State: slurm.JobPending}},
 	}
 	return &lab{Facts: facts, t: t, group: group, job: &facts.Jobs[0]}
@@ -55,7 +55,7 @@ func (l *lab) launch(node string, state cluster.InstanceState, ago time.Duration
 // log adds entries to an instance's boot log.
 func (l *lab) log(instanceID string, entries ...link.Entry) {
 	l.t.Helper()
-	log, err := l.Journals.Open("pcs_c", instanceID, func(link.Entry) error { return nil })
+	log, err := l.BootLogs.Open("pcs_c", instanceID, func(link.Entry) error { return nil })
 	if err != nil {
 		l.t.Fatal(err)
 	}
@@ -266,7 +266,7 @@ func TestAnUnknownJobIsNotFound(t *testing.T) {
 
 func TestWithoutAControllerSlurmIsNotAsked(t *testing.T) {
 	l := newLab(t)
-	explanation, err := Gather(t.Context(), l.Snapshot, nil, l.Journals).ExplainJob(7)
+	explanation, err := Gather(t.Context(), l.Snapshot, nil, l.BootLogs).ExplainJob(7)
 	if err != nil || !strings.Contains(printed(explanation), "(the controller is not up)") {
 		t.Errorf("got %+v, %v", explanation, err)
 	}

@@ -39,14 +39,14 @@ type Facts struct {
 	Jobs  []slurm.Job
 	// SlurmErr is why Nodes and Jobs are not known.
 	SlurmErr error
-	Journals bootlog.Store
+	BootLogs bootlog.Store
 	// Problems are the cluster's and the installation's.
 	Problems []problem.Problem
 }
 
 // Gather reads Slurm's jobs and nodes. The controller is nil if it is not up.
 func Gather(ctx context.Context, snapshot *cluster.Snapshot, controller *slurm.Controller, bootLogs bootlog.Store) Facts {
-	f := Facts{Snapshot: snapshot, Journals: bootLogs}
+	f := Facts{Snapshot: snapshot, BootLogs: bootLogs}
 	if controller == nil {
 		f.SlurmErr = errors.New("the controller is not up")
 		return f

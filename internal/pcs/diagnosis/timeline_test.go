@@ -12,7 +12,7 @@ import (
 // wantTimeline compares the events from a cursor on with what is wanted, and returns the cursor after them.
 func (l *lab) wantTimeline(instance *cluster.Instance, from Cursor, want string) Cursor {
 	l.t.Helper()
-	timeline, err := TimelineOf(instance, l.Journals, from)
+	timeline, err := TimelineOf(instance, l.BootLogs, from)
 	var got []string
 	for _, event := range timeline.Events {
 		if event.Kind == Milestone {
