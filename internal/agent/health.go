@@ -123,7 +123,9 @@ func (h *daemonHealth) report(name string) (_ link.DaemonHealth, unwell bool) {
 	defer h.mu.Unlock()
 	switch {
 	case dying:
-		return link.DaemonHealth{Name: name, Since: h.firstDeath, Deaths: h.deaths, LastWords: h.lastDeath.LastWords, Diagnosis: string(h.diagnosis)}, true
+		return link.DaemonHealth{
+			Name: name, Since: h.firstDeath, Deaths: h.deaths, LastWords: h.lastDeath.LastWords, Diagnosis: string(h.diagnosis),
+		}, true
 	case h.probeErr == nil || time.Since(h.askedAt) < silenceShownAfter:
 		return link.DaemonHealth{}, false
 	case errors.Is(h.probeErr, context.DeadlineExceeded):

@@ -76,7 +76,8 @@ func (w *nodeWatch) heard(node string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for waiter := range w.waiters {
-		if delete(waiter.booting, node); len(waiter.booting) == 0 {
+		delete(waiter.booting, node)
+		if len(waiter.booting) == 0 {
 			w.release(waiter, true)
 			w.poke()
 		}

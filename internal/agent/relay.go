@@ -20,7 +20,8 @@ func runRelayed(command []string) error {
 	if len(command) == 0 {
 		return errors.New("the relay needs a command to run")
 	}
-	toServer, err := relay.New(os.Getenv(link.ServerVariable), os.Getenv(link.AuthorityVariable), slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	toServer, err := relay.New(os.Getenv(link.ServerVariable), os.Getenv(link.AuthorityVariable), log)
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,8 @@ func (a *agent) probe(ctx context.Context, name string, health *daemonHealth, ru
 	})
 	cpuBefore := cpuSeconds(pid)
 	err = slurm.Probe(ctx, a, name)
-	if controller := a.daemonNamed(slurm.ControllerDaemonName); err != nil && name == slurm.AccountingDaemonName && controller != nil && controller.health.isUnanswered() {
+	controller := a.daemonNamed(slurm.ControllerDaemonName)
+	if err != nil && name == slurm.AccountingDaemonName && controller != nil && controller.health.isUnanswered() {
 		err = slurm.ProbeAccountingAlone(ctx)
 	}
 	if err == nil {

@@ -68,9 +68,11 @@ const debianNames = `
 func debianPackages(name string) ([]string, error) {
 	switch {
 	case strings.HasSuffix(name, ".rpm") || strings.Contains(name, "://"):
-		return nil, fmt.Errorf("%.200q is an RPM file, and this node runs Debian; install Debian's package by name, or a .deb file with apt-get", name)
+		return nil, fmt.Errorf("%.200q is an RPM file, and this node runs Debian; install Debian's package by name, or a .deb file with apt-get",
+			name)
 	case among(name, awsOnly):
-		return nil, fmt.Errorf("%s needs an AWS service that Muster does not have; leave it out, and read a node's output with `muster logs`", name)
+		return nil, fmt.Errorf("%s needs an AWS service that Muster does not have; leave it out, and read a node's output with `muster logs`",
+			name)
 	}
 	for line := range strings.Lines(strings.TrimSpace(debianNames)) {
 		if debian, names, _ := strings.Cut(strings.TrimSpace(line), " "); among(name, names) {
@@ -124,7 +126,8 @@ func (i inventory) version(name string) string {
 	packages, _ := debianPackages(name) // what cannot be installed is not
 	var version string
 	for _, debian := range packages {
-		if version = i[debian]; version == "" {
+		version = i[debian]
+		if version == "" {
 			break
 		}
 	}

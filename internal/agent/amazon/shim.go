@@ -132,7 +132,8 @@ func parse(args []string, takeValue string) arguments {
 		case len(arg) > 1 && arg[0] == '-':
 			for at := 1; at < len(arg); at++ {
 				name := "-" + arg[at:at+1]
-				if a.options = append(a.options, name); among(name, takeValue) {
+				a.options = append(a.options, name)
+				if among(name, takeValue) {
 					valueFollows = at == len(arg)-1
 					break
 				}

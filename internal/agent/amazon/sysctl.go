@@ -195,7 +195,8 @@ func (s shim) applySettings(settings []setting, ignoreUnknown bool) error {
 		}
 	}
 	if len(hosts) > 0 {
-		s.tell("sysctl did not set %s: a node shares its host's kernel and has no such setting of its own. Set it on the host.", strings.Join(hosts, ", "))
+		s.tell("sysctl did not set %s: a node shares its host's kernel and has no such setting of its own. Set it on the host.",
+			strings.Join(hosts, ", "))
 	}
 	return errors.Join(errs...)
 }

@@ -52,7 +52,8 @@ func (s shim) yum(args []string) error {
 		s.tell("`%s %s` did nothing: this node runs Debian and has no yum repositories.", s.name, verb)
 		return nil
 	}
-	return fmt.Errorf("this node runs Debian, where %s knows install, groupinstall, remove and `list installed`, and not %.60q; use apt", s.name, strings.Join(a.words, " "))
+	return fmt.Errorf("this node runs Debian, where %s knows install, groupinstall, remove and `list installed`, and not %.60q; use apt",
+		s.name, strings.Join(a.words, " "))
 }
 
 func (s shim) extras(args []string) error {
@@ -82,7 +83,8 @@ func (s shim) install(a arguments, names []string) error {
 	}
 	var missing []string
 	for _, name := range names {
-		if name = plainName(name); strings.HasPrefix(name, "@") {
+		name = plainName(name)
+		if strings.HasPrefix(name, "@") {
 			name = strings.ToLower(strings.ReplaceAll(name, " ", "-"))
 		}
 		if among(name, builtIn) {
@@ -122,7 +124,8 @@ func (s shim) remove(a arguments, names []string) error {
 	}
 	var present []string
 	for _, name := range names {
-		switch name = plainName(name); {
+		name = plainName(name)
+		switch {
 		case among(name, builtIn):
 			s.tell("%s was not removed: Muster does its work on this node.", name)
 		case installed.version(name) == "":

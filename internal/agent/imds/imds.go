@@ -56,7 +56,8 @@ func (s *Service) Start(ctx context.Context) error {
 		return fmt.Errorf("serve instance metadata: %w", err)
 	}
 	if err := keepLocal(); errors.Is(err, unix.EPERM) {
-		notice.Keep("Instance metadata is served only at http://%s, where AWS's clients look for it. For %s too, give Pods NET_ADMIN in kubernetes.podTemplate.", Loopback, linkLocal)
+		notice.Keep("Instance metadata is served only at http://%s, where AWS's clients look for it. For %s too, "+
+			"give Pods NET_ADMIN in kubernetes.podTemplate.", Loopback, linkLocal)
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("make %s local to the instance: %w", linkLocal, err)

@@ -136,7 +136,8 @@ func supervise(ctx context.Context, pid int, exited <-chan int, flooded <-chan s
 	case <-ctx.Done():
 		err = errors.New("was ended, as the node is going down")
 	case <-flooded:
-		err = fmt.Errorf("was ended for writing more than %d MiB of output; look for an endless loop, or send the output to a file", floodBytes>>20)
+		err = fmt.Errorf("was ended for writing more than %d MiB of output; look for an endless loop, or send the output to a file",
+			floodBytes>>20)
 	case <-time.After(d.limit):
 		err = fmt.Errorf("was ended at its deadline of %s; see where it hangs, or allow longer with the group's tag %s", d.limit, d.tag)
 	}

@@ -88,7 +88,8 @@ func resolveTarget(text string) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("the mount point %s does not exist; make it first, with mkdir -p", text)
 	}
-	if err == nil && (mountspec.Within(nodepath.Binary, target) || mountspec.Within(nodepath.Storage, target) || mountspec.Within(target, nodepath.Storage)) {
+	hidesOurs := mountspec.Within(nodepath.Binary, target) || mountspec.Within(nodepath.Storage, target)
+	if err == nil && (hidesOurs || mountspec.Within(target, nodepath.Storage)) {
 		return "", fmt.Errorf("a mount on %s would hide Muster's own files in /opt/muster; choose another folder, such as /opt/shared", target)
 	}
 	return target, err

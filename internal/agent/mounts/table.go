@@ -50,7 +50,10 @@ func sharedIn(mountinfo string) (shown []link.SharedMount) {
 		if len(fields) < 6 {
 			continue
 		}
-		e := entry{device: fields[2], root: mountspec.Unescape(fields[3]), target: mountspec.Unescape(fields[4]), flags: strings.Split(fields[5], ",")}
+		e := entry{
+			device: fields[2], flags: strings.Split(fields[5], ","),
+			root: mountspec.Unescape(fields[3]), target: mountspec.Unescape(fields[4]),
+		}
 		if e.target == nodepath.Pool || path.Dir(e.target) == nodepath.HostDirs || isShare(e.target) {
 			attached = append(attached, e)
 		} else if !mountspec.Within(e.target, nodepath.Storage) && e.target != "/" {

@@ -68,7 +68,8 @@ func (d Dir) Read(from link.SpoolPosition) (link.SpoolPage, error) {
 	page.Next.Offset += int64(len(page.Lines))
 	switch {
 	case len(text) == pageBytes:
-		if page.More = true; len(page.Lines) == 0 { // no record is so long
+		page.More = true
+		if len(page.Lines) == 0 { // no record is so long
 			page.Next.Offset += pageBytes
 		}
 	case at+1 < len(segments):
@@ -104,7 +105,8 @@ func (d Dir) Trim(maxBytes int64) error {
 	segments, err := d.segments()
 	for i, segment := range slices.Backward(segments) {
 		if info, statErr := os.Stat(d.path(segment)); statErr == nil {
-			if maxBytes -= max(info.Size(), blockBytes); maxBytes < 0 && i < len(segments)-1 {
+			maxBytes -= max(info.Size(), blockBytes)
+			if maxBytes < 0 && i < len(segments)-1 {
 				err = errors.Join(err, os.Remove(d.path(segment)))
 			}
 		}

@@ -45,7 +45,9 @@ func stopDaemon(name string) error {
 	if findDaemon(name) == 0 {
 		return nil
 	}
-	err := errors.Join(os.WriteFile(stoppedFile(name), nil, 0o644), os.WriteFile(askedFile(name), nil, 0o644), signalDaemon(name, syscall.SIGTERM))
+	// The files come before the signal, so that the agent finds them when the daemon ends.
+	err := errors.Join(os.WriteFile(stoppedFile(name), nil, 0o644), os.WriteFile(askedFile(name), nil, 0o644))
+	err = errors.Join(err, signalDaemon(name, syscall.SIGTERM))
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,8 @@ func findManager() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("the image has %s but no /usr/lib/systemd/systemd; install systemd in it, or remove that file", nodepath.SystemdMarker)
+	return "", fmt.Errorf("the image has %s but no /usr/lib/systemd/systemd; install systemd in it, or remove that file",
+		nodepath.SystemdMarker)
 }
 
 // mountCgroups gives systemd a hierarchy to track its units in. A hybrid host

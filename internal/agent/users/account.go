@@ -42,7 +42,8 @@ func (t *table) account(name string) (Account, error) {
 			return Account{name, row[homeColumn], cmp.Or(row[shellColumn], "/bin/sh"), uint32(uid), uint32(gid)}, nil
 		}
 	}
-	return Account{}, fmt.Errorf("this instance has no user %q; name %s, root, or a user of muster.yaml, which `muster up` applies after a change", name, unixuser.Default)
+	return Account{}, fmt.Errorf("this instance has no user %q; name %s, root, or a user of muster.yaml, "+
+		"which `muster up` applies after a change", name, unixuser.Default)
 }
 
 // SessionGroups returns the account's groups, and for Default sudoGroup too.

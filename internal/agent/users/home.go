@@ -31,7 +31,8 @@ func MakeHomes(accounts link.Accounts) error {
 		errs = append(errs, account.makeHome())
 		var home syscall.Stat_t
 		if syscall.Stat(account.Home, &home) == nil && home.Uid != account.UID {
-			notice.Tell("The home %s belongs to the id %d, and the user %s has %d; as root, run chown -R %[3]s: %[1]s.", account.Home, home.Uid, u.Name, u.UID)
+			notice.Tell("The home %s belongs to the id %d, and the user %s has %d; as root, run chown -R %[3]s: %[1]s.",
+				account.Home, home.Uid, u.Name, u.UID)
 		}
 	}
 	return errors.Join(errs...)

@@ -60,7 +60,11 @@ func ensure(root string, accounts link.Accounts) (notices []string, err error) {
 	e.apply(accounts)
 	// Until the tables are saved the record claims both old and new, so that a
 	// crash leaves no account that nobody owns.
-	both := madeRecord{slices.Concat(e.before.Users, e.after.Users), slices.Concat(e.before.Groups, e.after.Groups), slices.Concat(e.before.Memberships, e.after.Memberships)}
+	both := madeRecord{
+		Users:       slices.Concat(e.before.Users, e.after.Users),
+		Groups:      slices.Concat(e.before.Groups, e.after.Groups),
+		Memberships: slices.Concat(e.before.Memberships, e.after.Memberships),
+	}
 	for _, save := range []func() error{
 		func() error { return both.save(madeFile) },
 		e.gshadow.save, e.group.save, e.shadow.save, e.passwd.save,
@@ -164,11 +168,13 @@ func (e *editor) standingOf(t *table, own []string, what, name, id string) stand
 		if row[idColumn] == id {
 			return existing
 		}
-		e.tell("The %s %s (%s) of muster.yaml is left out, as the instance has its own of that name, with the id %s; %s.", what, name, id, row[idColumn], fix)
+		e.tell("The %s %s (%s) of muster.yaml is left out, as the instance has its own of that name, with the id %s; %s.",
+			what, name, id, row[idColumn], fix)
 		return clashing
 	}
 	if row := t.find(idColumn, id); row != nil && !slices.Contains(own, row[nameColumn]) {
-		e.tell("The %s %s (%s) of muster.yaml is left out, as the instance's own %s %s has that id; %s.", what, name, id, what, row[nameColumn], fix)
+		e.tell("The %s %s (%s) of muster.yaml is left out, as the instance's own %s %s has that id; %s.",
+			what, name, id, what, row[nameColumn], fix)
 		return clashing
 	}
 	return free
@@ -193,7 +199,8 @@ func (e *editor) addUser(u link.User) bool {
 		return false
 	case existing:
 		if row := e.passwd.find(nameColumn, u.Name); row[gidColumn] != decimal(u.GID) || row[shellColumn] != u.Shell {
-			e.tell("The user %s of muster.yaml is the instance's own, and keeps its gid %s and its shell %s.", u.Name, row[gidColumn], row[shellColumn])
+			e.tell("The user %s of muster.yaml is the instance's own, and keeps its gid %s and its shell %s.",
+				u.Name, row[gidColumn], row[shellColumn])
 		}
 		return true
 	}

@@ -48,7 +48,8 @@ func (p *prediction) add(typ, from, target, list string) {
 	if sourceErr != nil || optionsErr != nil || o.Remount || CheckMirrored(m) != nil {
 		return
 	}
-	if p.remove(m.Target); len(p.mounts) < MaxMirrored {
+	p.remove(m.Target)
+	if len(p.mounts) < MaxMirrored {
 		p.mounts = append(p.mounts, m)
 	}
 }
@@ -63,7 +64,8 @@ func (p *prediction) readLine(line string) {
 	for command := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|", r) }) {
 		var words []string
 		for word := range strings.FieldsFuncSeq(command, func(r rune) bool { return r <= ' ' || r == '[' || r == ']' }) {
-			if word = p.expand(strings.Trim(strings.Map(dropQuote, word), ",")); word != "" {
+			word = p.expand(strings.Trim(strings.Map(dropQuote, word), ","))
+			if word != "" {
 				words = append(words, word)
 			}
 		}

@@ -89,7 +89,8 @@ func (s Source) Check(label link.FileSystemLabel) error {
 	case label.Type == kindOpenZFS:
 		return fmt.Errorf("%s is an FSx for OpenZFS file system; mount it with -t nfs %s.fsx.REGION.amazonaws.com:/fsx/", s.ID, s.ID)
 	}
-	return fmt.Errorf("%s is an FSx for Lustre file system whose mount name is %s; mount it with -t lustre %s.fsx.REGION.amazonaws.com@tcp:/%s",
+	return fmt.Errorf("%s is an FSx for Lustre file system whose mount name is %s; "+
+		"mount it with -t lustre %s.fsx.REGION.amazonaws.com@tcp:/%s",
 		s.ID, label.MountName, s.ID, label.MountName)
 }
 

@@ -44,7 +44,8 @@ func IsBucket(name string) bool { return strings.HasPrefix(name, bucketPrefix) }
 func Objects() map[string][]byte {
 	objects := map[string][]byte{}
 	for name, body := range bodies() {
-		script := fmt.Appendf(nil, "#!/bin/bash\n# Muster's own version of the AWS PCS script of this name.\nscript=%s\n\n%s\n%s", name, common, body)
+		script := fmt.Appendf(nil, "#!/bin/bash\n# Muster's own version of the AWS PCS script of this name.\nscript=%s\n\n%s\n%s",
+			name, common, body)
 		for _, version := range versions {
 			objects[keyPrefix+name+version] = script
 			objects[keyPrefix+name+version+".sha256"] = fmt.Appendf(nil, "%x  %s\n", sha256.Sum256(script), name+version)

@@ -61,7 +61,9 @@ type keyReader struct {
 func readConfig(merged *value, report *report) (c CloudConfig) {
 	room := maxExpandedBytes
 	for _, f := range merged.fields {
-		r, next, before := keyReader{report, f.key, &room}, c, report.mistakes
+		r := keyReader{report, f.key, &room}
+		// A key is read into a copy, which is kept only if the key has no mistake.
+		next, before := c, report.mistakes
 		switch f.key {
 		case "bootcmd":
 			next.bootCommands = r.commands(f.value)

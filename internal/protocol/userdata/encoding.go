@@ -24,7 +24,8 @@ func gunzip(data []byte, room *int) ([]byte, error) {
 	reader, err := gzip.NewReader(bytes.NewReader(data))
 	if err == nil {
 		data, err = io.ReadAll(io.LimitReader(reader, int64(*room)+1))
-		if *room -= len(data); *room < 0 {
+		*room -= len(data)
+		if *room < 0 {
 			*room = 0
 			return nil, fmt.Errorf("its gzip passes the limit of %d MiB; keep large files in S3", maxExpandedBytes>>20)
 		}

@@ -34,7 +34,8 @@ func mergeParts(parts []part, r *report) *value {
 				v.fields = slices.Delete(v.fields, i, i+1)
 			}
 		}
-		if m.addRules(p.mergeHow, p.start); len(m.rules) == 0 {
+		m.addRules(p.mergeHow, p.start)
+		if len(m.rules) == 0 {
 			m.addRules(defaultRules, p.start)
 		}
 		if _, ok := m.rules["dict"]; !ok && r.mistakes == before {

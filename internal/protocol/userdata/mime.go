@@ -311,7 +311,8 @@ func guessType(content []byte) string {
 // guessUnmarked tells cloud-config that lacks its first line from a script that does.
 func guessUnmarked(content []byte) string {
 	for line := range strings.Lines(text.Decode(string(content))) {
-		if line = strings.TrimSpace(line); line != "" && line != "---" && line[0] != '#' {
+		line = strings.TrimSpace(line)
+		if line != "" && line != "---" && line[0] != '#' {
 			if strings.HasSuffix(strings.Fields(line)[0], ":") {
 				return typeConfig
 			}

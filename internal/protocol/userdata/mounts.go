@@ -34,6 +34,7 @@ func (r keyReader) mounts(v *value) (entries []FstabEntry) {
 }
 
 func isDisk(source string) bool {
-	return !strings.Contains(source, ":") && slices.ContainsFunc([]string{"/dev/", "ephemeral", "ebs", "swap", "sd", "vd", "xvd", "nvme", "LABEL=", "UUID="},
-		func(prefix string) bool { return strings.HasPrefix(source, prefix) })
+	prefixes := []string{"/dev/", "ephemeral", "ebs", "swap", "sd", "vd", "xvd", "nvme", "LABEL=", "UUID="}
+	starts := func(prefix string) bool { return strings.HasPrefix(source, prefix) }
+	return !strings.Contains(source, ":") && slices.ContainsFunc(prefixes, starts)
 }

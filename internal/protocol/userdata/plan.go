@@ -60,7 +60,8 @@ func Parse(userData []byte) *Plan {
 		case typeScript, typePerBoot, typePerInstance, typePerOnce:
 			scripts = append(scripts, part)
 		default:
-			p.notice(part.start, "%s is of type %q, which has no effect here; use %s, %s or %s", part.name, part.mediaType, typeScript, typeConfig, typeBoothook)
+			p.notice(part.start, "%s is of type %q, which has no effect here; use %s, %s or %s",
+				part.name, part.mediaType, typeScript, typeConfig, typeBoothook)
 		}
 	}
 	p.Config = readConfig(mergeParts(configs, &p.report), &p.report)

@@ -7,11 +7,13 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
+// Group is an item of groups.
 type Group struct {
 	Name    string
 	Members []string
 }
 
+// User is an item of users.
 type User struct {
 	Name string
 	// Options are useradd's. As in cloud-init, they do nothing for a user who exists.
@@ -50,7 +52,8 @@ func (r keyReader) names(v *value, what string) (all []string) {
 }
 
 func (r keyReader) accountName(v *value, name, what string) string {
-	if name = strings.TrimSpace(name); !unixuser.ValidName(name) {
+	name = strings.TrimSpace(name)
+	if !unixuser.ValidName(name) {
 		r.refuse(v, "%q is no name for %s; use letters, digits, dots, - and _", name, what)
 	}
 	return name
