@@ -3,76 +3,61 @@ package server
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"net/http"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/cloudformation/function"
-	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/rights"
 )
 
+// addKeys opens the operators' keys. The first of them is a file in the state folder, where the command line finds it.
 func (s *server) addKeys(ctx context.Context) error {
-	first, err := s.home.EnsureKey()
-	if err == nil {
-		s.keys, err = access.Open(ctx, s.db, first.ID, first.Secret)
+	first, err := s.dir.EnsureKey()
+	if err != nil {
+		return err
 	}
+	s.keys, err = access.Open(ctx, s.db, first.ID, first.Secret)
 	return err
 }
 
-// router is the front door of all the services.
-func (s *server) router() http.Handler {
-	signed := wire.NewRouter(wire.RouterOptions{
-		Keys: s.findKey, Screen: screenOperators,
-		Services: s.services, RequestsPerSecond: s.Config.RequestsPerSecond, Sensitive: &s.sensitive, Log: s.Log,
-	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// On a bucket's own host, a signed request's path may be any object's key.
-		if strings.HasPrefix(r.URL.Path, function.Path) && r.Header.Get("Authorization") == "" && r.URL.RawQuery == "" {
-			s.functions.ServeHTTP(w, r)
-		} else {
-			signed.ServeHTTP(w, r)
-		}
-	})
-}
-
-// findKey knows operators' keys and their sessions, each running function's, and the two of each live instance.
+// findKey returns the secret of an access key and who holds it, or no secret if the key is unknown.
+// It knows operators' keys and their sessions, each running function's, and the two of each live instance.
 func (s *server) findKey(ctx context.Context, id string) (string, wire.Caller, error) {
 	if grant, known := s.keys.Find(id, time.Now()); known {
 		return grant.Secret, wire.Caller{AccessKeyID: id, ReadOnly: grant.ReadOnly, Revoked: grant.Revoked}, nil
 	}
 	if secret, f := s.functions.Key(id); secret != "" {
-		policies := rights.Function{DB: s.db, Name: f.Name, Region: f.Region, RoleName: f.RoleName, Notice: func(text string) { s.functions.Notice(id, text) }}
-		return secret, wire.Caller{AccessKeyID: id, Role: &wire.Role{Name: f.RoleName, Function: f.Name, Grants: function.Grants(), Policies: policies}}, nil
+		policies := rights.Function{
+			DB: s.db, Name: f.Name, Region: f.Region, RoleName: f.RoleName,
+			Notice: func(text string) { s.functions.Notice(id, text) },
+		}
+		role := &wire.Role{Name: f.RoleName, Function: f.Name, Grants: function.Grants(), Policies: policies}
+		return secret, wire.Caller{AccessKeyID: id, Role: role}, nil
 	}
-	instanceID, isRole := cluster.InstanceOfRoleKey(id)
-	if !isRole {
-		instanceID = id
+	if instanceID, isRole := cluster.InstanceOfRoleKey(id); isRole {
+		return s.findRoleKey(ctx, instanceID)
 	}
-	instance, err := s.clusters.Instance(ctx, instanceID)
+	// The id of an instance's own key, which only its agent has, is the instance's id.
+	instance, err := s.clusters.Instance(ctx, id)
 	if instance == nil {
 		return "", wire.Caller{}, err
 	}
-	if !isRole {
-		return instance.Secret, wire.Caller{AccessKeyID: id, InstanceID: id}, nil
+	return instance.Secret, wire.Caller{AccessKeyID: id, InstanceID: id}, nil
+}
+
+// findRoleKey returns the key that an instance's jobs get from its metadata service.
+func (s *server) findRoleKey(ctx context.Context, instanceID string) (string, wire.Caller, error) {
+	instance, err := s.clusters.Instance(ctx, instanceID)
+	if instance == nil {
+		return "", wire.Caller{}, err
 	}
 	keyID, secret := instance.RoleKey()
 	policies := &rights.Instance{DB: s.db, Clusters: s.clusters, Instance: instance}
 	role := &wire.Role{Name: roleName(instance), InstanceID: instance.ID, ClusterID: instance.ClusterID, Policies: policies}
 	return secret, wire.Caller{AccessKeyID: keyID, Role: role}, nil
-}
-
-func (s *server) roleNotices(g *cluster.Group) []string {
-	notices, err := store.Read(context.Background(), s.db, func(tx *store.Tx) ([]string, error) { return rights.Notices(tx, g) })
-	if err != nil {
-		return []string{fmt.Sprintf("Its role cannot be read: %v.", err)}
-	}
-	return notices
 }
 
 // roleName is that of the instance's profile, as its metadata service gives it.

@@ -4,34 +4,35 @@ import (
 	"context"
 	"net"
 
+	"github.com/muster-hpc/muster/internal/api/cloudcontrol"
 	"github.com/muster-hpc/muster/internal/api/cloudformation"
+	"github.com/muster-hpc/muster/internal/cloudformation/function"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack/environment"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack/source"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
-	"github.com/muster-hpc/muster/internal/lib/mask"
-	"github.com/muster-hpc/muster/internal/provider/local"
 )
 
-type stackParts struct {
-	stacks *stack.Engine
-	// sensitive has the values that stacks have been given in secret. Views and logs mask them.
-	sensitive mask.Set
+// addResources adds the registry of resource types, the runner of custom resources' functions, and Cloud Control.
+func (s *server) addResources(ctx context.Context) error {
+	runsFunctions := s.backends.byDefault()
+	s.functions = function.NewRunner(runsFunctions.ClusterProvider, runsFunctions.host.StockImage, s.Log)
+	s.resources = catalog.New(catalog.Env{DB: s.db, Clusters: s.clusters, Objects: s.objects, Storage: s.fileSystems(), Runner: s.functions})
+	control, err := cloudcontrol.New(ctx, s.db, s.resources, s.Log)
+	if err != nil {
+		return err
+	}
+	s.services[cloudcontrol.SigningName] = control
+	s.inBackground(control.Run)
+	return nil
 }
 
 // addStacks adds CloudFormation.
-func (s *server) addStacks(ctx context.Context) (err error) {
-	templates := source.Reader{Objects: s.objects, Offline: s.settings.Egress == string(local.EgressNone)}
-	if _, templates.Port, err = net.SplitHostPort(s.settings.Listen); err != nil {
+func (s *server) addStacks(ctx context.Context) error {
+	templates, err := s.templateReader()
+	if err != nil {
 		return err
-	}
-	if templates.ExtraCAs, err = s.Config.Boot.ExtraCAs(); err != nil {
-		return err
-	}
-	for _, b := range s.backends {
-		if b.addresses.IsValid() {
-			templates.Instances = b.addresses
-		}
 	}
 	s.stacks = stack.New(stack.Options{
 		DB: s.db, Registry: s.resources, Fetch: templates.Read, Sensitive: &s.sensitive, Log: s.Log,
@@ -39,6 +40,23 @@ func (s *server) addStacks(ctx context.Context) (err error) {
 			return environment.Region{Name: region, DB: s.db, Parameters: s.parameters(), HasImage: s.hasImage}
 		},
 	})
-	s.services[cloudformation.SigningName], s.background = cloudformation.New(s.stacks, s.Log), append(s.background, s.stacks.Run)
+	s.services[cloudformation.SigningName] = cloudformation.New(s.stacks, s.Log)
+	s.inBackground(s.stacks.Run)
 	return s.stacks.LoadSensitive(ctx)
+}
+
+// templateReader fetches templates by their URLs, from the object store or from the world.
+func (s *server) templateReader() (source.Reader, error) {
+	_, port, err := net.SplitHostPort(s.settings.Listen)
+	if err != nil {
+		return source.Reader{}, err
+	}
+	authorities, err := s.Config.Boot.ExtraCAs()
+	reader := source.Reader{Objects: s.objects, Offline: s.isOffline(), Port: port, ExtraCAs: authorities}
+	for _, b := range s.backends {
+		if b.addresses.IsValid() {
+			reader.Instances = b.addresses
+		}
+	}
+	return reader, err
 }

@@ -3,58 +3,29 @@ package server
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/lib/problem"
-	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
 )
 
-const diskEvery = time.Second
-
-// addDiskWatch looks once before the clusters are, so that none launches on a disk that is full already.
-func (s *server) addDiskWatch(context.Context) error {
-	s.lookAtDisk()
-	s.background = append(s.background, func(ctx context.Context) error {
-		for {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(diskEvery):
-				s.lookAtDisk()
-			}
-		}
-	})
-	return nil
+// addDiskWatch checks once before the clusters' loops start, so that none launches on a disk that is full already.
+func (s *server) addDiskWatch(ctx context.Context) error {
+	s.addChore(chore{failure: "cannot check the disk", every: time.Second, waitFirst: true, turn: s.checkDisk})
+	return s.checkDisk(ctx)
 }
 
-// withUrgentDeletions lets a request that deletes one thing use the store's reserve, so that room can be made
-// on a full disk. A stack's deletion is left out, as it is a long series of writes that could stop half way.
-func withUrgentDeletions(apis http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, operation, _ := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
-		deletesObjects := r.Method == http.MethodDelete || r.URL.Query().Has("delete")
-		if deletesObjects || slices.Contains(urgentOperations, operation) {
-			r = r.WithContext(store.Urgent(r.Context()))
-		}
-		apis.ServeHTTP(w, r)
-	})
-}
-
-var urgentOperations = []string{"DeleteCluster", "DeleteComputeNodeGroup", "DeleteQueue", "RemoveStorage"}
-
-func (s *server) lookAtDisk() {
+// checkDisk keeps a problem on the board while the disk is full, and otherwise keeps the store's reserve filled.
+func (s *server) checkDisk(context.Context) error {
 	// The instances' disks may have been given a file system of their own.
-	dirs := []string{string(s.home), s.home.ProviderDir()}
+	dirs := []string{string(s.dir), s.dir.ProviderDir()}
 	full := slices.IndexFunc(dirs, disk.IsFull)
 	if full < 0 {
 		s.problems.Clear("", fleet.CodeDiskFull)
-		_ = s.db.FillReserve() // the next look tries again
-		return
+		_ = s.db.FillReserve() // the next check tries again
+		return nil
 	}
 	isNew := s.problems.Raise(problem.Problem{
 		Code: fleet.CodeDiskFull, Severity: problem.Critical,
@@ -64,4 +35,5 @@ func (s *server) lookAtDisk() {
 	if isNew {
 		s.Log.Warn("the disk is full", "path", dirs[full])
 	}
+	return nil
 }

@@ -15,23 +15,33 @@ import (
 	"github.com/muster-hpc/muster/internal/server/config"
 )
 
-// addFileSystems adds the services of EFS and FSx.
+// addFileSystems adds the APIs of EFS and FSx, and gives every file system its storage.
 func (s *server) addFileSystems(ctx context.Context) error {
-	hostDirIDs := s.claimedFileSystems()
+	storage := s.fileSystems()
+	s.services[string(filesystem.ServiceEFS)] = efs.New(storage, s.Log)
+	s.services[string(filesystem.ServiceFSx)] = fsx.New(storage, s.Log)
+	// These ids stand for the operator's own storage, so Muster makes none for them.
+	var operatorsIDs []string
+	for _, b := range s.backends {
+		operatorsIDs = append(operatorsIDs, b.fileSystemIDs...)
+	}
+	for _, f := range s.Config.FileSystems {
+		operatorsIDs = append(operatorsIDs, f.ID)
+	}
+	return storage.Start(ctx, operatorsIDs)
+}
+
+// checkHostDirs checks the directories that muster.yaml offers as file systems.
+func (s *server) checkHostDirs(context.Context) error {
 	for _, f := range s.Config.FileSystems {
 		if err := s.checkHostDir(f.HostDir()); err != nil {
 			return fmt.Errorf("%s: fileSystems: %s: %w", config.FileName, f.ID, err)
 		}
-		hostDirIDs = append(hostDirIDs, f.ID)
 	}
-	s.addInventory(ctx)
-	storage := s.storage()
-	s.services[string(filesystem.ServiceEFS)] = efs.New(storage, s.Log)
-	s.services[string(filesystem.ServiceFSx)] = fsx.New(storage, s.Log)
-	return storage.Start(ctx, hostDirIDs)
+	return nil
 }
 
-func (s *server) storage() filesystem.Storage {
+func (s *server) fileSystems() filesystem.Storage {
 	return filesystem.Storage{DB: s.db, Shares: s.backends}
 }
 
@@ -58,11 +68,6 @@ func contains(folder, other string) bool {
 	}
 	relative, err := filepath.Rel(resolve(folder), resolve(other))
 	return err == nil && filepath.IsLocal(relative)
-}
-
-// syncFileSystems gives storage to the file systems that a region has just adopted.
-func (s *server) syncFileSystems(ctx context.Context, region string) error {
-	return s.storage().Sync(ctx, region)
 }
 
 // sharedMounts returns what attaches a region's file systems to an instance.

@@ -2,49 +2,34 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/hostusers"
-	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/provider/local"
+	"github.com/muster-hpc/muster/internal/pcs/rights"
 	"github.com/muster-hpc/muster/internal/server/config"
 )
 
-// addSite follows the host's accounts, and has each cluster's notices tell of them and of its ports.
-func (s *server) addSite(ctx context.Context) (err error) {
-	host := s.Config.Host
-	if len(host.GPUs)+len(host.LoginMachines) > 0 && !slices.Contains(s.Config.OpenProviders(), provider.Local) {
-		return errors.New(config.FileName + ": host.gpus and host.loginMachines are for the local provider; remove them, or list it in providers")
-	}
-	if s.site, err = hostusers.Open(ctx, s.db, s.Config.Site(), s.Log); err != nil {
+// addHostUsers follows the host's Unix accounts, and has each cluster's notices tell of them and of its published ports.
+func (s *server) addHostUsers(ctx context.Context) (err error) {
+	s.hostUsers, err = hostusers.Open(ctx, s.db, s.Config.Site(), s.Log)
+	if err != nil {
 		return fmt.Errorf("%s: %w", config.FileName, err)
 	}
 	for i, b := range s.backends {
-		s.backends[i].host.NoticesOf = func(region, name string) []string {
-			return s.site.Notices(region, name, b.host.Provider == provider.Local)
-		}
+		onThisHost := b.Capabilities().HostFolders
+		s.backends[i].host.NoticesOf = func(region, name string) []string { return s.hostUsers.Notices(region, name, onThisHost) }
 		s.backends[i].host.RoleNotices = s.roleNotices
 	}
-	s.background = append(s.background, s.site.Run)
+	s.inBackground(s.hostUsers.Run)
 	return nil
 }
 
-// openOnHost opens the local provider with what the operator gives it of the host.
-func (s *server) openOnHost(ctx context.Context, options local.Options) (*local.Provider, error) {
-	if err := checkRootless(s.Config); err != nil {
-		return nil, err
+func (s *server) roleNotices(g *cluster.Group) []string {
+	notices, err := store.Read(context.Background(), s.db, func(tx *store.Tx) ([]string, error) { return rights.Notices(tx, g) })
+	if err != nil {
+		return []string{fmt.Sprintf("Its role cannot be read: %v.", err)}
 	}
-	host := s.Config.Host
-	options.Home, options.GPUs, options.Peers = host.HomeDir(), host.GPUs, host.Peers()
-	for _, port := range host.Ports() {
-		options.Ports = append(options.Ports, local.Port{Name: port.Name(), Listen: port.Listen})
-	}
-	if options.Home != "" {
-		if err := s.checkHostDir(provider.HostDir{Path: options.Home, Writable: true}); err != nil {
-			return nil, fmt.Errorf("%s: host.home: %w", config.FileName, err)
-		}
-	}
-	return local.Open(ctx, options)
+	return notices
 }

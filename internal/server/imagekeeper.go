@@ -30,7 +30,7 @@ const (
 
 // imageKeeper tells of the images that local clusters need and the cache lacks,
 // and builds the stock ones again. The local provider ends the instances that
-// ran on them, and the reconcilers replace those as they do any that die.
+// ran on them, and the clusters' loops replace those as they do any that die.
 type imageKeeper struct {
 	*server
 	// rebuilding keeps instances off a default image that is yet to get its updates.
@@ -53,20 +53,7 @@ func (k *imageKeeper) rootfs(_ context.Context, id string) (rootfs local.Rootfs,
 	return rootfs, err
 }
 
-func (k *imageKeeper) run(ctx context.Context) error {
-	k.names = map[string]string{}
-	for {
-		if err := k.check(ctx); err != nil && ctx.Err() == nil {
-			k.Log.Warn("cannot check the image cache", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(imageCheckInterval):
-		}
-	}
-}
-
+// check reports what is missing now, and builds the stock images again if that is due.
 func (k *imageKeeper) check(ctx context.Context) error {
 	missing, err := k.findMissing(ctx)
 	if err != nil {
@@ -76,22 +63,19 @@ func (k *imageKeeper) check(ctx context.Context) error {
 		return slices.ContainsFunc(missing, func(use cluster.ImageUse) bool { return use.Image == id })
 	}
 	lacksDefault, lacksSystemd := lacks(image.DefaultID), lacks(image.SystemdID)
-	wasRebuildDue := !k.rebuildAt.IsZero()
-	if !lacksDefault && !lacksSystemd {
-		k.rebuildAt, k.lastFailure = time.Time{}, nil
-	}
 	k.report(missing)
 
-	switch {
-	case !lacksDefault && !lacksSystemd && wasRebuildDue: // a new cache does not know of this installation
-		return k.images.AddInstallation(k.home.StorePath())
-	case !lacksDefault && !lacksSystemd:
-	case !wasRebuildDue:
+	wasLackingStock := !k.rebuildAt.IsZero()
+	switch lacksStock := lacksDefault || lacksSystemd; {
+	case lacksStock && !wasLackingStock:
 		k.rebuildAt = time.Now().Add(firstRebuildAfter)
-	case time.Now().After(k.rebuildAt):
+	case lacksStock && time.Now().After(k.rebuildAt):
 		k.lastFailure = k.rebuild(ctx, lacksDefault, lacksSystemd)
 		k.rebuildAt = time.Now().Add(nextRebuildAfter)
 		return k.lastFailure
+	case !lacksStock && wasLackingStock:
+		k.rebuildAt, k.lastFailure = time.Time{}, nil
+		return k.images.AddInstallation(k.dir.StorePath()) // a new cache does not know of this installation
 	}
 	return nil
 }
@@ -183,14 +167,14 @@ func (k *imageKeeper) fixOf(use cluster.ImageUse) string {
 	return "Muster is building the stock image again, which takes a few minutes, and then replaces the instances."
 }
 
-// imageBar says that a group's image is missing, or returns "". Its launches
+// whyNoLaunch says that a group's image is missing, or returns "". Its launches
 // would fail, and after an update that would take the group back to its previous image.
-func (s *server) imageBar(c *cluster.Cluster, g *cluster.Group) string {
-	if c.Provider != provider.Local || g.Applied == nil {
+func (k *imageKeeper) whyNoLaunch(g *cluster.Group) string {
+	if g.Applied == nil {
 		return ""
 	}
 	id := g.Applied.Launch.Image
-	if _, err := s.images.Get(id); !fault.Is(err, fault.KindNotFound) {
+	if _, err := k.images.Get(id); !fault.Is(err, fault.KindNotFound) {
 		return ""
 	}
 	return fmt.Sprintf("its image %s is missing from the image cache; `muster status` has the fix", id)

@@ -7,29 +7,24 @@ import (
 	"github.com/muster-hpc/muster/internal/server/inventory"
 )
 
-// addInventory adds the account of what holds disk space. It comes before file systems' shares are ensured.
-func (s *server) addInventory(ctx context.Context) {
+// addInventory adds the list of what holds disk space, and the erasing of deleted data once it has been kept long enough.
+func (s *server) addInventory(ctx context.Context) error {
+	var nodeDisks []string
+	for _, b := range s.backends {
+		nodeDisks = append(nodeDisks, b.nodeDisks...)
+	}
 	s.inventory = inventory.New(inventory.Options{
-		Home: s.home, Cache: s.Paths.Cache, DB: s.db, Providers: s.backends.byName(),
-		Clusters: s.clusters, Fleet: s.fleet, FileSystems: s.storage(), Objects: s.objects, Log: s.Log,
-		Machine: func(id string) inventory.Machine { return s.hub.Machine(id) },
+		Home: s.dir, Cache: s.Paths.Cache, NodeDisks: nodeDisks, DB: s.db, Providers: s.backends.byName(),
+		Clusters: s.clusters, Fleet: s.fleet, FileSystems: s.fileSystems(), Objects: s.objects, Log: s.Log,
+		Machine: func(id string) inventory.Machine { return s.agents.Machine(id) },
 	})
-	s.background = append(s.background, s.expireKeptData)
+	// The first wait lets an operator who has just started the server restore what expired while it was down.
+	s.addChore(chore{
+		failure: "cannot erase expired data yet", every: 10 * time.Minute, waitFirst: true,
+		turn: func(ctx context.Context) error { return s.inventory.Expire(ctx, time.Now()) },
+	})
 	if err := s.inventory.ReclaimShares(ctx); err != nil {
 		s.Log.Warn("cannot give file systems the files that they had; `muster storage list` shows those as strays", "error", err)
 	}
-}
-
-func (s *server) expireKeptData(ctx context.Context) error {
-	// The first wait lets an operator who has just started the server restore what expired while it was down.
-	for ticks := time.Tick(10 * time.Minute); ; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return nil
-		}
-		if err := s.inventory.Expire(ctx, time.Now()); err != nil && ctx.Err() == nil {
-			s.Log.Warn("cannot erase expired data yet", "error", err)
-		}
-	}
+	return nil
 }

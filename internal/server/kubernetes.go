@@ -16,20 +16,20 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
-	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
+// openKubernetes opens the provider whose instances are Pods, and the port at which those reach the server.
 func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
-	options, err := KubernetesOptions(s.home, s.Config.Kubernetes)
+	options, err := KubernetesOptions(s.dir, s.Config.Kubernetes)
 	if err != nil {
 		return b, err
 	}
 	options.Installation = cmp.Or(options.Installation, ids.Hex(12))
-	options.Egress, options.Log = s.settings.Egress == string(local.EgressNAT), s.Log
+	options.Egress, options.Log = !s.isOffline(), s.Log
 	// Pods trust this authority alone, whatever certificate tls.certFile gives other clients.
-	certificate, err := access.SelfIssued(s.home.TLSDir(), []string{link.ServerName}, s.Log)
+	certificate, err := access.SelfIssued(s.dir.TLSDir(), []string{link.ServerName}, s.Log)
 	if err != nil {
 		return b, err
 	}
@@ -45,10 +45,18 @@ func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
 	if err != nil {
 		return b, errors.Join(err, listener.Close())
 	}
-	return backend{ClusterProvider: p, Closer: p, listener: listener, host: cluster.Host{
-		Slurm:        slurm.Host{Version: slurm.ParseVersion(s.Config.Kubernetes.SlurmVersion)},
-		Architecture: options.Settings.Architecture, StockImage: options.StockImage, Notices: kubernetesNotices(s.Config),
-	}}, nil
+	settings := s.Config.Kubernetes
+	return backend{
+		ClusterProvider: p, Closer: p, listener: listener,
+		images: kubernetesImages(settings), fileSystemIDs: slices.Sorted(maps.Keys(settings.FileSystems)),
+		host: cluster.Host{
+			Slurm:        slurm.Host{Version: slurm.ParseVersion(settings.SlurmVersion)},
+			Architecture: settings.Architecture,
+			StockImage:   options.StockImage,
+			Notices:      kubernetesNotices(s.Config),
+			WhyNoCgroups: "A Pod cannot make cgroups",
+		},
+	}, nil
 }
 
 // kubernetesNotices tells what a Pod cannot give, and what the settings leave unmapped.
@@ -68,32 +76,14 @@ func kubernetesNotices(c config.Config) []string {
 	return notices
 }
 
-// withKubernetesImages adds the images that Pods can run and this machine lacks.
-func (s *server) withKubernetesImages(images []ec2.Image) []ec2.Image {
-	if !s.Config.UsesKubernetes() {
-		return images
+// kubernetesImages returns the images that muster.yaml says Pods can run.
+func kubernetesImages(k config.Kubernetes) []ec2.Image {
+	named := func(id, name string) ec2.Image {
+		return ec2.Image{ID: id, Name: name, SlurmVersion: k.SlurmVersion, Architecture: k.Architecture}
 	}
-	k := s.Config.Kubernetes
-	add := func(id, name string) {
-		if !slices.ContainsFunc(images, func(i ec2.Image) bool { return i.ID == id }) {
-			images = append(images, ec2.Image{ID: id, Name: name, SlurmVersion: k.SlurmVersion, Architecture: k.Architecture})
-		}
-	}
-	add(image.DefaultID, image.DefaultName)
+	images := []ec2.Image{named(image.DefaultID, image.DefaultName)}
 	for _, id := range slices.Sorted(maps.Keys(k.Images)) {
-		add(id, k.Images[id])
+		images = append(images, named(id, k.Images[id]))
 	}
 	return images
-}
-
-func (s *server) hasKubernetesImage(id string) bool {
-	return slices.ContainsFunc(s.withKubernetesImages(nil), func(i ec2.Image) bool { return i.ID == id })
-}
-
-// claimedFileSystems returns the ids that the operator's own claims stand for.
-func (s *server) claimedFileSystems() []string {
-	if !s.Config.UsesKubernetes() {
-		return nil
-	}
-	return slices.Sorted(maps.Keys(s.Config.Kubernetes.FileSystems))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/provider"
@@ -57,7 +58,7 @@ func wayBack(dir statedir.Dir) string {
 
 // recordPlace refuses a move, after which clusters would start anew without their jobs and homes.
 func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) error {
-	last, lastErr := s.home.Kubernetes()
+	last, lastErr := s.dir.Kubernetes()
 	place, err := kubernetes.Locate(options.Settings)
 	if err := errors.Join(lastErr, err); err != nil {
 		return err
@@ -65,7 +66,7 @@ func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) er
 	moved := place.Server != last.Server || place.Namespace != last.Namespace
 	if last.Copied && !moved {
 		return fmt.Errorf("%s is a restored copy, and its original's Pods and claims are in the namespace %s. To run beside it, set another kubernetes.namespace in %s; "+
-			"if the original is gone for good, restore again with --replace --take-over", s.home, last.Namespace, config.FileName)
+			"if the original is gone for good, restore again with --replace --take-over", s.dir, last.Namespace, config.FileName)
 	}
 	if last.Installation != "" && !last.Copied && moved {
 		clusters, err := cluster.NewService(cluster.Options{DB: s.db}).AllClusters(ctx)
@@ -74,9 +75,9 @@ func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) er
 		}
 		for _, c := range clusters {
 			switch {
-			case c.Provider != provider.Kubernetes:
+			case !slices.Contains(c.AllProviders(), provider.Kubernetes):
 			case place.Server != last.Server:
-				return fmt.Errorf("the cluster %s is in the Kubernetes at %s, but the kubeconfig now leads to %s; %s", c.Name, last.Server, place.Server, wayBack(s.home))
+				return fmt.Errorf("the cluster %s is in the Kubernetes at %s, but the kubeconfig now leads to %s; %s", c.Name, last.Server, place.Server, wayBack(s.dir))
 			default:
 				return fmt.Errorf("%s: kubernetes.namespace: the cluster %s is in %s; keep that namespace until the cluster is deleted", config.FileName, c.Name, last.Namespace)
 			}
@@ -84,7 +85,7 @@ func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) er
 		s.Log.Warn("Pods go to a new place, and any claims of homes and file systems stay in the old one",
 			"server", last.Server, "namespace", last.Namespace, "selector", "muster/installation="+last.Installation)
 	}
-	return s.home.SetKubernetes(statedir.Kubernetes{
+	return s.dir.SetKubernetes(statedir.Kubernetes{
 		Installation: options.Installation, Server: place.Server, Namespace: place.Namespace, Kubeconfig: place.Kubeconfig, Context: place.Context,
 	})
 }

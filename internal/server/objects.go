@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	s3api "github.com/muster-hpc/muster/internal/api/s3"
@@ -9,13 +10,23 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/stockscripts"
 )
 
-// addObjects adds the object store's service.
+// addObjects adds the object store, and S3's API over it.
 func (s *server) addObjects(context.Context) (err error) {
-	s.objects, err = s3.Open(s3.Options{DB: s.db, Dir: s.home.ObjectsDir(), BuiltIn: stockBucket})
+	s.objects, err = s3.Open(s3.Options{DB: s.db, Dir: s.dir.ObjectsDir(), BuiltIn: stockBucket})
 	if err != nil {
 		return err
 	}
-	s.services[s3api.SigningName], s.background = s3api.New(s.objects, s.clusters.ScriptLocations, s.Log), append(s.background, s.tidyObjects)
+	s.services[s3api.SigningName] = s3api.New(s.objects, s.clusters.ScriptLocations, s.Log)
+	// The one sweep runs beside the API, so that a large store does not delay a start.
+	swept := false
+	s.addChore(chore{failure: "cannot tidy the object store", every: time.Hour, turn: func(ctx context.Context) error {
+		var sweepErr error
+		if !swept {
+			swept = true
+			sweepErr = s.objects.Sweep(ctx)
+		}
+		return errors.Join(sweepErr, s.objects.ExpireUploads(ctx, time.Now()))
+	}})
 	return nil
 }
 
@@ -24,22 +35,4 @@ func stockBucket(name string) (map[string][]byte, bool) {
 		return nil, false
 	}
 	return stockscripts.Objects(), true
-}
-
-// tidyObjects runs beside the API, so that a large store does not delay a start.
-func (s *server) tidyObjects(ctx context.Context) error {
-	report := func(err error) {
-		if err != nil && ctx.Err() == nil {
-			s.Log.Warn("cannot tidy the object store", "error", err)
-		}
-	}
-	report(s.objects.Sweep(ctx))
-	for hourly := time.Tick(time.Hour); ; {
-		report(s.objects.ExpireUploads(ctx, time.Now()))
-		select {
-		case <-hourly:
-		case <-ctx.Done():
-			return nil
-		}
-	}
 }

@@ -5,18 +5,41 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/muster"
+	"github.com/muster-hpc/muster/internal/console"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// addOwnAPI adds what the command line and the agents call.
+// addConsole adds the web pages, which call the API over the loopback port like any other client.
+func (s *server) addConsole(context.Context) error {
+	s.console = console.New(console.Options{Endpoint: s.endpoint(), Keys: s.keys, Names: s.Config.TLS.Names, Version: s.Version, Log: s.Log})
+	return nil
+}
+
+// addOwnAPI adds what the command line, the console and the agents call.
 func (s *server) addOwnAPI(context.Context) error {
 	s.services[link.SigningName] = muster.New(muster.Options{
 		Server: client.Server{
-			Version: s.Version, Listen: s.settings.Listen, Egress: s.settings.Egress, Settings: s.Config.Digest(), Background: s.Background,
-			Secure: s.secureEndpoint,
+			Version: s.Version, Listen: s.settings.Listen, Egress: s.settings.Egress, Secure: s.secureEndpoint,
+			Settings: s.Config.Digest(), Background: s.Background,
 		},
-		Capacity: s.backends[0].Capabilities().Capacity, Keys: s.keys, DB: s.db, Clusters: s.clusters, Hub: s.hub, Fleet: s.fleet, Downtime: s.downtime, Problems: &s.problems,
-		Backup: s.backups().Write, Adopted: s.syncFileSystems, Evidence: s.evidence(), Ledger: s.ledger, Stacks: s.stacks, Objects: s.objects, Storage: s.inventory.View(), Invite: s.console.Invite, Log: s.Log,
+		Capacity: s.backends.byDefault().Capabilities().Capacity,
+		Keys:     s.keys,
+		DB:       s.db,
+		Clusters: s.clusters,
+		Agents:   s.agents,
+		Readers:  &s.readers,
+		Fleet:    s.fleet,
+		Downtime: s.downtime,
+		BootLogs: s.bootLogs(),
+		History:  s.history,
+		Stacks:   s.stacks,
+		Objects:  s.objects,
+		Storage:  s.inventory.View(),
+		Problems: &s.problems,
+		Adopted:  s.fileSystems().Sync,
+		Backup:   s.backups().Write,
+		Invite:   s.console.Invite,
+		Log:      s.Log,
 	})
 	return nil
 }

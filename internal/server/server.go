@@ -1,11 +1,18 @@
-// Package server puts Muster's parts together and runs them.
+// Package server puts Muster together and runs it. It holds wiring and no rules.
+//
+// Run (server.go) opens what must be closed again: the state folder's lock, the store, the ports
+// and the providers. assemble (assemble.go) then makes the services in order, and each step
+// registers its API and its background work. Last, serve runs all of that behind one HTTP handler
+// (handler.go).
+//
+// Each provider is opened by a file of its own (local.go, kubernetes.go), which turns muster.yaml
+// into the provider's options and returns a backend. A new provider needs such a file, an entry in
+// openProviders, and its name and settings in package config.
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -14,15 +21,32 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/client"
+	"github.com/muster-hpc/muster/internal/api/wire"
+	"github.com/muster-hpc/muster/internal/aws/instancetype"
+	"github.com/muster-hpc/muster/internal/aws/s3"
+	"github.com/muster-hpc/muster/internal/cloudformation/function"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/stack"
+	"github.com/muster-hpc/muster/internal/console"
+	"github.com/muster-hpc/muster/internal/lib/mask"
+	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/lib/store"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/downtime"
+	"github.com/muster-hpc/muster/internal/pcs/fleet"
+	"github.com/muster-hpc/muster/internal/pcs/history"
+	"github.com/muster-hpc/muster/internal/pcs/hostusers"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider/image"
-	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/server/backup"
 	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/internal/server/guard"
 	"github.com/muster-hpc/muster/internal/server/inventory"
 	"github.com/muster-hpc/muster/internal/server/statedir"
+	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // Options configures a server.
@@ -39,43 +63,67 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// server is the parts that have been opened so far.
+// server holds every part of a running server. The steps of Run and of assemble fill it in, from top to bottom.
 type server struct {
 	Options
-	home     statedir.Dir
+	dir statedir.Dir
+	// problems and sensitive are ready before any step, so that each may use them.
+	problems problem.Board
+	// sensitive has the values that stacks have been given in secret. Views and logs mask them.
+	sensitive mask.Set
+
+	// Run opens these, and closes them at the end.
 	claim    statedir.Claim
-	settings statedir.Server
-	db       *store.DB
 	guard    guard.Guard
+	db       *store.DB
 	listener net.Listener
-	// secure is nil without TLS.
+	// settings is the address and the egress that this server has, which the next one keeps.
+	settings statedir.Server
+	// secure is the TLS port for other machines, or nil.
 	secure         net.Listener
 	secureEndpoint client.SecureEndpoint
 	images         *image.Store
-	inventory      *inventory.Inventory
-	// backends has the default provider first.
-	backends backends
+	backends       backends
 
-	notifyReady func() error
+	// assemble makes these.
+	keys      *access.Keyring
+	hostUsers *hostusers.Site
+	types     *instancetype.Catalog
+	agents    *link.Agents
+	readers   slurm.Readers
+	clusters  *cluster.Service
+	fleet     *fleet.Manager
+	downtime  *downtime.Service
+	history   *history.Recorder
+	objects   *s3.Store
+	inventory *inventory.Inventory
+	functions *function.Runner
+	resources *resource.Registry
+	stacks    *stack.Engine
+	console   *console.Console
 
-	parts
+	// services are the APIs, by signing name.
+	services map[string]wire.Service
+	// background is the work that runs for as long as the server does.
+	background []func(context.Context) error
 }
 
 // Run serves until the context ends, and leaves every instance running.
 func Run(ctx context.Context, options Options) (err error) {
-	s := &server{Options: options, home: statedir.Dir(options.Paths.Home), notifyReady: takeNotifier()}
+	s := &server{Options: options, dir: statedir.Dir(options.Paths.Home), services: map[string]wire.Service{}}
 	s.Log = s.sensitive.Logger(s.Log)
-	if err := s.home.Create(); err != nil {
+	notifyReady := takeNotifier()
+	if err := s.dir.Create(); err != nil {
 		return err
 	}
-	// The steps that may refuse to start come before those that change the host.
+	// The steps that may refuse to start come before openProviders, which changes the host.
 	for _, open := range []func(context.Context) (io.Closer, error){s.lock, s.openStore, s.listen, s.listenTLS, s.openProviders} {
-		part, openErr := open(ctx)
+		opened, openErr := open(ctx)
 		if openErr != nil {
 			return openErr
 		}
 		defer func() {
-			if closeErr := part.Close(); !errors.Is(closeErr, net.ErrClosed) {
+			if closeErr := opened.Close(); !errors.Is(closeErr, net.ErrClosed) {
 				err = errors.Join(err, closeErr)
 			}
 		}()
@@ -83,73 +131,56 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err := s.guard.CheckInstances(ctx, s.db, s.backends.byName()); err != nil {
 		return err
 	}
-	s.background = append(s.background, s.settleStore)
-	return s.serve(ctx)
+	s.inBackground(s.settleStore)
+	if err := s.assemble(ctx); err != nil {
+		return err
+	}
+	return s.serve(ctx, notifyReady)
 }
 
 func (s *server) lock(context.Context) (_ io.Closer, err error) {
-	s.claim, err = s.home.Lock()
+	s.claim, err = s.dir.Lock()
 	return s.claim, err
 }
 
 func (s *server) openStore(ctx context.Context) (_ io.Closer, err error) {
-	if err := backup.CheckWhole(s.home); err != nil {
+	if err := backup.CheckWhole(s.dir); err != nil {
 		return nil, err
 	}
-	s.guard = guard.Guard{Home: s.home, Accept: s.AcceptStore, Restored: backup.WasRestored(s.home)}
+	s.guard = guard.Guard{Home: s.dir, Accept: s.AcceptStore, Restored: backup.WasRestored(s.dir)}
 	if err := s.guard.CheckFolder(ctx); err != nil {
 		return nil, err
 	}
-	s.db, err = store.Open(ctx, s.home.StorePath())
+	s.db, err = store.Open(ctx, s.dir.StorePath())
 	return s.db, err
 }
 
-// listen also settles the egress. What is not asked for stays as it last was,
-// so that a restart neither moves the endpoint nor lets closed-in nodes out.
-func (s *server) listen(context.Context) (io.Closer, error) {
-	last, err := s.home.LastServer()
-	if err != nil {
-		return nil, err
-	}
-	s.listener, err = net.Listen("tcp", cmp.Or(s.Config.Listen, last.Listen, "127.0.0.1:7275"))
-	if err != nil && s.Config.Listen == "" { // another installation has the port
-		s.listener, err = net.Listen("tcp", "127.0.0.1:0")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	s.settings = statedir.Server{Listen: s.listener.Addr().String(), Egress: cmp.Or(s.Config.Egress, last.Egress, string(local.EgressNAT))}
-	return s.listener, nil
-}
-
-func (s *server) listeners() []net.Listener {
-	all := []net.Listener{s.listener}
-	if s.secure != nil {
-		all = append(all, s.secure)
-	}
-	for _, b := range s.backends {
-		if b.listener != nil {
-			all = append(all, newFairListener(b.listener, connectionsPerAddress))
+// settleStore waits until the instances that an accepted store does not know have ended.
+// From then on, the guard refuses a start beside such instances again.
+func (s *server) settleStore(ctx context.Context) error {
+	retry.Backoff{First: 5 * time.Second, Longest: 5 * time.Second}.Until(ctx, func() bool {
+		settled, err := guard.Settle(ctx, s.db, s.backends.byName())
+		if err != nil {
+			s.Log.Debug("cannot tell whether the store knows every instance", "error", err)
 		}
-	}
-	return all
+		return settled
+	})
+	return nil
 }
 
-func (s *server) serve(ctx context.Context) error {
-	router, err := s.assemble(ctx)
-	if err != nil {
-		return err
+// serve runs the background work and the ports until the context ends or one of them fails.
+func (s *server) serve(ctx context.Context, notifyReady func() error) error {
+	web := &http.Server{
+		Handler: s.handler(), BaseContext: s.contextOf, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
-	if err := s.home.SetLastServer(s.settings); err != nil {
+	// The address is recorded first, as the announcement sends clients to read it.
+	if err := s.dir.SetLastServer(s.settings); err != nil {
 		return err
 	}
 	if err := s.claim.Announce(); err != nil {
 		return err
-	}
-	web := &http.Server{
-		Handler: s.withConsole(router), BaseContext: s.contextOf, MaxHeaderBytes: 64 << 10,
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 	}
 	running, ctx := errgroup.WithContext(ctx)
 	for _, work := range s.background {
@@ -163,11 +194,13 @@ func (s *server) serve(ctx context.Context) error {
 			return nil
 		})
 	}
-	s.Log.Info("serving", "endpoint", "http://"+s.settings.Listen, "egress", s.settings.Egress, "slurm", s.backends[0].host.Slurm.Version, "home", s.home)
-	if err := s.notifyReady(); err != nil {
+	s.Log.Info("serving", "endpoint", s.endpoint(), "egress", s.settings.Egress,
+		"slurm", s.backends.byDefault().host.Slurm.Version, "home", s.dir)
+	if err := notifyReady(); err != nil {
 		s.Log.Warn("cannot tell systemd that the server is ready", "error", err)
 	}
 	<-ctx.Done()
 	// No request is waited for: a crash could cut any of them, and that is safe.
-	return errors.Join(web.Close(), running.Wait())
+	closeErr := web.Close()
+	return errors.Join(closeErr, running.Wait())
 }

@@ -102,7 +102,7 @@ type Started struct {
 	Kept []string `json:"kept,omitempty"`
 }
 
-// FollowRequest is the request of FollowStack, which waits a short while for news.
+// FollowRequest is the request of FollowStack, which waits a short while for new events.
 type FollowRequest struct {
 	Stack string `json:"stack" wire:"required"`
 	// Cursor is the last reply's. Without it, the events start with the latest operation.

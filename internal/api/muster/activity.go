@@ -1,9 +1,7 @@
 package muster
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -15,53 +13,62 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-var errNoController = errors.New("the controller is not up")
+// slurmView is a cluster's nodes and queue, or else why Slurm did not give them.
+type slurmView struct {
+	nodes map[string]slurm.Node
+	// jobs has those that wait first.
+	jobs []slurm.Job
+	err  error
+}
 
-func (a api) see(ctx context.Context, snapshot *cluster.Snapshot) sighting {
+// recentView takes a read of Slurm that others may share, so that any number of people can watch a cluster.
+func (a api) recentView(ctx context.Context, snapshot *cluster.Snapshot) slurmView {
 	controller := a.controllerOf(snapshot)
 	if controller == nil {
-		return sighting{err: errNoController}
+		return slurmView{err: errNoController}
 	}
-	return a.sightings.of(ctx, snapshot.Cluster.ID, func(ctx context.Context) sighting {
-		jobs, err := controller.Jobs(ctx)
-		if err != nil {
-			return sighting{err: err}
-		}
-		nodes, err := controller.Nodes(ctx)
-		running := slices.DeleteFunc(slices.Clone(jobs), slurm.Job.Waits)
-		waiting := slices.DeleteFunc(jobs, func(job slurm.Job) bool { return !job.Waits() })
-		return sighting{nodes, append(waiting, running...), err}
-	})
+	ctx, cancel := context.WithTimeout(ctx, slurmPatience)
+	defer cancel()
+	jobs, err := controller.Reader().Jobs(ctx, slurm.Recent)
+	if err != nil {
+		return slurmView{err: err}
+	}
+	nodes, err := controller.Reader().Nodes(ctx, slurm.Recent)
+	running := slices.DeleteFunc(slices.Clone(jobs), slurm.Job.Waits)
+	waiting := slices.DeleteFunc(jobs, func(job slurm.Job) bool { return !job.Waits() })
+	return slurmView{nodes, append(waiting, running...), err}
 }
 
 func (a api) getActivity(ctx context.Context, r *wire.Request, in client.ActivityRequest) (client.Activity, error) {
-	var snapshots []*cluster.Snapshot
-	var err error
-	if in.Cluster == "" {
-		snapshots, err = a.snapshots(ctx)
-	} else {
-		snapshots = make([]*cluster.Snapshot, 1)
-		snapshots[0], err = a.findSnapshot(ctx, r.Region, in.Cluster)
-	}
+	snapshots, err := a.oneOrAllSnapshots(ctx, r.Region, in.Cluster)
 	if err != nil {
 		return client.Activity{}, err
 	}
-	activity := client.Activity{Clusters: make([]client.ClusterActivity, len(snapshots))}
-	askEach(ctx, snapshots, func(ctx context.Context, i int, snapshot *cluster.Snapshot) {
-		activity.Clusters[i] = a.clusterActivity(snapshot, a.see(ctx, snapshot))
-	})
-	owners := map[string]map[string]string{}
-	for i, snapshot := range snapshots {
-		c := snapshot.Cluster
-		if owners[c.Region] == nil && err == nil {
-			owners[c.Region], err = a.stacksByResource(ctx, c.Region)
-		}
-		activity.Clusters[i].Stack = owners[c.Region][c.ARN()]
+	stacks, err := a.stacksOfClusters(ctx, snapshots)
+	if err != nil {
+		return client.Activity{}, err
 	}
-	return activity, err
+	clusters := askEach(ctx, a.Log, snapshots, a.clusterActivity, unknownActivity)
+	for i := range clusters {
+		clusters[i].Stack = stacks[i]
+	}
+	return client.Activity{Clusters: clusters}, nil
 }
 
-func (a api) clusterActivity(snapshot *cluster.Snapshot, seen sighting) client.ClusterActivity {
+func (a api) oneOrAllSnapshots(ctx context.Context, region, identifier string) ([]*cluster.Snapshot, error) {
+	if identifier == "" {
+		return a.snapshots(ctx)
+	}
+	snapshot, err := a.findSnapshot(ctx, region, identifier)
+	return []*cluster.Snapshot{snapshot}, err
+}
+
+func unknownActivity(snapshot *cluster.Snapshot, err error) client.ClusterActivity {
+	return client.ClusterActivity{ClusterStatus: unknownStatus(snapshot, err)}
+}
+
+func (a api) clusterActivity(ctx context.Context, snapshot *cluster.Snapshot) client.ClusterActivity {
+	seen := a.recentView(ctx, snapshot)
 	c := client.ClusterActivity{
 		ClusterStatus: a.storedStatus(snapshot), Nodes: slurmNodes(snapshot, seen.nodes),
 		QueueJobs: map[string]client.JobCounts{}, Waits: a.explainer(snapshot, seen).waits(seen.jobs),
@@ -90,6 +97,7 @@ func countJob(c client.JobCounts, job slurm.Job) client.JobCounts {
 	return c
 }
 
+// slurmNodes lists every node of every group, with what Slurm and the store say of it.
 func slurmNodes(snapshot *cluster.Snapshot, seen map[string]slurm.Node) []client.SlurmNode {
 	instances := map[string]*cluster.Instance{}
 	for _, instance := range snapshot.Instances {
@@ -104,7 +112,7 @@ func slurmNodes(snapshot *cluster.Snapshot, seen map[string]slurm.Node) []client
 			view, known := seen[name]
 			node := client.SlurmNode{Name: name, Group: g.Name, State: stateOf(view, known, instances[name])}
 			if view.OutOfService() {
-				node.Reason, node.Undrainable = strings.TrimPrefix(view.Reason, slurm.ReasonPrefix), undrainable(view) == ""
+				node.Reason, node.Undrainable = strings.TrimPrefix(view.Reason, slurm.ReasonPrefix), whyNotUndrain(view) == ""
 			}
 			if view.OutOfService() && view.PowerDownAsked && !view.HeldByMuster() {
 				node.Reason = "its instance is being replaced"
@@ -118,7 +126,8 @@ func slurmNodes(snapshot *cluster.Snapshot, seen map[string]slurm.Node) []client
 	return nodes
 }
 
-// stateOf takes a nil instance for a node that has none.
+// stateOf sums up a node in one word. Instance is nil if the node has none, and known is false if Slurm
+// did not list it. An instance that is coming or going comes first, as Slurm hears of that only later.
 func stateOf(node slurm.Node, known bool, instance *cluster.Instance) client.NodeState {
 	switch {
 	case instance != nil && !instance.State.Before(cluster.Terminating):
@@ -143,33 +152,4 @@ func stateOf(node slurm.Node, known bool, instance *cluster.Instance) client.Nod
 		return client.NodeBusy
 	}
 	return client.NodeIdle
-}
-
-func (a api) listInstances(ctx context.Context, r *wire.Request, in client.InstancesRequest) (client.InstanceList, error) {
-	c, err := a.findCluster(ctx, r.Region, in.Cluster)
-	if err != nil {
-		return client.InstanceList{}, err
-	}
-	if err := checkPaging(in.Paging); err != nil {
-		return client.InstanceList{}, err
-	}
-	skip, limit := in.Offset, cmp.Or(in.Limit, client.MaxPageSize)
-	if in.Search != "" { // only a search has to read them all
-		skip, limit = 0, client.RecentLaunches
-	}
-	all, total, err := a.Clusters.Launches(ctx, c.ID, client.RecentLaunches, skip, limit)
-	list := client.InstanceList{Instances: []client.Node{}, Total: total, More: total == client.RecentLaunches}
-	if in.Search != "" && err == nil {
-		all, list.Total, err = page(in.Paging, all, func(i *cluster.Instance) string {
-			return strings.Join([]string{i.Hostname, i.ID, i.Compute.Type, string(i.State), string(i.Reason), i.Detail}, " ")
-		})
-	}
-	for _, i := range all {
-		list.Instances = append(list.Instances, nodeOf(i))
-	}
-	return list, err
-}
-
-func (a api) getConsoleLink(_ context.Context, r *wire.Request, _ client.Empty) (client.ConsoleLink, error) {
-	return a.Invite(r.Caller.AccessKeyID), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
+// backup streams an archive of the installation, and gives up if the caller hangs up.
 func (a api) backup(ctx context.Context, _ *wire.Request, _ client.Empty) (func(net.Conn), error) {
 	return func(conn net.Conn) {
 		if conn == nil {

@@ -22,37 +22,39 @@ func (a api) fillBucket(ctx context.Context, region string, in client.FillReques
 		return client.Empty{}, err
 	}
 	defer batch.Discard()
-	held, err := a.objectETags(ctx, in)
+	tags, err := a.objectETags(ctx, in)
 	if err != nil {
 		return client.Empty{}, err
 	}
-	answer, err := ask(held)
+	answer, err := ask(tags)
 	if err != nil {
 		return client.Empty{}, err
 	}
-	if err := receiveFiles(ctx, tar.NewReader(markedReader{answer}), batch); err != nil {
+	if err := receiveFiles(ctx, tar.NewReader(endlessReader{answer}), batch); err != nil {
 		return client.Empty{}, err
 	}
 	return client.Empty{}, batch.Commit(ctx)
 }
 
 func (a api) objectETags(ctx context.Context, in client.FillRequest) (client.ObjectETags, error) {
-	held := client.ObjectETags{}
+	tags := client.ObjectETags{}
 	for query := (s3.Query{Prefix: in.Prefix, Limit: s3.MaxPage}); ; {
 		page, err := a.Objects.List(ctx, in.Bucket, query)
 		for _, object := range page.Items {
-			held[object.Key] = object.ETag
+			tags[object.Key] = object.ETag
 		}
-		if query.After = page.Next; err != nil || page.Next == (s3.Marker{}) {
-			return held, err
+		query.After = page.Next
+		if err != nil || page.Next == (s3.Marker{}) {
+			return tags, err
 		}
 	}
 }
 
-// markedReader fails at its end, which tar would take for that of the archive.
-type markedReader struct{ io.Reader }
+// endlessReader reports the end of the caller's connection as a failure. Package tar would take it
+// for the end of the archive, and a part of the files would be stored as if it were all.
+type endlessReader struct{ io.Reader }
 
-func (r markedReader) Read(p []byte) (int, error) {
+func (r endlessReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if err != nil {
 		err = errCallerGone

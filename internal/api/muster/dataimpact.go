@@ -63,6 +63,6 @@ func (a api) hasAccounting(ctx context.Context, snapshot *cluster.Snapshot) bool
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	has, _ := slurm.HasAnyDatabase(ctx, a.Hub.Machine(controller.ID)) // the deletion asks again, and keeps it if in doubt
+	has, _ := slurm.HasAnyDatabase(ctx, a.Agents.Machine(controller.ID)) // the deletion asks again, and keeps it if in doubt
 	return has
 }

@@ -21,8 +21,8 @@ type deployment struct {
 	stack.Request
 	// existing is the stack of that name, or nil.
 	existing *stack.Stack
-	// unusual has the parameters that keep a value other than their default.
-	unusual []string
+	// kept has the parameters that keep a value other than their default.
+	kept []string
 }
 
 // updates is false of a stack whose first creation was rolled back, which has nothing to update.
@@ -49,8 +49,9 @@ func (a api) readDeployment(ctx context.Context, region string, in client.Deploy
 	if err != nil {
 		return d, err
 	}
-	d.Source.Body, d.unusual = body, []string{}
-	if d.existing, err = a.Stacks.Get(ctx, region, in.Stack); fault.Is(err, fault.KindNotFound) {
+	d.Source.Body, d.kept = body, []string{}
+	d.existing, err = a.Stacks.Get(ctx, region, in.Stack)
+	if fault.Is(err, fault.KindNotFound) {
 		return d, nil
 	} else if err != nil || !d.updates() {
 		return d, err
@@ -58,7 +59,7 @@ func (a api) readDeployment(ctx context.Context, region string, in client.Deploy
 	for _, p := range parsed.Parameters {
 		at := slices.IndexFunc(d.existing.Parameters, func(had stack.Parameter) bool { return had.Name == p.Name })
 		if _, given := in.Parameters[p.Name]; !given && at >= 0 && p.Default != nil && *p.Default != d.existing.Parameters[at].Value {
-			d.unusual = append(d.unusual, p.Name)
+			d.kept = append(d.kept, p.Name)
 		}
 	}
 	return d, nil
@@ -95,11 +96,11 @@ func (a api) deploy(ctx context.Context, region string, in client.DeployRequest,
 	}
 	s, err := start(ctx, d.Request)
 	if errors.Is(err, stack.ErrNoChanges) {
-		return client.Started{StackID: d.existing.ID, Action: client.ActionNone, Kept: d.unusual}, nil
+		return client.Started{StackID: d.existing.ID, Action: client.ActionNone, Kept: d.kept}, nil
 	} else if err != nil {
 		return client.Started{}, err
 	}
-	return client.Started{StackID: s.ID, Action: action, Kept: d.unusual}, nil
+	return client.Started{StackID: s.ID, Action: action, Kept: d.kept}, nil
 }
 
 // clearRolledBack deletes the empty stack that a failed creation leaves, once the request is known to be sound.
@@ -119,27 +120,28 @@ func (a api) planDeploy(ctx context.Context, region string, in client.DeployRequ
 	if err != nil {
 		return client.Plan{}, err
 	}
-	foreseen, err := a.Stacks.Plan(ctx, d.Request)
+	planned, err := a.Stacks.Plan(ctx, d.Request)
 	if err != nil {
 		return client.Plan{}, err
 	}
-	plan := client.Plan{Stack: in.Stack, Action: client.ActionNone, Changes: appendChanges([]client.Change{}, nil, foreseen), Kept: d.unusual}
+	plan := client.Plan{Stack: in.Stack, Action: client.ActionNone, Changes: appendChanges([]client.Change{}, nil, planned), Kept: d.kept}
 	if !d.updates() {
 		plan.Action = client.ActionCreate
-	} else if foreseen.Differs {
+	} else if planned.Differs {
 		plan.Action = client.ActionUpdate
 	}
 	var notices []stack.Notice
-	for _, message := range foreseen.Notices {
+	for _, message := range planned.Notices {
 		notices = append(notices, stack.Notice{Message: message})
 	}
-	plan.Notices = gather(notices)
+	plan.Notices = groupNotices(notices)
 	return plan, a.addImpact(ctx, &plan)
 }
 
 func appendChanges(changes []client.Change, stacks []string, plan *stack.Plan) []client.Change {
 	for _, c := range plan.Changes {
-		if changes = append(changes, changeOf(nameOf(stacks, c.LogicalID), c)); c.Nested != nil {
+		changes = append(changes, changeOf(nameOf(stacks, c.LogicalID), c))
+		if c.Nested != nil {
 			changes = appendChanges(changes, append(slices.Clip(stacks), c.LogicalID), c.Nested)
 		}
 	}

@@ -30,7 +30,7 @@ func (a api) getLogs(ctx context.Context, r *wire.Request, in client.LogsRequest
 	if err != nil {
 		return client.Logs{}, err
 	}
-	timeline, err := diagnosis.TimelineOf(instance, a.Evidence, in.From)
+	timeline, err := diagnosis.TimelineOf(instance, a.BootLogs, in.From)
 	return client.Logs{Node: nodeOf(instance), Timeline: timeline}, err
 }
 
@@ -41,7 +41,7 @@ func (a api) explain(ctx context.Context, r *wire.Request, in client.ExplainRequ
 	}
 	ctx, cancel := context.WithTimeout(ctx, slurmPatience)
 	defer cancel()
-	facts := diagnosis.Gather(ctx, snapshot, a.controllerOf(snapshot), a.Evidence)
+	facts := diagnosis.Gather(ctx, snapshot, a.controllerOf(snapshot), a.BootLogs)
 	// That jobs were forgotten explains only those jobs.
 	facts.Problems = slices.DeleteFunc(problem.Affecting(snapshot.Cluster.ID, a.Problems.All()),
 		func(p problem.Problem) bool { return p.Code == fleet.CodeJobsForgotten })
@@ -79,15 +79,18 @@ func (a api) resume(ctx context.Context, r *wire.Request, in client.ResumeReques
 		groups = []*cluster.Group{g}
 	}
 	for _, g := range groups {
-		if wasPaused, err := a.Clusters.Resume(ctx, g); err != nil {
+		wasPaused, err := a.Clusters.Resume(ctx, g)
+		if err != nil {
 			return resumed, err
-		} else if wasPaused {
+		}
+		if wasPaused {
 			resumed.Groups = append(resumed.Groups, g.Name)
 		}
 	}
 	return resumed, nil
 }
 
+// rehearse launches a throw-away node, which lasts for as long as the caller's connection.
 func (a api) rehearse(ctx context.Context, r *wire.Request, in client.RehearseRequest) (func(net.Conn), error) {
 	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
 	if err != nil {

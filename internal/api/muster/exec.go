@@ -15,30 +15,6 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// link takes an agent's connection.
-func (a api) link(ctx context.Context, r *wire.Request, _ client.Empty) (func(net.Conn), error) {
-	instance, err := a.Clusters.Instance(ctx, r.Caller.InstanceID)
-	if err != nil {
-		return nil, err
-	}
-	if instance == nil {
-		return nil, fault.Denied("only an instance's agent may link, with its own key")
-	}
-	return func(conn net.Conn) {
-		if conn == nil {
-			return
-		}
-		var poked func()
-		if instance.Role == link.Controller {
-			poked = func() { a.Fleet.Wake(instance.ClusterID) }
-			poked()
-		}
-		if err := a.Hub.Serve(instance.ID, conn, poked, func(ctx context.Context) { a.Fleet.Attend(ctx, instance) }); err != nil {
-			a.Log.Debug("link ended", "instance", instance.ID, "error", err)
-		}
-	}, nil
-}
-
 // execPatience is how long a command waits for its instance to come up.
 const execPatience = 30 * time.Second
 
@@ -80,7 +56,7 @@ func (a api) startCommand(ctx context.Context, c *cluster.Cluster, in client.Exe
 			return nil, err
 		}
 		try, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-		command, err := a.Hub.Open(try, instance.ID, link.Request{Exec: &in.Command})
+		command, err := a.Agents.Open(try, instance.ID, link.Request{Exec: &in.Command})
 		cancel()
 		if err == nil {
 			return command, nil

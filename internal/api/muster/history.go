@@ -26,7 +26,7 @@ func (a api) getCosts(ctx context.Context, _ *wire.Request, in client.CostsReque
 	if err := bad.Err(); err != nil {
 		return history.CostReport{}, err
 	}
-	return a.Ledger.Costs(ctx, query)
+	return a.History.Costs(ctx, query)
 }
 
 func (a api) getSeries(ctx context.Context, r *wire.Request, in client.SeriesRequest) (history.Series, error) {
@@ -34,20 +34,21 @@ func (a api) getSeries(ctx context.Context, r *wire.Request, in client.SeriesReq
 	if err != nil {
 		return history.Series{}, err
 	}
-	return a.Ledger.Series(ctx, c.ID, in.Seconds)
+	return a.History.Series(ctx, c.ID, in.Seconds)
 }
 
+// getClusterLog also finds the log of a cluster that has been deleted.
 func (a api) getClusterLog(ctx context.Context, r *wire.Request, in client.ClusterLogRequest) (history.LogPage, error) {
-	c, err := a.findCluster(ctx, r.Region, in.Cluster)
-	if err == nil {
-		return a.Ledger.ReadLog(ctx, c.ID, in.LogQuery)
+	c, notLive := a.findCluster(ctx, r.Region, in.Cluster)
+	if notLive == nil {
+		return a.History.ReadLog(ctx, c.ID, in.LogQuery)
 	}
-	if fault.Is(err, fault.KindNotFound) && in.Cluster != "" {
-		if id, findErr := a.Ledger.FindDeleted(ctx, r.Region, in.Cluster); findErr != nil {
-			return history.LogPage{}, findErr
-		} else if id != "" {
-			return a.Ledger.ReadLog(ctx, id, in.LogQuery)
-		}
+	if !fault.Is(notLive, fault.KindNotFound) || in.Cluster == "" {
+		return history.LogPage{}, notLive
 	}
-	return history.LogPage{}, err
+	id, err := a.History.FindDeleted(ctx, r.Region, in.Cluster)
+	if id == "" || err != nil {
+		return history.LogPage{}, cmp.Or(err, notLive)
+	}
+	return a.History.ReadLog(ctx, id, in.LogQuery)
 }

@@ -33,13 +33,16 @@ func (a api) addImpact(ctx context.Context, plan *client.Plan) error {
 	for _, change := range plan.Changes {
 		plan.Data = append(plan.Data, a.dataImpacts(ctx, change, snapshots)...)
 	}
-	jobs := make([]client.JobImpact, len(snapshots))
-	askEach(ctx, snapshots, func(ctx context.Context, i int, snapshot *cluster.Snapshot) {
-		jobs[i] = a.jobImpact(ctx, snapshot, byID)
-	})
+	jobs := askEach(ctx, a.Log, snapshots,
+		func(ctx context.Context, snapshot *cluster.Snapshot) client.JobImpact {
+			return a.jobImpact(ctx, snapshot, byID)
+		},
+		func(snapshot *cluster.Snapshot, err error) client.JobImpact {
+			return client.JobImpact{Cluster: snapshot.Cluster.Name, IDs: []int{}, Error: err.Error()}
+		})
 	for i, snapshot := range snapshots {
 		for _, g := range snapshot.Groups {
-			change, err := a.refine(ctx, g, byID[g.ARN()], byID[g.Spec.Launch.Template.ID])
+			change, err := a.changeForNodes(ctx, g, byID[g.ARN()], byID[g.Spec.Launch.Template.ID])
 			if err != nil {
 				return err
 			}
@@ -63,8 +66,8 @@ var launchProperties = []string{
 	"PurchaseOption", "SecurityGroupIds", "SshKeyName",
 }
 
-// refine returns a group's change as its nodes would see it, given the change to its launch template.
-func (a api) refine(ctx context.Context, g *cluster.Group, change, ofTemplate client.Change) (client.Change, error) {
+// changeForNodes returns a group's change as its nodes would see it, given the change to its launch template.
+func (a api) changeForNodes(ctx context.Context, g *cluster.Group, change, ofTemplate client.Change) (client.Change, error) {
 	newVersion := ofTemplate.Action == client.ActionReplace ||
 		slices.ContainsFunc(ofTemplate.Properties, func(p client.PropertyChange) bool { return p.Name == "LaunchTemplateData" && !p.Unknown })
 	properties := change.Properties

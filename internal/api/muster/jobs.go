@@ -25,14 +25,14 @@ func (a api) listJobs(ctx context.Context, r *wire.Request, in client.JobsReques
 	if err := checkJobFilter(in, snapshot); err != nil {
 		return client.JobList{}, err
 	}
-	seen := a.see(ctx, snapshot)
+	seen := a.recentView(ctx, snapshot)
 	if seen.err != nil {
 		return client.JobList{}, slurmIsAway(snapshot, seen.err)
 	}
 	return a.explainer(snapshot, seen).list(seen.jobs, in)
 }
 
-// checkJobFilter keeps a slip of the pen from reading as a queue or node with no jobs.
+// checkJobFilter keeps a misspelt name from reading as a queue or node with no jobs.
 func checkJobFilter(in client.JobsRequest, snapshot *cluster.Snapshot) error {
 	if in.Queue != "" && !slices.ContainsFunc(snapshot.Queues, func(q *cluster.Queue) bool { return q.Name == in.Queue }) {
 		return fault.NotFound(fault.Resource{}, "the cluster %s has no queue %.40q; `muster status` lists them", snapshot.Cluster.Name, in.Queue)
@@ -50,10 +50,6 @@ func checkJobFilter(in client.JobsRequest, snapshot *cluster.Snapshot) error {
 	return nil
 }
 
-func slurmIsAway(snapshot *cluster.Snapshot, err error) error {
-	return fault.Conflict(fault.Resource{}, "Slurm in %s does not answer: %v", snapshot.Cluster.Name, err)
-}
-
 func matchesFilter(in client.JobsRequest, job *slurm.Job) bool {
 	switch {
 	case in.Job != 0 && job.ID != in.Job,
@@ -69,18 +65,18 @@ func matchesFilter(in client.JobsRequest, job *slurm.Job) bool {
 // explainer gives each waiting job its chief cause. Thousands wait alike, and are explained once.
 type explainer struct {
 	facts diagnosis.Facts
-	known map[predicament]diagnosis.Cause
+	known map[situation]diagnosis.Cause
 }
 
-// predicament is what a job's explanation depends on, but for its id.
-type predicament struct{ queue, state, reason, note, nodes string }
+// situation is what a job's explanation depends on, but for its id.
+type situation struct{ queue, state, reason, note, nodes string }
 
-func predicamentOf(job *slurm.Job) predicament {
-	return predicament{job.Queue, job.State, job.Reason, job.Note, job.Nodes}
+func situationOf(job *slurm.Job) situation {
+	return situation{job.Queue, job.State, job.Reason, job.Note, job.Nodes}
 }
 
-func (a api) explainer(snapshot *cluster.Snapshot, seen sighting) explainer {
-	return explainer{diagnosis.Facts{Snapshot: snapshot, Nodes: seen.nodes, BootLogs: a.Evidence}, map[predicament]diagnosis.Cause{}}
+func (a api) explainer(snapshot *cluster.Snapshot, seen slurmView) explainer {
+	return explainer{diagnosis.Facts{Snapshot: snapshot, Nodes: seen.nodes, BootLogs: a.BootLogs}, map[situation]diagnosis.Cause{}}
 }
 
 func (e explainer) causes(job *slurm.Job) []diagnosis.Cause {
@@ -90,11 +86,11 @@ func (e explainer) causes(job *slurm.Job) []diagnosis.Cause {
 }
 
 func (e explainer) why(job *slurm.Job) diagnosis.Cause {
-	if cause, known := e.known[predicamentOf(job)]; known {
+	if cause, known := e.known[situationOf(job)]; known {
 		return cause
 	}
 	cause := chiefCause(job, e.causes(job))
-	e.known[predicamentOf(job)] = cause
+	e.known[situationOf(job)] = cause
 	return cause
 }
 
@@ -143,34 +139,38 @@ func (e explainer) list(jobs []slurm.Job, in client.JobsRequest) (client.JobList
 
 const mostWaits = 6
 
+// waits sums up why jobs wait. It explains only the first job of each set that waits alike.
 func (e explainer) waits(jobs []slurm.Job) []client.Wait {
-	type crowd struct {
+	type jobSet struct {
 		first *slurm.Job
 		size  int
 	}
-	var crowds []*crowd
-	byPredicament := map[predicament]*crowd{}
+	var sets []*jobSet
+	bySituation := map[situation]*jobSet{}
 	for i := range jobs {
 		if job := &jobs[i]; job.Waits() {
-			key := predicamentOf(job)
-			key.nodes = "" // jobs whose nodes boot are one crowd
-			if byPredicament[key] == nil {
-				byPredicament[key] = &crowd{first: job}
-				crowds = append(crowds, byPredicament[key])
+			key := situationOf(job)
+			key.nodes = "" // jobs whose nodes boot are one set
+			if bySituation[key] == nil {
+				bySituation[key] = &jobSet{first: job}
+				sets = append(sets, bySituation[key])
 			}
-			byPredicament[key].size++
+			bySituation[key].size++
 		}
 	}
 	// The job at the head of a queue is alone in its reason, and the rest wait behind it.
-	slices.SortStableFunc(crowds, func(a, b *crowd) int {
+	slices.SortStableFunc(sets, func(a, b *jobSet) int {
 		return cmp.Or(compareBools(b.first.WaitsForNodes(), a.first.WaitsForNodes()), cmp.Compare(b.size, a.size))
 	})
 	waits := []client.Wait{}
-	for _, c := range crowds {
+	for _, c := range sets {
 		wait := client.Wait{Queue: c.first.Queue, Jobs: c.size, FirstJob: c.first.ID, Why: e.why(c.first)}
 		if i := slices.IndexFunc(waits, func(w client.Wait) bool { return w.Queue == wait.Queue && w.Why.Text == wait.Why.Text }); i >= 0 {
 			waits[i].Jobs += wait.Jobs
-		} else if waits = append(waits, wait); len(waits) == mostWaits {
+			continue
+		}
+		waits = append(waits, wait)
+		if len(waits) == mostWaits {
 			break
 		}
 	}

@@ -13,14 +13,14 @@ import (
 
 // largestQueue has 2,048 nodes, of which one is drained, and 16,384 jobs: one that
 // waits for nodes, a few that are held, and the rest behind the first.
-func largestQueue() (*cluster.Snapshot, sighting) {
+func largestQueue() (*cluster.Snapshot, slurmView) {
 	const nodes, jobs = 2048, 16384
 	group, queue := &cluster.Group{Nodes: nodes}, &cluster.Queue{}
 	group.ID, group.Name, group.Spec.Scaling.Max = "g", "compute", nodes
 	queue.Name, queue.Spec.GroupIDs = "batch", []string{"g"}
 	queue.Applied, group.Applied = &queue.Spec, &group.Spec
 	snapshot := &cluster.Snapshot{Family: cluster.Family{Cluster: &cluster.Cluster{}, Groups: []*cluster.Group{group}, Queues: []*cluster.Queue{queue}}}
-	seen := sighting{nodes: map[string]slurm.Node{"compute-7": {Drained: true, Reason: "bad disk"}}}
+	seen := slurmView{nodes: map[string]slurm.Node{"compute-7": {Drained: true, Reason: "bad disk"}}}
 	for id := 1; id <= jobs; id++ {
 		job := slurm.Job{ID: id, Name: fmt.Sprint("Run-", id), Queue: "batch", State: slurm.JobPending, Reason: "Priority"}
 		if id == 1 {
@@ -80,7 +80,7 @@ func TestJobsOfWhatDoesNotExistAreRefused(t *testing.T) {
 	}
 }
 
-// BenchmarkLargestQueue is what one refresh of a cluster's page asks of a sighting.
+// BenchmarkLargestQueue is what one refresh of a cluster's page asks of a slurmView.
 func BenchmarkLargestQueue(b *testing.B) {
 	snapshot, seen := largestQueue()
 	for b.Loop() {

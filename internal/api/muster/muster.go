@@ -1,6 +1,9 @@
-// Package muster is Muster's own API, for what AWS has none: the command line's
-// views, commands on nodes, and the agents' links. It uses AWS's JSON protocol
-// and signatures like every other service.
+// Package muster serves Muster's own API, for what AWS has none: the views that the command line
+// and the console show, actions on nodes and jobs, and the agents' links. It uses AWS's JSON
+// protocol and signatures like every other service.
+//
+// Package client declares the operations and their types, and operations.go binds each to its
+// method. A view may show a recent read of Slurm that others share. An action always reads afresh.
 package muster
 
 import (
@@ -8,13 +11,11 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/access"
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
-	"github.com/muster-hpc/muster/internal/aws/adopt"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/stack"
 	"github.com/muster-hpc/muster/internal/lib/fault"
@@ -32,38 +33,40 @@ import (
 
 // Options configures the service.
 type Options struct {
+	// Server is the reply of GetServer, and Capacity what the default provider has for all its instances.
 	Server   client.Server
 	Capacity provider.Resources
+
 	Keys     *access.Keyring
 	DB       *store.DB
 	Clusters *cluster.Service
-	Hub      *link.Agents
-	// Adopted makes the storage of the file systems that a region has been given.
-	Adopted func(ctx context.Context, region string) error
-	// Backup writes a backup of the installation.
-	Backup   func(context.Context, io.Writer) error
+	Agents   *link.Agents
+	Readers  *slurm.Readers
 	Fleet    *fleet.Manager
 	Downtime *downtime.Service
-	Evidence bootlog.Store
-	Ledger   *history.Recorder
+	BootLogs bootlog.Store
+	History  *history.Recorder
 	Stacks   *stack.Engine
 	Objects  *s3.Store
 	Storage  Storage
 	Problems *problem.Board
+
+	// Adopted makes the storage of the file systems that a region has been given.
+	Adopted func(ctx context.Context, region string) error
+	// Backup writes a backup of the installation.
+	Backup func(context.Context, io.Writer) error
 	// Invite makes a link that signs a browser in to the console with a key.
 	Invite func(keyID string) client.ConsoleLink
-	Log    *slog.Logger
+
+	Log *slog.Logger
 }
 
 // api has a method for each operation.
-type api struct {
-	Options
-	sightings *sightings
-}
+type api struct{ Options }
 
 // New returns the service.
 func New(options Options) wire.Service {
-	a := api{options, &sightings{byCluster: map[string]*sharedSighting{}}}
+	a := api{options}
 	return &awsjson.Service{Target: link.Target, Version: "1.0", Operations: a.operations(), Fault: faultError, Log: options.Log}
 }
 
@@ -78,82 +81,4 @@ func faultError(f *fault.Error) awsjson.Error {
 		status, code = http.StatusForbidden, "AccessDeniedException"
 	}
 	return awsjson.Error{Status: status, Body: awsjson.ErrorBody{Type: code, Message: f.Message}}
-}
-
-func (a api) getServer(ctx context.Context, _ *wire.Request, _ client.Empty) (client.Server, error) {
-	server := a.Server
-	server.Settling = a.Fleet.Settling(ctx) || a.Downtime.Settling()
-	return server, nil
-}
-
-func (a api) adopt(ctx context.Context, r *wire.Request, in client.AdoptRequest) (client.AdoptReply, error) {
-	reply, err := store.Write(ctx, a.DB, func(tx *store.Tx) (reply client.AdoptReply, err error) {
-		for _, id := range in.IDs {
-			adopted := client.Adopted{ID: id}
-			if adopted.Description, adopted.Created, err = adopt.ID(tx, r.Region, id); err != nil {
-				return reply, err
-			}
-			reply.Adopted = append(reply.Adopted, adopted)
-		}
-		return reply, nil
-	})
-	if err != nil {
-		return reply, err
-	}
-	return reply, a.Adopted(ctx, r.Region)
-}
-
-// controllerOf returns nil unless the cluster's controller has come up.
-func (a api) controllerOf(snapshot *cluster.Snapshot) *slurm.Controller {
-	if instance := snapshot.RunningController(); instance != nil {
-		return slurm.NewController(a.Hub.Machine(instance.ID))
-	}
-	return nil
-}
-
-// findCluster prefers the request's region, but finds a cluster in any other
-// if that leaves no doubt, so that users need not keep AWS_REGION in step.
-func (a api) findCluster(ctx context.Context, region, identifier string) (*cluster.Cluster, error) {
-	all, err := a.Clusters.AllClusters(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var names, regions []string
-	var found *cluster.Cluster
-	for _, c := range all {
-		names = append(names, c.Name)
-		if c.Name != identifier && c.ID != identifier {
-			continue
-		}
-		if c.Region == region {
-			return c, nil
-		}
-		found, regions = c, append(regions, c.Region)
-	}
-	resource := fault.Resource{Type: string(cluster.KindCluster), ID: identifier}
-	switch len(regions) {
-	case 0:
-		return nil, fault.NotFound(resource, "there is no cluster %q%s; `muster status` lists them", identifier, fault.Suggest(identifier, names))
-	case 1:
-		return found, nil
-	default:
-		return nil, fault.Conflict(resource, "%s each have a cluster %s; set AWS_REGION, or give its id", strings.Join(regions, " and "), identifier)
-	}
-}
-
-func (a api) snapshot(ctx context.Context, c *cluster.Cluster) (*cluster.Snapshot, error) {
-	snapshot, err := a.Clusters.Snapshot(ctx, c.ID)
-	if snapshot == nil && err == nil {
-		err = fault.NotFound(fault.Resource{Type: string(c.Kind), ID: c.ID}, "the cluster %s has been deleted", c.Name)
-	}
-	return snapshot, err
-}
-
-// findSnapshot is findCluster and then snapshot.
-func (a api) findSnapshot(ctx context.Context, region, identifier string) (*cluster.Snapshot, error) {
-	c, err := a.findCluster(ctx, region, identifier)
-	if err != nil {
-		return nil, err
-	}
-	return a.snapshot(ctx, c)
 }

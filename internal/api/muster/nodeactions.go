@@ -14,7 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// intervene runs an action on a cluster's Slurm, and has the reconciler and all watchers look again.
+// intervene runs an action on a cluster's Slurm, and has the scaler and the views read its outcome.
 func (a api) intervene(ctx context.Context, region, name string, act func(*cluster.Snapshot, *slurm.Controller) (string, error)) (client.Outcome, error) {
 	snapshot, err := a.findSnapshot(ctx, region, name)
 	if err != nil {
@@ -25,18 +25,19 @@ func (a api) intervene(ctx context.Context, region, name string, act func(*clust
 		return client.Outcome{}, slurmIsAway(snapshot, errNoController)
 	}
 	message, err := act(snapshot, controller)
-	a.sightings.forget(snapshot.Cluster.ID)
+	controller.Reader().Forget()
 	a.Fleet.Wake(snapshot.Cluster.ID)
 	return client.Outcome{Message: message}, err
 }
 
-// target is a node as it is now: an action never goes by a shared sighting.
+// target is a node as a fresh read shows it, with the means to act on it.
 type target struct {
 	slurm.Node
 	snapshot   *cluster.Snapshot
 	controller *slurm.Controller
 }
 
+// onNode is intervene for an action on one node.
 func (a api) onNode(ctx context.Context, r *wire.Request, in client.NodeRequest, act func(target) (string, error)) (client.Outcome, error) {
 	return a.intervene(ctx, r.Region, in.Cluster, func(snapshot *cluster.Snapshot, controller *slurm.Controller) (string, error) {
 		nodes, err := controller.Nodes(ctx)
@@ -104,8 +105,8 @@ func jobsWaitingFor(ctx context.Context, node target, name string) ([]slurm.Job,
 	return jobs, nil
 }
 
-// undrainable says why a node that is out of service cannot be put back, or is "".
-func undrainable(node slurm.Node) string {
+// whyNotUndrain says why a node that is out of service cannot be put back, or is "".
+func whyNotUndrain(node slurm.Node) string {
 	switch {
 	case node.HeldByMuster():
 		return "Muster holds it, and lifts that when the cause has gone: " + strings.TrimPrefix(node.Reason, slurm.ReasonPrefix)
@@ -120,7 +121,7 @@ func (a api) undrainNode(ctx context.Context, r *wire.Request, in client.NodeReq
 		if !node.OutOfService() {
 			return in.Node + " is in service already.", nil
 		}
-		if why := undrainable(node.Node); why != "" {
+		if why := whyNotUndrain(node.Node); why != "" {
 			return "", fault.Conflict(fault.Resource{}, "%s cannot be undrained: %s", in.Node, why)
 		}
 		return in.Node + " is back in service.", refusedBySlurm(node.controller.Undrain(ctx, in.Node, node.Node))
@@ -138,12 +139,38 @@ func (a api) replaceNode(ctx context.Context, r *wire.Request, in client.Replace
 		case err != nil:
 			return "", fault.Conflict(fault.Resource{}, "%s has no instance to replace; its next one will be new", in.Node)
 		case in.Now:
-			return "The instance of " + in.Node + " is being terminated." + next, a.Clusters.Record(ctx, cluster.Progress{
-				InstanceID: instance.ID, State: cluster.Terminating, Reason: cluster.ReplacementRequested, Detail: "an operator had it replaced at once",
-			})
+			return "The instance of " + in.Node + " is being terminated." + next, a.terminateNow(ctx, instance)
 		case node.Power != slurm.On:
 			return "", fault.Conflict(fault.Resource{}, "%s is booting or stopping; wait for that, or replace it at once (--now)", in.Node)
 		}
 		return "The instance of " + in.Node + " ends once it has no job." + next, refusedBySlurm(node.controller.Recycle(ctx, in.Node))
+	})
+}
+
+// loginHost is the built-in login instance, which is no node of Slurm's.
+const loginHost = "login"
+
+// replaceLogin is how the instance whose sshd is published gets a refreshed image.
+func (a api) replaceLogin(ctx context.Context, r *wire.Request, in client.ReplaceRequest) (client.Outcome, error) {
+	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
+	if err != nil {
+		return client.Outcome{}, err
+	}
+	instance, err := snapshot.InstanceNamed(loginHost)
+	if err != nil {
+		return client.Outcome{}, err
+	}
+	if !in.Now {
+		return client.Outcome{}, fault.Conflict(fault.Resource{},
+			"replacing the login instance ends its sessions, with the srun and salloc jobs that they run, though no batch job; add --now to go ahead")
+	}
+	err = a.terminateNow(ctx, instance)
+	a.Fleet.Wake(snapshot.Cluster.ID)
+	return client.Outcome{Message: "The login instance is being replaced."}, err
+}
+
+func (a api) terminateNow(ctx context.Context, instance *cluster.Instance) error {
+	return a.Clusters.Record(ctx, cluster.Progress{
+		InstanceID: instance.ID, State: cluster.Terminating, Reason: cluster.ReplacementRequested, Detail: "an operator had it replaced at once",
 	})
 }

@@ -34,7 +34,8 @@ func page[T any](paging client.Paging, items []T, text func(T) string) (part []T
 				continue
 			}
 		}
-		if total++; total > paging.Offset && len(part) < cmp.Or(paging.Limit, client.MaxPageSize) {
+		total++
+		if total > paging.Offset && len(part) < cmp.Or(paging.Limit, client.MaxPageSize) {
 			part = append(part, item)
 		}
 	}

@@ -113,7 +113,7 @@ func (a api) getStack(ctx context.Context, r *wire.Request, in client.StackReque
 	if err != nil {
 		return detail, err
 	}
-	detail.Notices = gather(notices)
+	detail.Notices = groupNotices(notices)
 	err = a.eachResource(ctx, s, func(name string, r *stack.Resource) bool {
 		detail.Resources = append(detail.Resources, client.StackResource{Name: name, Type: r.Type, ID: r.ShownID(), Status: r.Status, Reason: r.Reason})
 		return true
@@ -124,8 +124,8 @@ func (a api) getStack(ctx context.Context, r *wire.Request, in client.StackReque
 // placedNotice is the form of a template.Problem: a file, a line, perhaps a path, and a message.
 var placedNotice = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?s)^(.+?:\d+): (?:(\S+): )?(.+)$`) })
 
-// gather puts like notices together.
-func gather(notices []stack.Notice) []client.Notice {
+// groupNotices lists each message once, with all the resources or places that have it.
+func groupNotices(notices []stack.Notice) []client.Notice {
 	gathered, at := []client.Notice{}, map[string]int{}
 	for _, n := range notices {
 		subject, message := n.Resource, n.Message
@@ -145,7 +145,7 @@ func gather(notices []stack.Notice) []client.Notice {
 	return gathered
 }
 
-// followPatience is how often a follower hears from a stack that has no news.
+// followPatience is how often a follower hears from a stack that has no new event.
 const followPatience = time.Second
 
 func (a api) followStack(ctx context.Context, r *wire.Request, in client.FollowRequest) (client.Progress, error) {
@@ -159,18 +159,15 @@ func (a api) followStack(ctx context.Context, r *wire.Request, in client.FollowR
 	} else if err != nil {
 		return client.Progress{}, fault.Invalid("cursor", "must be the last reply's, or empty")
 	}
-	news, err := a.Stacks.Follow(ctx, r.Region, in.Stack, after, followPatience)
+	batch, err := a.Stacks.Follow(ctx, r.Region, in.Stack, after, followPatience)
 	if err != nil {
 		return client.Progress{}, err
 	}
-	progress := client.Progress{Events: []client.Event{}, Done: !news.More && !news.Stack.Status.Busy()}
-	for _, e := range news.Events {
-		event := client.Event{Time: e.Time, StackResource: client.StackResource{Name: nameOf(e.Path, e.LogicalID), Type: e.Type, ID: e.PhysicalID, Status: e.Status, Reason: e.Reason}}
-		if after = e.Number; e.OfStack() {
-			event.Name = ""
-		}
-		if !e.OfStack() || e.StackID == e.RootID { // a nested stack is heard of as its parent's resource
-			progress.Events = append(progress.Events, event)
+	progress := client.Progress{Events: []client.Event{}, Done: !batch.More && !batch.Stack.Status.Busy()}
+	for _, e := range batch.Events {
+		after = e.Number
+		if isShown(e) {
+			progress.Events = append(progress.Events, eventOf(e))
 		}
 	}
 	progress.Cursor = strconv.FormatInt(after, 10)
@@ -200,4 +197,40 @@ func (a api) deleteStack(ctx context.Context, r *wire.Request, in client.StackRe
 		return client.Started{}, err
 	}
 	return client.Started{StackID: s.ID, Action: client.ActionDelete}, nil
+}
+
+func (a api) listAllStacks(ctx context.Context, _ *wire.Request, _ client.Empty) (client.StackList, error) {
+	all, err := a.Stacks.ListEverywhere(ctx)
+	list := client.StackList{Stacks: []client.Stack{}}
+	for _, s := range all {
+		if !s.Nested() && s.Status != stack.DeleteComplete {
+			list.Stacks = append(list.Stacks, stackOf(s))
+		}
+	}
+	slices.SortStableFunc(list.Stacks, func(a, b client.Stack) int { return cmp.Compare(a.Name, b.Name) })
+	return list, err
+}
+
+func (a api) listStackEvents(ctx context.Context, r *wire.Request, in client.StackRequest) (client.EventList, error) {
+	list := client.EventList{Events: []client.Event{}}
+	s, err := a.findStack(ctx, r.Region, in.Stack)
+	if err != nil {
+		return list, err
+	}
+	events, err := a.Stacks.Events(ctx, s, 0, client.MaxPageSize, isShown)
+	for _, e := range events {
+		list.Events = append(list.Events, eventOf(e))
+	}
+	return list, err
+}
+
+// isShown is false of a nested stack's own events, as its parent has the same ones for the resource that it is.
+func isShown(e *stack.Event) bool { return !e.OfStack() || e.StackID == e.RootID }
+
+func eventOf(e *stack.Event) client.Event {
+	resource := client.StackResource{Type: e.Type, ID: e.PhysicalID, Status: e.Status, Reason: e.Reason}
+	if !e.OfStack() {
+		resource.Name = nameOf(e.Path, e.LogicalID)
+	}
+	return client.Event{Time: e.Time, StackResource: resource}
 }

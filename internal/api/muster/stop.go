@@ -10,8 +10,11 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/downtime"
 )
 
+// prepareToStop is repeated by `muster down`, and each call takes the stop as far as it can go: jobs
+// leave their nodes, then nodes run their shutdown scripts, and last Slurm saves its queue.
 func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ client.Empty) (stopping client.Stopping, err error) {
 	a.Fleet.HoldLaunches(time.Now().Add(downtime.Lease))
+	a.Clusters.HoldLaunches(time.Now().Add(downtime.Lease))
 	progress := a.Downtime.Stop()
 	if !progress.Done {
 		return client.Stopping{WarningJobs: true, EndingJobs: progress.Ending, JobsDeadline: progress.Deadline}, nil
@@ -32,13 +35,21 @@ func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ client.Empty)
 	if stopping.ShuttingDown > 0 {
 		return stopping, nil
 	}
-	// slurmctld saves its queue only every few seconds.
-	askEach(ctx, snapshots, func(ctx context.Context, _ int, snapshot *cluster.Snapshot) {
-		if controller := a.controllerOf(snapshot); controller != nil {
-			if err := controller.Reconfigure(ctx); err != nil {
-				a.Log.Warn("cannot save Slurm's state", "cluster", snapshot.Cluster.ID, "error", err)
-			}
-		}
-	})
+	a.saveQueues(ctx, snapshots)
 	return stopping, nil
+}
+
+// saveQueues has each slurmctld reload, before which it saves its queue. By itself it does that only every few seconds.
+func (a api) saveQueues(ctx context.Context, snapshots []*cluster.Snapshot) {
+	save := func(ctx context.Context, snapshot *cluster.Snapshot) error {
+		if controller := a.controllerOf(snapshot); controller != nil {
+			return controller.Reconfigure(ctx)
+		}
+		return nil
+	}
+	for i, err := range askEach(ctx, a.Log, snapshots, save, func(_ *cluster.Snapshot, err error) error { return err }) {
+		if err != nil {
+			a.Log.Warn("cannot save Slurm's state", "cluster", snapshots[i].Cluster.ID, "error", err)
+		}
+	}
 }

@@ -59,17 +59,17 @@ func (a api) deletedBy(ctx context.Context, region, stackName string) ([]*client
 func (a api) deletedResources(ctx context.Context, of *stack.Stack, after int64) (map[string]bool, error) {
 	ids := map[string]bool{}
 	for {
-		news, err := a.Stacks.Follow(ctx, of.Region, of.ID, after, 0)
+		batch, err := a.Stacks.Follow(ctx, of.Region, of.ID, after, 0)
 		if err != nil {
 			return nil, err
 		}
-		for _, event := range news.Events {
+		for _, event := range batch.Events {
 			after = event.Number
 			if event.Status == stack.DeleteInProgress || event.Status == stack.DeleteComplete {
 				ids[path.Base(event.PhysicalID)] = true // a cluster's is its ARN
 			}
 		}
-		if !news.More {
+		if !batch.More {
 			return ids, nil
 		}
 	}

@@ -41,7 +41,9 @@ type Machine = slurm.PipedMachine
 type Options struct {
 	Home statedir.Dir
 	// Cache holds node images.
-	Cache       string
+	Cache string
+	// NodeDisks are the folders of this machine in which instances have their own disks.
+	NodeDisks   []string
 	DB          *store.DB
 	Providers   map[string]provider.ClusterProvider
 	Clusters    *cluster.Service

@@ -196,8 +196,8 @@ func (inv *Inventory) serversItems(ctx context.Context) ([]*Item, error) {
 		newItem("logs", client.StorageOwn, client.StorageLive, dir.EvidenceDir(), dir.LogPath(), dir.LogPath()+".1"),
 		newItem("images", client.StorageOwn, client.StorageLive, inv.options.Cache),
 	}
-	if inv.options.Providers[provider.Local] != nil {
-		items = append(items, newItem("node-disks", client.StorageOwn, client.StorageLive, filepath.Join(dir.ProviderDir(), "instances")))
+	if len(inv.options.NodeDisks) > 0 {
+		items = append(items, newItem("node-disks", client.StorageOwn, client.StorageLive, inv.options.NodeDisks...))
 	}
 	buckets, bucketsErr := inv.options.Objects.Buckets(ctx)
 	for _, b := range buckets {

@@ -2,32 +2,61 @@ package server
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/ec2"
 	"github.com/muster-hpc/muster/internal/api/iam"
 	"github.com/muster-hpc/muster/internal/api/secrets"
+	ssmapi "github.com/muster-hpc/muster/internal/api/ssm"
 	"github.com/muster-hpc/muster/internal/api/sts"
+	"github.com/muster-hpc/muster/internal/aws/ssm"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// addAccount adds the services of what clusters refer to.
-func (s *server) addAccount(context.Context) error {
+// addAWSServices adds the APIs of EC2, IAM, STS, Secrets Manager and SSM, which keep nothing but records in the store.
+func (s *server) addAWSServices(context.Context) error {
 	s.services["ec2"] = ec2.New(s.db, s.types, s.ec2Images, ec2Fleet{s.clusters}, s.Log)
 	s.services["iam"] = iam.New(s.db, s.Log)
 	s.services["sts"] = sts.New(s.db, s.keys, s.Log)
 	s.services["secretsmanager"] = secrets.New(s.db, s.clusters.RotateSecret, s.Log)
+	s.services[ssmapi.SigningName] = ssmapi.New(s.parameters(), s.Log)
 	return nil
 }
 
+func (s *server) parameters() ssm.Parameters {
+	return ssm.Parameters{DB: s.db, StockImage: s.backends.byDefault().host.StockImage}
+}
+
+// ec2Images lists the images in the cache, and then those that only a provider has.
 func (s *server) ec2Images() ([]ec2.Image, error) {
-	stored, err := s.images.List()
-	images := make([]ec2.Image, len(stored))
-	for i, image := range stored {
-		images[i] = ec2.Image{ID: image.ID, Name: image.Name, SlurmVersion: image.SlurmVersion, Architecture: image.Architecture, CreatedAt: image.CreatedAt}
+	cached, err := s.images.List()
+	var images []ec2.Image
+	for _, image := range cached {
+		images = append(images, ec2.Image{
+			ID: image.ID, Name: image.Name, SlurmVersion: image.SlurmVersion, Architecture: image.Architecture, CreatedAt: image.CreatedAt,
+		})
 	}
-	return s.withKubernetesImages(images), err
+	for _, image := range s.backends.images() {
+		if !includesImage(images, image.ID) {
+			images = append(images, image)
+		}
+	}
+	return images, err
+}
+
+func (s *server) hasImage(id string) (bool, error) {
+	found, err := s.images.Get(id)
+	if fault.Is(err, fault.KindNotFound) {
+		return includesImage(s.backends.images(), id), nil
+	}
+	return found.ID == id, err // Get also finds an image by its name
+}
+
+func includesImage(images []ec2.Image, id string) bool {
+	return slices.ContainsFunc(images, func(image ec2.Image) bool { return image.ID == id })
 }
 
 // ec2Fleet shows compute instances as EC2's. As on AWS, controllers are not among them.
