@@ -70,7 +70,7 @@ func checkBackupName(name string, replace bool) error {
 	if err != nil {
 		return err
 	}
-	state, stateErr := supervisor.ResolveDir(paths.Home)
+	state, stateErr := supervisor.ResolveDir(paths.State)
 	folder, err := supervisor.ResolveDir(filepath.Dir(name))
 	if err = cmp.Or(stateErr, err); err == nil && strings.HasPrefix(string(folder)+"/", string(state)+"/") {
 		return fmt.Errorf("%s is inside the state folder, so it would be in every later backup and be lost with the folder; name a file elsewhere", name)

@@ -52,8 +52,8 @@ func connect(ctx context.Context) (connection, error) {
 	if err != nil {
 		return connection{}, err
 	}
-	dir := statedir.Dir(paths.Home)
-	pid, err := dir.LockHolder()
+	dir := statedir.Dir(paths.State)
+	pid, err := dir.ServerPID()
 	if errors.Is(err, fs.ErrPermission) {
 		return connection{}, fmt.Errorf("%w; run this as root, as the server is", err)
 	} else if err != nil {

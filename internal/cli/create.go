@@ -101,8 +101,9 @@ func checkInstanceType(name string) error {
 // sizeFor returns the smallest size of cluster that has room for some nodes.
 func sizeFor(nodes int) (string, error) {
 	var limit int
-	for _, size := range []cluster.Size{"SMALL", "MEDIUM", "LARGE"} {
-		if limit, _ = size.Limits(); nodes >= 1 && nodes <= limit {
+	for _, size := range cluster.Sizes() {
+		limit, _ = size.Limits()
+		if nodes >= 1 && nodes <= limit {
 			return string(size), nil
 		}
 	}

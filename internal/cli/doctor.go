@@ -37,7 +37,7 @@ func doctorCommand() *cobra.Command {
 			if nodes > 0 {
 				checks = append(checks, doctor.ForNodes(nodes)...)
 			}
-			checks = append(checks, checkConfiguration(paths.Home))
+			checks = append(checks, checkConfiguration(paths.State))
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
@@ -60,8 +60,8 @@ func doctorCommand() *cobra.Command {
 	return withJSON(cmd)
 }
 
-func checkConfiguration(home string) doctor.Check {
-	if _, err := config.Load(home); err != nil {
+func checkConfiguration(state string) doctor.Check {
+	if _, err := config.Load(state); err != nil {
 		return doctor.Check{Name: config.FileName, Status: doctor.Failed, Detail: err.Error(), Fix: "correct the file, and run `muster up`"}
 	}
 	return doctor.Check{Name: config.FileName, Status: doctor.OK, Detail: "sound, or absent"}
@@ -80,14 +80,14 @@ func describeChecks(checks []doctor.Check) string {
 
 // checkProviders makes the checks of each provider that muster.yaml names.
 func checkProviders(ctx context.Context, paths config.Paths) (checks []doctor.Check) {
-	settings, err := config.Load(paths.Home) // checkConfiguration reports a bad file
+	settings, err := config.Load(paths.State) // checkConfiguration reports a bad file
 	if err != nil || settings.UsesLocal() {
-		checks = doctor.Run(ctx, paths.Home, paths.Cache)
+		checks = doctor.Run(ctx, paths.State, paths.Cache)
 	}
 	if err != nil || !settings.UsesKubernetes() {
 		return checks
 	}
-	options, err := server.KubernetesOptions(statedir.Dir(paths.Home), settings.Kubernetes)
+	options, err := server.KubernetesOptions(statedir.Dir(paths.State), settings.Kubernetes)
 	findings := []kubernetes.Finding{{Subject: "record", Err: err}}
 	if err == nil {
 		findings = kubernetes.Check(ctx, options.Settings)

@@ -52,17 +52,17 @@ At a terminal it asks first if a job would be ended or data deleted.`,
 			if purge {
 				act = purgeInstallation
 			}
-			entries, err := os.ReadDir(paths.Home)
+			entries, err := os.ReadDir(paths.State)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 			if len(entries) == 0 {
-				return show(cmd, nil, "There is no installation in "+paths.Home+".\n")
+				return show(cmd, nil, "There is no installation in "+paths.State+".\n")
 			}
-			if !statedir.Dir(paths.Home).IsInstallation() {
-				return show(cmd, nil, "There is no installation in "+paths.Home+". Muster did not write what is there, so it is untouched.\n")
+			if !statedir.Dir(paths.State).IsInstallation() {
+				return show(cmd, nil, "There is no installation in "+paths.State+". Muster did not write what is there, so it is untouched.\n")
 			}
-			message, err := act(cmd, statedir.Dir(paths.Home))
+			message, err := act(cmd, statedir.Dir(paths.State))
 			if err != nil {
 				return err
 			}
@@ -125,7 +125,7 @@ func endInstances(ctx context.Context, dir statedir.Dir, purge bool) error {
 
 // instancesMayRun errs on the side of false, and is for the moment before they are ended.
 func instancesMayRun(dir statedir.Dir) bool {
-	if pid, _ := holderPID(dir); pid != 0 {
+	if pid, _ := supervisorPID(dir); pid != 0 {
 		return true
 	}
 	pods, _ := dir.Kubernetes()
@@ -133,8 +133,8 @@ func instancesMayRun(dir statedir.Dir) bool {
 	return pods.Installation != "" && !pods.Copied && last.At.IsZero()
 }
 
-// holderPID returns 0 unless the local provider's instances may be running.
-func holderPID(dir statedir.Dir) (int, error) {
+// supervisorPID returns 0 unless the local provider's instances may be running.
+func supervisorPID(dir statedir.Dir) (int, error) {
 	providerDir, err := supervisor.ResolveDir(dir.ProviderDir())
 	if err != nil {
 		return 0, err
@@ -147,7 +147,7 @@ const serverPatience = 30 * time.Second
 
 // ensureServerForJobs starts a server if instances have outlived the last, as only a server can reach their jobs.
 func ensureServerForJobs(cmd *cobra.Command, dir statedir.Dir) {
-	pid, err := dir.LockHolder()
+	pid, err := dir.ServerPID()
 	if err != nil || pid == 0 && !instancesMayRun(dir) {
 		return
 	}
@@ -202,7 +202,7 @@ func takeFromServer(ctx context.Context, dir statedir.Dir) (io.Closer, error) {
 		if !errors.Is(err, statedir.ErrLocked) {
 			return lock, err
 		}
-		pid, err := dir.LockHolder()
+		pid, err := dir.ServerPID()
 		if err != nil {
 			return nil, err
 		}

@@ -28,7 +28,7 @@ func checkUnnamed(ctx context.Context, images *image.Store, img image.Image) err
 		return err
 	}
 	// The cache does not know of a state folder that was restored or moved since its server last ran.
-	if own := statedir.Dir(paths.Home).StorePath(); !slices.Contains(stateFiles, own) {
+	if own := statedir.Dir(paths.State).StorePath(); !slices.Contains(stateFiles, own) {
 		stateFiles = append(stateFiles, own)
 	}
 

@@ -20,15 +20,15 @@ func follow(ctx context.Context, c connection, name, id string, out io.Writer) (
 	view := newProgress(out)
 	defer view.erase()
 	for request := (client.FollowRequest{Stack: id}); ; {
-		news, err := client.FollowStack.Call(ctx, c, request)
+		update, err := client.FollowStack.Call(ctx, c, request)
 		if err != nil {
 			return detail, lostSight(err, name)
 		}
-		view.show(news.Events, time.Now())
-		if news.Done {
+		view.show(update.Events, time.Now())
+		if update.Done {
 			return client.GetStack.Call(ctx, c, client.StackRequest{Stack: id})
 		}
-		request.Cursor = news.Cursor
+		request.Cursor = update.Cursor
 	}
 }
 

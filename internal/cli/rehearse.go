@@ -67,13 +67,13 @@ func rehearse(cmd *cobra.Command, request client.RehearseRequest, shell bool) er
 	if err != nil {
 		return err
 	}
-	lease, err := client.Rehearse.Open(cmd.Context(), c, request)
+	conn, err := client.Rehearse.Open(cmd.Context(), c, request)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = lease.Close() }()
+	defer func() { _ = conn.Close() }()
 	var rehearsal client.Rehearsal
-	if _, payload, err := link.NewStream(lease).Receive(); err != nil || json.Unmarshal(payload, &rehearsal) != nil {
+	if _, payload, err := link.NewStream(conn).Receive(); err != nil || json.Unmarshal(payload, &rehearsal) != nil {
 		return link.ErrCut
 	}
 	if rehearsal.Note != "" {

@@ -69,7 +69,7 @@ func restore(cmd *cobra.Command, archive *backup.Archive, flags restoreFlags) (o
 	if err != nil {
 		return outcome, err
 	}
-	dir := statedir.Dir(paths.Home)
+	dir := statedir.Dir(paths.State)
 	if dir.HasForeignBackupDir() {
 		return outcome, fmt.Errorf("a restore works in %s, which has files that Muster did not write; move them away, or set MUSTER_HOME to another folder", dir.BackupDir())
 	}
@@ -82,7 +82,7 @@ func restore(cmd *cobra.Command, archive *backup.Archive, flags restoreFlags) (o
 	}
 	defer func() { _ = lock.Close() }()
 	// Instances outlive a server that was killed.
-	if pid, err := holderPID(dir); err != nil || pid != 0 {
+	if pid, err := supervisorPID(dir); err != nil || pid != 0 {
 		return outcome, cmp.Or(err, fmt.Errorf("the instances of %s are still running; stop them with `muster down`", dir))
 	}
 	if flags.replace && !confirmReplace(cmd, dir, archive.Summary) {

@@ -49,14 +49,14 @@ func (f *serverFlags) prepare(ctx context.Context) (paths config.Paths, settings
 	if paths, err = config.Locate(); err != nil {
 		return paths, settings, err
 	}
-	if settings, err = config.Load(paths.Home); err != nil {
+	if settings, err = config.Load(paths.State); err != nil {
 		return paths, settings, err
 	}
 	settings.Listen, settings.Egress = cmp.Or(f.listen, settings.Listen), cmp.Or(f.egress, settings.Egress)
 	if !settings.UsesLocal() {
 		return paths, settings, nil
 	}
-	return paths, settings, doctor.Blockers(ctx, paths.Home, paths.Cache)
+	return paths, settings, doctor.Blockers(ctx, paths.State, paths.Cache)
 }
 
 func serveCommand() *cobra.Command {
@@ -75,13 +75,13 @@ running, and the next server adopts them. "muster down" stops those too.`,
 				return err
 			}
 			if takeOver {
-				if err := stopServer(cmd.Context(), statedir.Dir(paths.Home)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				if err := stopServer(cmd.Context(), statedir.Dir(paths.State)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 					return err
 				}
 			}
 			log := cmd.ErrOrStderr()
 			if background {
-				log = statedir.Dir(paths.Home).BoundLog(os.Stderr)
+				log = statedir.Dir(paths.State).BoundLog(os.Stderr)
 			}
 			return server.Run(cmd.Context(), server.Options{
 				Paths: paths, Config: settings, Version: currentVersion(), Background: background, AcceptStore: flags.acceptStore,
@@ -101,5 +101,5 @@ func loadSettings() (config.Config, error) {
 	if err != nil {
 		return config.Config{}, err
 	}
-	return config.Load(paths.Home)
+	return config.Load(paths.State)
 }

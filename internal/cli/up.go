@@ -58,7 +58,7 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 			return connection{}, err
 		}
 	}
-	dir := statedir.Dir(paths.Home)
+	dir := statedir.Dir(paths.State)
 	c, started, err := ensureServer(ctx, dir, flags)
 	if err != nil {
 		return c, err
@@ -76,7 +76,7 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 	switch {
 	case started:
 	case differs(flags.listen, flags.egress):
-		pid, _ := dir.LockHolder() // it was just read
+		pid, _ := dir.ServerPID() // it was just read
 		return c, fmt.Errorf("the server is running already, with --listen %s --egress %s; to change that, stop it "+
 			"(`kill %d` keeps jobs running, `muster down` does not) and run this again", running.Listen, running.Egress, pid)
 	case change == "":
@@ -102,7 +102,7 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 
 // ensureServer starts a server unless the folder has one, and waits for it to answer.
 func ensureServer(ctx context.Context, dir statedir.Dir, flags serverFlags) (c connection, started bool, err error) {
-	pid, err := dir.LockHolder()
+	pid, err := dir.ServerPID()
 	var ended <-chan error
 	if started = err == nil && pid == 0; started {
 		ended, err = startServer(dir, flags)
@@ -178,7 +178,7 @@ func awaitServer(ctx context.Context, dir statedir.Dir, ended <-chan error) (con
 		select {
 		case failure := <-ended:
 			// Another `muster up` may have won the race for the folder.
-			if pid, _ := dir.LockHolder(); pid == 0 {
+			if pid, _ := dir.ServerPID(); pid == 0 {
 				return c, failure
 			}
 		case <-deadline:

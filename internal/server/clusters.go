@@ -85,7 +85,7 @@ func (s *server) addDowntime(ctx context.Context) error {
 // addHistory adds the record of clusters' logs, jobs and costs.
 func (s *server) addHistory(ctx context.Context) (err error) {
 	s.history, err = history.Open(ctx, history.Options{
-		DB: s.db, Clusters: s.clusters, Wake: s.fleet.Wake, Log: s.Log,
+		DB: s.db, Clusters: s.clusters, Readers: &s.readers, Wake: s.fleet.Wake, Log: s.Log,
 		Machine: func(id string) history.Machine { return s.agents.Machine(id) },
 	})
 	if err != nil {
@@ -108,7 +108,7 @@ func (s *server) whyNoLaunch(c *cluster.Cluster, g *cluster.Group) string {
 	return cmp.Or(s.backends.whyNoLaunch(c, g), s.history.LaunchBar(c, g))
 }
 
-func (s *server) bootLogs() bootlog.Store { return bootlog.New(s.dir.EvidenceDir(), &s.sensitive) }
+func (s *server) bootLogs() bootlog.Store { return bootlog.New(s.dir.BootLogDir(), &s.sensitive) }
 
 func (s *server) bootLogRetention() bootlog.Retention {
 	const century, exbibyte = 36500, 1 << 40 // more days or MiB would overflow
@@ -127,7 +127,7 @@ func (s *server) scriptSettings() (link.ScriptSettings, error) {
 
 func (s *server) backups() *backup.Service {
 	return &backup.Service{
-		Home: s.dir, Cache: s.Paths.Cache, Version: s.Version, DB: s.db, Clusters: s.clusters,
+		StateDir: s.dir, Cache: s.Paths.Cache, Version: s.Version, DB: s.db, Clusters: s.clusters,
 		Machine: func(id string) slurm.PipedMachine { return s.agents.Machine(id) },
 	}
 }

@@ -14,7 +14,7 @@ func (s *server) addInventory(ctx context.Context) error {
 		nodeDisks = append(nodeDisks, b.nodeDisks...)
 	}
 	s.inventory = inventory.New(inventory.Options{
-		Home: s.dir, Cache: s.Paths.Cache, NodeDisks: nodeDisks, DB: s.db, Providers: s.backends.byName(),
+		StateDir: s.dir, Cache: s.Paths.Cache, NodeDisks: nodeDisks, DB: s.db, Providers: s.backends.byName(),
 		Clusters: s.clusters, Fleet: s.fleet, FileSystems: s.fileSystems(), Objects: s.objects, Log: s.Log,
 		Machine: func(id string) inventory.Machine { return s.agents.Machine(id) },
 	})

@@ -16,8 +16,9 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// HolderCommand is the argument with which the binary runs local.RunHolder.
-const HolderCommand = "holder"
+// SupervisorCommand is the argument with which the binary runs the local provider's supervisor.
+// It keeps the name by which users know that process.
+const SupervisorCommand = "holder"
 
 // routedNotice is for instances that are still under the supervisor of the last release, which routes through the host.
 const routedNotice = "The running instances were started by an earlier Muster, whose egress nat makes this host a router. " +
@@ -44,7 +45,7 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 	keeper := &imageKeeper{server: s, names: map[string]string{}}
 	s.addChore(chore{failure: "cannot check the image cache", every: imageCheckInterval, turn: keeper.check})
 	p, err := s.openOnHost(ctx, local.Options{
-		Dir: s.dir.ProviderDir(), Binary: binary, HolderArgs: []string{HolderCommand},
+		Dir: s.dir.ProviderDir(), Binary: binary, HolderArgs: []string{SupervisorCommand},
 		Egress: local.Egress(s.settings.Egress), Range: addresses, Overcommit: s.Config.Overcommit, Log: s.Log,
 		Rootfs: keeper.rootfs,
 	})

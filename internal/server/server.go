@@ -110,7 +110,7 @@ type server struct {
 
 // Run serves until the context ends, and leaves every instance running.
 func Run(ctx context.Context, options Options) (err error) {
-	s := &server{Options: options, dir: statedir.Dir(options.Paths.Home), services: map[string]wire.Service{}}
+	s := &server{Options: options, dir: statedir.Dir(options.Paths.State), services: map[string]wire.Service{}}
 	s.Log = s.sensitive.Logger(s.Log)
 	notifyReady := takeNotifier()
 	if err := s.dir.Create(); err != nil {
@@ -147,7 +147,7 @@ func (s *server) openStore(ctx context.Context) (_ io.Closer, err error) {
 	if err := backup.CheckWhole(s.dir); err != nil {
 		return nil, err
 	}
-	s.guard = guard.Guard{Home: s.dir, Accept: s.AcceptStore, Restored: backup.WasRestored(s.dir)}
+	s.guard = guard.Guard{StateDir: s.dir, Accept: s.AcceptStore, Restored: backup.WasRestored(s.dir)}
 	if err := s.guard.CheckFolder(ctx); err != nil {
 		return nil, err
 	}

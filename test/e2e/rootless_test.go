@@ -101,7 +101,7 @@ func TestRootless(t *testing.T) {
 
 	// A new server, in a namespace of its own, adopts the instances and closes their way out.
 	u.must(t, "exec", "demo", "--", "touch", "/tmp/same-instance")
-	pid, err := statedir.Dir(state).LockHolder()
+	pid, err := statedir.Dir(state).ServerPID()
 	u.m.Check(err)
 	if pid == 0 {
 		t.Fatal("no server runs")

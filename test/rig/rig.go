@@ -173,7 +173,7 @@ func (m *Muster) Up(flags ...string) {
 // ServerPID returns the id of the server's process, or 0.
 func (m *Muster) ServerPID() int {
 	m.t.Helper()
-	pid, err := statedir.Dir(m.Home).LockHolder()
+	pid, err := statedir.Dir(m.Home).ServerPID()
 	if err != nil {
 		m.t.Fatalf("%v", err)
 	}

@@ -87,20 +87,20 @@ func (e exam) overlay(ctx context.Context) Check {
 	if !e.host.isRoot() {
 		return needsRoot()
 	}
-	fs, err := e.host.fileSystem(e.home)
+	fs, err := e.host.fileSystem(e.state)
 	if err != nil {
 		return failed(err.Error(), move)
 	}
 	if kind := unfitForUpper(fs.magic); kind != "" {
-		return failed(fmt.Sprintf("%s is on %s, which cannot hold a node's writable layer", e.home, kind), move)
+		return failed(fmt.Sprintf("%s is on %s, which cannot hold a node's writable layer", e.state, kind), move)
 	}
 	if e.quick {
-		return ok("%s is on a local file system", e.home)
+		return ok("%s is on a local file system", e.state)
 	}
-	if err := e.host.tryOverlay(ctx, e.home); err != nil {
-		return failed(fmt.Sprintf("cannot mount an overlay at %s: %v", e.home, err), "use Linux 5.10 or later, modprobe overlay, or "+move)
+	if err := e.host.tryOverlay(ctx, e.state); err != nil {
+		return failed(fmt.Sprintf("cannot mount an overlay at %s: %v", e.state, err), "use Linux 5.10 or later, modprobe overlay, or "+move)
 	}
-	return ok("%s can hold nodes' writable layers", e.home)
+	return ok("%s can hold nodes' writable layers", e.state)
 }
 
 // unfitForUpper names a file system that cannot be an overlay's upper layer.
@@ -160,8 +160,8 @@ func missingWords(text string, words ...string) string {
 }
 
 func (e exam) disk(context.Context) Check {
-	const moveHome, moveCache = "free some space, or move MUSTER_HOME", "free some space, or move MUSTER_CACHE"
-	home, err := e.host.fileSystem(e.home)
+	const moveState, moveCache = "free some space, or move MUSTER_HOME", "free some space, or move MUSTER_CACHE"
+	state, err := e.host.fileSystem(e.state)
 	if err != nil {
 		return failed(err.Error(), "set MUSTER_HOME to a directory")
 	}
@@ -169,14 +169,14 @@ func (e exam) disk(context.Context) Check {
 	if err != nil {
 		return failed(err.Error(), "set MUSTER_CACHE to a directory")
 	}
-	homeFree, cacheFree := humanize.Bytes(home.freeBytes), humanize.Bytes(cache.freeBytes)
+	stateFree, cacheFree := humanize.Bytes(state.freeBytes), humanize.Bytes(cache.freeBytes)
 	switch {
 	case cache.freeBytes < buildBytes && !e.host.stockCached(e.cache):
 		return failed(fmt.Sprintf("%s free at %s; building the stock image needs %s", cacheFree, e.cache, humanize.Bytes(buildBytes)), moveCache)
-	case home.freeBytes < lowBytes:
-		return warning(fmt.Sprintf("only %s free at %s, where nodes and jobs write", homeFree, e.home), moveHome)
+	case state.freeBytes < lowBytes:
+		return warning(fmt.Sprintf("only %s free at %s, where nodes and jobs write", stateFree, e.state), moveState)
 	}
-	return ok("%s free for state, %s for images", homeFree, cacheFree)
+	return ok("%s free for state, %s for images", stateFree, cacheFree)
 }
 
 func (e exam) staticBinary(context.Context) Check {

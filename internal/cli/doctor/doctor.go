@@ -31,23 +31,23 @@ type Check struct {
 // checkTimeout bounds each check.
 const checkTimeout = 15 * time.Second
 
-// Run makes every check for the installation in home, whose images are in
+// Run makes every check for the installation in the folder state, whose images are in
 // cache. It tries each kernel feature for real, in namespaces of its own.
-func Run(ctx context.Context, home, cache string) []Check {
-	return exam{host: thisHost{}, home: home, cache: cache}.run(ctx)
+func Run(ctx context.Context, state, cache string) []Check {
+	return exam{host: thisHost{}, state: state, cache: cache}.run(ctx)
 }
 
 // Blockers makes only the checks that are quick and whose failure makes starting
 // pointless. Its error names each failure and its fix.
-func Blockers(ctx context.Context, home, cache string) error {
-	return exam{host: thisHost{}, home: home, cache: cache, quick: true}.blockers(ctx)
+func Blockers(ctx context.Context, state, cache string) error {
+	return exam{host: thisHost{}, state: state, cache: cache, quick: true}.blockers(ctx)
 }
 
 // exam is one pass over the checks.
 type exam struct {
-	host        host
-	home, cache string
-	quick       bool // leave out all that takes more than a millisecond or two
+	host         host
+	state, cache string
+	quick        bool // leave out all that takes more than a millisecond or two
 }
 
 func (e exam) run(ctx context.Context) []Check {

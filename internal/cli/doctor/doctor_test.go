@@ -77,7 +77,7 @@ func (h *fakeHost) output(_ context.Context, program string, _ ...string) (strin
 }
 
 func (h *fakeHost) exam(quick bool) exam {
-	return exam{host: h, home: "/state", cache: "/cache", quick: quick}
+	return exam{host: h, state: "/state", cache: "/cache", quick: quick}
 }
 
 func TestEachFaultIsFoundWithItsFix(t *testing.T) {

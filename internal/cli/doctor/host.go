@@ -113,16 +113,16 @@ rm merged/file`)
 
 func (thisHost) tryLinks(ctx context.Context) error {
 	// The child holds a network namespace until its input closes.
-	holder := exec.CommandContext(ctx, "/bin/cat")
-	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	input, err := holder.StdinPipe()
+	sleeper := exec.CommandContext(ctx, "/bin/cat")
+	sleeper.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	input, err := sleeper.StdinPipe()
 	if err != nil {
 		return err
 	}
-	if err := holder.Start(); err != nil {
+	if err := sleeper.Start(); err != nil {
 		return fmt.Errorf("cannot make a network namespace: %w", err)
 	}
-	return errors.Join(addLinks(holder.Process.Pid), input.Close(), holder.Wait())
+	return errors.Join(addLinks(sleeper.Process.Pid), input.Close(), sleeper.Wait())
 }
 
 func addLinks(pid int) error {

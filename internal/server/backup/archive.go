@@ -29,9 +29,9 @@ import (
 const format = 1
 
 const (
-	manifestName = "manifest.json"
-	homePrefix   = "home/"
-	slurmPrefix  = "slurm/"
+	manifestName   = "manifest.json"
+	stateDirPrefix = "home/"
+	slurmPrefix    = "slurm/"
 	// Each cluster has these two entries, in a folder named by its id.
 	stateName      = "state.tar"
 	accountingName = "accounting.sql"
@@ -125,7 +125,7 @@ func (a *Archive) read(ctx context.Context, size int64) error {
 		}
 		seen[entry.Name], a.entries = true, append(a.entries, entry)
 	}
-	required := []string{homePrefix + statedir.StoreName}
+	required := []string{stateDirPrefix + statedir.StoreName}
 	for _, c := range a.Clusters {
 		required = append(required, slurmPrefix+c.ID+"/"+stateName, slurmPrefix+c.ID+"/"+accountingName)
 	}
@@ -190,7 +190,7 @@ func (a *Archive) mayHold(name string) bool {
 	if !fs.ValidPath(name) || strings.ContainsRune(name, 0) {
 		return false
 	}
-	if rest, ok := strings.CutPrefix(name, homePrefix); ok {
+	if rest, ok := strings.CutPrefix(name, stateDirPrefix); ok {
 		top, _, _ := strings.Cut(rest, "/")
 		return rest == statedir.StoreName || statedir.IsCopied(top)
 	}

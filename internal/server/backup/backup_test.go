@@ -62,7 +62,7 @@ func installation(t *testing.T, files map[string]string) *Service {
 	db, err := store.Open(t.Context(), dir.StorePath())
 	check(t, err)
 	t.Cleanup(func() { check(t, db.Close()) })
-	return &Service{Home: dir, Cache: filepath.Join(string(dir), "cache"), DB: db, Clusters: cluster.NewService(cluster.Options{DB: db})}
+	return &Service{StateDir: dir, Cache: filepath.Join(string(dir), "cache"), DB: db, Clusters: cluster.NewService(cluster.Options{DB: db})}
 }
 
 func backupOf(t *testing.T, s *Service) []byte {
@@ -87,8 +87,8 @@ func TestAllButTheHostsOwnFilesComeBack(t *testing.T) {
 	s := installation(t, want)
 	elsewhere := t.TempDir()
 	put(t, elsewhere, map[string]string{"muster.yaml": "settings"})
-	check(t, os.Symlink(filepath.Join(elsewhere, "muster.yaml"), filepath.Join(string(s.Home), "muster.yaml")))
-	put(t, string(s.Home), map[string]string{"local/muster": "binary", "server.log": "log", "cache/image": "image"})
+	check(t, os.Symlink(filepath.Join(elsewhere, "muster.yaml"), filepath.Join(string(s.StateDir), "muster.yaml")))
+	put(t, string(s.StateDir), map[string]string{"local/muster": "binary", "server.log": "log", "cache/image": "image"})
 
 	dir := t.TempDir()
 	put(t, dir, map[string]string{"key.json": "old key", "state.db-wal": "old writes", "local/volumes/home": "work"})
@@ -125,7 +125,7 @@ func (m *meddler) Write(p []byte) (int, error) {
 func TestAnObjectDeletedDuringABackupIsInIt(t *testing.T) {
 	// The first is more than the writer buffers, so that the second is deleted before its turn.
 	s := installation(t, map[string]string{"objects/a": string(ids.Bytes(1 << 20)), "objects/b": "object"})
-	archive := &meddler{meddle: func() { check(t, os.Remove(filepath.Join(s.Home.ObjectsDir(), "b"))) }}
+	archive := &meddler{meddle: func() { check(t, os.Remove(filepath.Join(s.StateDir.ObjectsDir(), "b"))) }}
 	check(t, s.Write(t.Context(), archive))
 	dir := t.TempDir()
 	_, err := restoreInto(t, dir, archive.Bytes())

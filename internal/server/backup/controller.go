@@ -23,7 +23,7 @@ import (
 func pendingDir(dir statedir.Dir) string { return filepath.Join(dir.BackupDir(), "pending") }
 
 func (s *Service) pendingOf(clusterID string) string {
-	return filepath.Join(pendingDir(s.Home), clusterID)
+	return filepath.Join(pendingDir(s.StateDir), clusterID)
 }
 
 // addCluster lists a cluster as missing if its state cannot be had, as the rest is still worth having.

@@ -73,7 +73,7 @@ func (a *Archive) Restore(ctx context.Context, dir statedir.Dir, cache string, r
 	} else if err != nil {
 		return Outcome{}, err
 	}
-	if outcome.Keys, err = settleKeys(ctx, dir, statedir.Dir(filepath.Join(incoming, homePrefix))); err != nil {
+	if outcome.Keys, err = settleKeys(ctx, dir, statedir.Dir(filepath.Join(incoming, stateDirPrefix))); err != nil {
 		return Outcome{}, err
 	}
 	if outcome.Displaced, err = swapIn(dir, cache, incoming); err != nil {
@@ -94,7 +94,7 @@ func (a *Archive) unpack(ctx context.Context, into string) error {
 			return fmt.Errorf("unpack %.200q: %w", entry.Name, err)
 		}
 	}
-	db, err := store.Open(ctx, filepath.Join(into, homePrefix, statedir.StoreName))
+	db, err := store.Open(ctx, filepath.Join(into, stateDirPrefix, statedir.StoreName))
 	if errors.Is(err, store.ErrNewerFormat) {
 		return fmt.Errorf("%s %w", a.file.Name(), newer(a.MusterVersion))
 	} else if err != nil {
@@ -118,13 +118,13 @@ func (a *Archive) unpackEntry(ctx context.Context, path string, entry *zip.File)
 	if err != nil {
 		return err
 	}
-	// Evidence is pruned by its age.
+	// Boot logs are pruned by their age.
 	return errors.Join(a.copyEntry(ctx, file, entry), file.Close(), os.Chtimes(path, time.Time{}, entry.Modified))
 }
 
 // swapIn only renames, and deletes nothing.
 func swapIn(dir statedir.Dir, cache, incoming string) (displaced string, err error) {
-	tops, err := os.ReadDir(filepath.Join(incoming, homePrefix))
+	tops, err := os.ReadDir(filepath.Join(incoming, stateDirPrefix))
 	if err != nil {
 		return "", err
 	}
@@ -143,7 +143,7 @@ func swapIn(dir statedir.Dir, cache, incoming string) (displaced string, err err
 	arriving := map[string]string{pendingDir(dir): filepath.Join(incoming, slurmPrefix)}
 	for _, top := range tops {
 		place := filepath.Join(string(dir), top.Name())
-		leaving, arriving[place] = append(leaving, place), filepath.Join(incoming, homePrefix, top.Name())
+		leaving, arriving[place] = append(leaving, place), filepath.Join(incoming, stateDirPrefix, top.Name())
 	}
 	if displaced, err = guard.NewReplacedDir(dir, time.Now()); err != nil {
 		return "", err

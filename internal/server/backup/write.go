@@ -26,8 +26,8 @@ import (
 
 // Service is the server's part: it writes backups, and gives controllers what was restored.
 type Service struct {
-	Home statedir.Dir
-	// Cache is left out, should it be inside Home.
+	StateDir statedir.Dir
+	// Cache is left out, should it be inside StateDir.
 	Cache    string
 	Version  string
 	DB       *store.DB
@@ -43,11 +43,11 @@ func (s *Service) Write(ctx context.Context, to io.Writer) error {
 		return errors.New("another backup is being made; wait for it to end")
 	}
 	defer s.writing.Unlock()
-	frozen := filepath.Join(s.Home.BackupDir(), "frozen")
+	frozen := filepath.Join(s.StateDir.BackupDir(), "frozen")
 	defer func() { _ = os.RemoveAll(frozen) }() // or the next backup does
 	clusters, err := s.freeze(ctx, frozen)
 	if errors.Is(err, syscall.ENOSPC) {
-		return fmt.Errorf("the disk of %s has no room for a copy of %s, which a backup needs for a moment; free some", s.Home, statedir.StoreName)
+		return fmt.Errorf("the disk of %s has no room for a copy of %s, which a backup needs for a moment; free some", s.StateDir, statedir.StoreName)
 	} else if err != nil {
 		return err
 	}
@@ -62,8 +62,8 @@ func (s *Service) Write(ctx context.Context, to io.Writer) error {
 	if err := w.addTree(frozen, func(string) bool { return true }, ""); err != nil {
 		return err
 	}
-	objects := filepath.Base(s.Home.ObjectsDir())
-	if err := w.addTree(string(s.Home), func(top string) bool { return statedir.IsCopied(top) && top != objects }, s.Cache); err != nil {
+	objects := filepath.Base(s.StateDir.ObjectsDir())
+	if err := w.addTree(string(s.StateDir), func(top string) bool { return statedir.IsCopied(top) && top != objects }, s.Cache); err != nil {
 		return err
 	}
 	return w.finish()
@@ -73,7 +73,7 @@ func (s *Service) Write(ctx context.Context, to io.Writer) error {
 // moment, and returns that moment's clusters. An object's file never changes,
 // and is removed only after its record, so a link to it is as good as a copy.
 func (s *Service) freeze(ctx context.Context, dir string) (clusters []*cluster.Cluster, err error) {
-	links := filepath.Join(dir, filepath.Base(s.Home.ObjectsDir()))
+	links := filepath.Join(dir, filepath.Base(s.StateDir.ObjectsDir()))
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(links, 0o700)); err != nil {
 		return nil, err
 	}
@@ -81,14 +81,14 @@ func (s *Service) freeze(ctx context.Context, dir string) (clusters []*cluster.C
 		if clusters, err = s.Clusters.AllClusters(ctx); err != nil {
 			return err
 		}
-		files, err := os.ReadDir(s.Home.ObjectsDir())
+		files, err := os.ReadDir(s.StateDir.ObjectsDir())
 		for _, file := range files {
-			from, to := filepath.Join(s.Home.ObjectsDir(), file.Name()), filepath.Join(links, file.Name())
+			from, to := filepath.Join(s.StateDir.ObjectsDir(), file.Name()), filepath.Join(links, file.Name())
 			if !file.Type().IsRegular() {
 				continue
 			}
 			if err := os.Link(from, to); errors.Is(err, syscall.EXDEV) {
-				return fmt.Errorf("%s is on another file system than the rest of the state folder; a backup needs them on one", s.Home.ObjectsDir())
+				return fmt.Errorf("%s is on another file system than the rest of the state folder; a backup needs them on one", s.StateDir.ObjectsDir())
 			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
@@ -146,7 +146,7 @@ func (w *writer) addTree(dir string, wanted func(top string) bool, skipped strin
 			case err == nil && entry.IsDir() && full == skipped:
 				return fs.SkipDir
 			case err == nil && !entry.IsDir():
-				err = w.addFile(path.Join(homePrefix, name), full)
+				err = w.addFile(path.Join(stateDirPrefix, name), full)
 			}
 			if errors.Is(err, fs.ErrNotExist) { // such as a log that has just been pruned
 				return nil

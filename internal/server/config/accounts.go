@@ -107,8 +107,8 @@ func (c claims) name(name string) error {
 }
 
 func (c claims) id(id int, name string) error {
-	if holder := c.ids[id]; holder != "" && holder != name {
-		return fmt.Errorf("%d is the id of the %s %s; choose another", id, c.what, holder)
+	if owner := c.ids[id]; owner != "" && owner != name {
+		return fmt.Errorf("%d is the id of the %s %s; choose another", id, c.what, owner)
 	}
 	if id < defaultID || id >= idmap.Size {
 		return fmt.Errorf("the %s %s needs an id from %d to %d; it is never chosen for you, as files keep it", c.what, name, defaultID+1, idmap.Size-1)

@@ -87,8 +87,6 @@ func errorAt(line int, format string, args ...any) error {
 // onlyDocument returns the top node of the file, or nil if it has nothing but comments.
 func onlyDocument(source string) (*yaml.Node, error) {
 	const second = "a second document starts here; remove the --- or ... before it"
-	// The library reads nearly all of YAML 1.2, but refuses a file that declares that version.
-	source = strings.Replace("\n"+source, "\n%YAML 1.2", "\n%YAML 1.1", 1)[1:]
 	documents, bad := yamltext.Documents(source)
 	switch {
 	case bad != nil:

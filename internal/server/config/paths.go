@@ -11,8 +11,8 @@ import (
 
 // Paths are the folders of one installation.
 type Paths struct {
-	// Home holds the installation's state and its optional muster.yaml.
-	Home string
+	// State holds the installation's state and its optional muster.yaml.
+	State string
 	// Cache holds images, and may be shared between installations.
 	Cache string
 }
@@ -23,12 +23,12 @@ const packagedBinary = "/usr/bin/muster"
 // Locate reads MUSTER_HOME and MUSTER_CACHE. They default to the XDG folders,
 // or for root with the packaged binary to the system's, which the service uses.
 func Locate() (Paths, error) {
-	home, err := folder("MUSTER_HOME", "/var/lib", "XDG_STATE_HOME", ".local/state")
+	state, err := folder("MUSTER_HOME", "/var/lib", "XDG_STATE_HOME", ".local/state")
 	if err != nil {
 		return Paths{}, err
 	}
 	cache, err := folder("MUSTER_CACHE", "/var/cache", "XDG_CACHE_HOME", ".cache")
-	return Paths{Home: home, Cache: cache}, err
+	return Paths{State: state, Cache: cache}, err
 }
 
 func folder(variable, systemDefault, xdgVariable, xdgDefault string) (string, error) {

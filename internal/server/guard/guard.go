@@ -22,10 +22,10 @@ const AcceptFlag = "accept-store"
 // Guard checks one start, in two steps: CheckFolder before the store is opened,
 // which would change it, and CheckInstances once the providers are open.
 type Guard struct {
-	Home statedir.Dir
+	StateDir statedir.Dir
 	// Accept is the operator's word that the store is to be used as it is.
 	Accept bool
-	// Restored says that a backup has been restored into Home at some time.
+	// Restored says that a backup has been restored into StateDir at some time.
 	Restored bool
 
 	// accepting is true once the store is known to be behind, and to be used all the same.
@@ -34,30 +34,30 @@ type Guard struct {
 
 // CheckFolder compares the store with the other files of the state folder.
 func (g *Guard) CheckFolder(ctx context.Context) error {
-	recorded, err := store.RecordedGeneration(g.Home.GenerationPath())
+	recorded, err := store.RecordedGeneration(g.StateDir.GenerationPath())
 	if err != nil {
 		return err
 	}
-	used, err := wasUsed(g.Home)
+	used, err := wasUsed(g.StateDir)
 	if err != nil {
 		return err
 	}
-	found, err := store.Inspect(ctx, g.Home.StorePath())
+	found, err := store.Inspect(ctx, g.StateDir.StorePath())
 	if err != nil {
-		return fmt.Errorf("read %s: %w", g.Home.StorePath(), err)
+		return fmt.Errorf("read %s: %w", g.StateDir.StorePath(), err)
 	}
 
 	switch found.Condition {
 	case store.Foreign:
-		return notOurs(g.Home.StorePath())
+		return notOurs(g.StateDir.StorePath())
 	case store.Damaged:
 		return fmt.Errorf("%s is damaged. Nothing has been changed. Put a sound copy in its place, or restore a backup with "+
-			"`muster down` and `muster restore --replace FILE`, or move it away and run `muster up --%s`", g.Home.StorePath(), AcceptFlag)
+			"`muster down` and `muster restore --replace FILE`, or move it away and run `muster up --%s`", g.StateDir.StorePath(), AcceptFlag)
 	case store.Mismatched:
 		return g.refuseOrDropLog(fmt.Sprintf("is an older copy than the %s-wal beside it, and lacks what was stored between the two", statedir.StoreName))
 	case store.Missing, store.Empty:
 		if !used {
-			return CheckUnclaimed(g.Home, g.Home.ObjectsDir(), g.Home.EvidenceDir(), g.Home.ProviderDir())
+			return CheckUnclaimed(g.StateDir, g.StateDir.ObjectsDir(), g.StateDir.BootLogDir(), g.StateDir.ProviderDir())
 		}
 		state := map[store.Condition]string{store.Missing: "missing", store.Empty: "empty"}[found.Condition]
 		return g.refuseOrDropLog("is " + state + ", but a server has used this folder before")
@@ -80,11 +80,11 @@ func (g *Guard) refuseOrDropLog(fault string) error {
 	if err := g.refuseUnlessAccepted(fault); err != nil {
 		return err
 	}
-	log := g.Home.StorePath() + "-wal"
+	log := g.StateDir.StorePath() + "-wal"
 	if info, err := os.Stat(log); err != nil || info.Size() == 0 {
 		return ignoreMissing(err)
 	}
-	folder, err := NewReplacedDir(g.Home, time.Now())
+	folder, err := NewReplacedDir(g.StateDir, time.Now())
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ Nothing has been erased, and any jobs run on. To go on, do one of these:
   - Restore a backup: `+"`muster down`, `muster restore --replace FILE`, `muster up`"+`.
   - Use the store as it is: `+"`muster up --%s`, or `muster serve --%[4]s`"+`. That ends the instances
     that it does not know, with their jobs. Data that it does not know is kept, and `+"`muster storage list`"+` shows it`,
-		g.Home.StorePath(), fault, statedir.StoreName, AcceptFlag)
+		g.StateDir.StorePath(), fault, statedir.StoreName, AcceptFlag)
 }
 
 // wasUsed looks for what only a server makes, and only after it has made the store.

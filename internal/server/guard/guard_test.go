@@ -41,7 +41,7 @@ func (in installation) providers() map[string]provider.ClusterProvider {
 
 // start does what a server does.
 func (in installation) start(g guard.Guard) (*store.DB, error) {
-	g.Home = in.dir
+	g.StateDir = in.dir
 	if err := g.CheckFolder(in.t.Context()); err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (g *Guard) CheckInstances(ctx context.Context, db *store.DB, providers map[
 			return err
 		}
 	}
-	db.RecordGenerationIn(g.Home.GenerationPath())
+	db.RecordGenerationIn(g.StateDir.GenerationPath())
 	if !g.accepting {
 		return nil
 	}

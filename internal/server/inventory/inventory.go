@@ -39,7 +39,7 @@ type Machine = slurm.PipedMachine
 
 // Options configures an Inventory.
 type Options struct {
-	Home statedir.Dir
+	StateDir statedir.Dir
 	// Cache holds node images.
 	Cache string
 	// NodeDisks are the folders of this machine in which instances have their own disks.

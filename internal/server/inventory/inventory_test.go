@@ -54,7 +54,7 @@ func newFixture(t *testing.T) fixture {
 	f := fixture{t: t, cloud: memory.New(memory.Options{}), node: &node{}}
 	db, dir := apitest.DB(t), statedir.Dir(t.TempDir())
 	f.Options = inventory.Options{
-		Home: dir, Cache: t.TempDir(), DB: db, Log: apitest.Log(t),
+		StateDir: dir, Cache: t.TempDir(), DB: db, Log: apitest.Log(t),
 		Providers:   map[string]provider.ClusterProvider{"memory": f.cloud},
 		Clusters:    cluster.NewService(cluster.Options{DB: db}),
 		FileSystems: filesystem.Storage{DB: db, Shares: f.cloud},
@@ -173,8 +173,8 @@ func TestAnOlderStoreErasesNothingForAWeek(t *testing.T) {
 	f.adopt()
 	f.deleteFileSystem()
 	before := f.items()[0].ExpiresAt
-	restored := guard.Guard{Home: f.Home, Restored: true}
-	f.must(apitest.Call(store.Open(ctx, f.Home.StorePath())).OK(t).Close())
+	restored := guard.Guard{StateDir: f.StateDir, Restored: true}
+	f.must(apitest.Call(store.Open(ctx, f.StateDir.StorePath())).OK(t).Close())
 	f.must(restored.CheckFolder(ctx))
 	f.must(restored.CheckInstances(ctx, f.DB, nil))
 	f.must(f.Expire(ctx, before.Add(time.Nanosecond)))

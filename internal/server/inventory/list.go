@@ -190,10 +190,10 @@ func (r records) volumeItem(volume string) *Item {
 
 // serversItems returns what is in the state folder and the cache, and is no provider's.
 func (inv *Inventory) serversItems(ctx context.Context) ([]*Item, error) {
-	dir := inv.options.Home
+	dir := inv.options.StateDir
 	items := []*Item{
 		newItem("store", client.StorageOwn, client.StorageLive, dir.StorePath(), dir.StorePath()+"-wal"),
-		newItem("logs", client.StorageOwn, client.StorageLive, dir.EvidenceDir(), dir.LogPath(), dir.LogPath()+".1"),
+		newItem("logs", client.StorageOwn, client.StorageLive, dir.BootLogDir(), dir.LogPath(), dir.LogPath()+".1"),
 		newItem("images", client.StorageOwn, client.StorageLive, inv.options.Cache),
 	}
 	if len(inv.options.NodeDisks) > 0 {

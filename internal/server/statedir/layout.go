@@ -47,7 +47,7 @@ func layout() []kind {
 	kinds := []kind{
 		folder(providerDir, providerLayout()...),
 		folder(objectsDir, object, folder("strays", object)),
-		folder(evidenceDir, folder("pcs_*", file("i-"+hex(17)+".jsonl", nil))),
+		folder(bootLogDir, folder("pcs_*", file("i-"+hex(17)+".jsonl", nil))),
 		folder(tlsDir, file("authority.pem", isOwnAuthority), unfinished("authority.pem")),
 		folder(backupDir, backupLayout()...),
 		file(generationFile, nil),
@@ -59,20 +59,21 @@ func layout() []kind {
 	return append(kinds, file(logFile+".1", isOwnLog), file(logFile, isOwnLog), file(lockFile, isEmpty))
 }
 
-const holderLockFile = "holder.lock"
+// supervisorLockFile keeps its name on disk, which a running supervisor has locked.
+const supervisorLockFile = "holder.lock"
 
 func providerLayout() []kind {
-	besideHolder := func(path string) bool { return disk.Exists(filepath.Join(filepath.Dir(path), holderLockFile)) }
+	besideSupervisor := func(path string) bool { return disk.Exists(filepath.Join(filepath.Dir(path), supervisorLockFile)) }
 	share := []kind{tree("files"), tree("files.new"), file("label", nil), unfinished("label")}
 	return []kind{
-		folder("instances"), // stopping the holder has removed the disks
+		folder("instances"), // stopping the supervisor has removed the disks
 		folder("volumes", tree("home-pcs_*"), tree("slurm-pcs_*")),
 		folder("pools", folder("[a-z]*", folder("fs-*", share...), folder("fsvol-*", share...), tree(".deleted"), tree(".kept"))),
-		file("muster", besideHolder), unfinished("muster"),
-		file("addresses.json", besideHolder), unfinished("addresses.json"),
-		file("alive.json", besideHolder), file("alive.json.new", besideHolder),
-		file("ports.log", besideHolder), file("ports-????-??-??T*.log", besideHolder),
-		file("hub.nft", besideHolder), file("holder.log", besideHolder), file(holderLockFile, isEmpty),
+		file("muster", besideSupervisor), unfinished("muster"),
+		file("addresses.json", besideSupervisor), unfinished("addresses.json"),
+		file("alive.json", besideSupervisor), file("alive.json.new", besideSupervisor),
+		file("ports.log", besideSupervisor), file("ports-????-??-??T*.log", besideSupervisor),
+		file("hub.nft", besideSupervisor), file("holder.log", besideSupervisor), file(supervisorLockFile, isEmpty),
 	}
 }
 
@@ -97,7 +98,7 @@ func IsOwnName(name string) bool {
 // IsInstallation reports whether Muster has ever worked in the folder.
 func (d Dir) IsInstallation() bool {
 	key := d.path(keyFile)
-	return isEmpty(d.path(lockFile)) || isEmpty(filepath.Join(d.ProviderDir(), holderLockFile)) ||
+	return isEmpty(d.path(lockFile)) || isEmpty(filepath.Join(d.ProviderDir(), supervisorLockFile)) ||
 		isOwnJSON(key) && !isEmpty(key) || hasOwnSchema(d.StorePath())
 }
 

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The lock is a POSIX one because the kernel then names its holder. A process
+// The lock is a POSIX one because the kernel then names the process that has it. A process
 // id in a file could belong to a stranger after a crash.
 
 // ErrLocked means that another process has the folder.
@@ -53,18 +53,18 @@ func (d Dir) lock(bytes int64) (Claim, error) {
 	return Claim{}, errors.Join(err, file.Close())
 }
 
-// LockHolder returns the id of the server that has the folder, or 0. The
-// holder itself must not call it: closing the file would release the lock.
-func (d Dir) LockHolder() (int, error) { return d.holderOf(serverByte) }
+// ServerPID returns the id of the server that has the folder, or 0. That
+// server itself must not call it: closing the file would release the lock.
+func (d Dir) ServerPID() (int, error) { return d.pidLocking(serverByte) }
 
 // IsStarting reports whether a server has the folder and has yet to Announce. Until then LastServer
 // has an earlier address, at which another installation may answer: after a restore, with the same key.
 func (d Dir) IsStarting() (bool, error) {
-	pid, err := d.holderOf(startingByte)
+	pid, err := d.pidLocking(startingByte)
 	return pid != 0, err
 }
 
-func (d Dir) holderOf(lockedByte int64) (int, error) {
+func (d Dir) pidLocking(lockedByte int64) (int, error) {
 	file, err := os.Open(d.path(lockFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil

@@ -47,7 +47,7 @@ func TestLockKeepsOutASecondServerUntilTheFirstDies(t *testing.T) {
 	dir := Dir(t.TempDir())
 	wantHolder := func(want int) {
 		t.Helper()
-		if pid, err := dir.LockHolder(); pid != want || err != nil {
+		if pid, err := dir.ServerPID(); pid != want || err != nil {
 			t.Fatalf("the holder is %d, %v; want %d", pid, err, want)
 		}
 	}
@@ -79,7 +79,7 @@ func TestUpkeepKeepsOutAServerAndIsNotTakenForOne(t *testing.T) {
 	if _, err := dir.Lock(); !errors.Is(err, ErrLocked) {
 		t.Errorf("a server got %v", err)
 	}
-	if pid, err := dir.LockHolder(); pid != 0 || err != nil {
+	if pid, err := dir.ServerPID(); pid != 0 || err != nil {
 		t.Errorf("the server is said to be %d, %v", pid, err)
 	}
 }

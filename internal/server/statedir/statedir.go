@@ -27,7 +27,7 @@ const (
 	lockFile    = "server.lock"
 	providerDir = "local"
 	objectsDir  = "objects"
-	evidenceDir = "evidence"
+	bootLogDir  = "evidence"
 	tlsDir      = "tls"
 	backupDir   = "backup-work"
 
@@ -51,8 +51,8 @@ func (d Dir) ProviderDir() string { return d.path(providerDir) }
 // ObjectsDir holds the content of the object store.
 func (d Dir) ObjectsDir() string { return d.path(objectsDir) }
 
-// EvidenceDir holds instances' timelines and output.
-func (d Dir) EvidenceDir() string { return d.path(evidenceDir) }
+// BootLogDir holds instances' timelines and output.
+func (d Dir) BootLogDir() string { return d.path(bootLogDir) }
 
 // TLSDir holds the authority that issues the server's own certificates.
 func (d Dir) TLSDir() string { return d.path(tlsDir) }
