@@ -30,7 +30,8 @@ func parseBuckets(flags []string) (all buckets, err error) {
 		}
 		b := bucketFolder{dir: dir}
 		b.bucket, b.prefix, _ = strings.Cut(strings.TrimPrefix(place, "s3://"), "/")
-		if b.prefix = strings.Trim(b.prefix, "/"); b.prefix != "" {
+		b.prefix = strings.Trim(b.prefix, "/")
+		if b.prefix != "" {
 			b.prefix += "/"
 		}
 		if err := s3.CheckBucketName(b.bucket); err != nil {

@@ -97,7 +97,8 @@ func describeCosts(report history.CostReport) string {
 		text.WriteString(costTable(report))
 	}
 	remarks := each(report.Budgets, describeBudget)
-	if remarks = append(remarks, costRemarks(report)...); len(remarks) > 0 {
+	remarks = append(remarks, costRemarks(report)...)
+	if len(remarks) > 0 {
 		text.WriteString("\n" + strings.Join(remarks, "\n") + "\n")
 	}
 	return text.String()

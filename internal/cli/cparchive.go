@@ -120,7 +120,8 @@ func unpack(from io.Reader, root *os.Root, s source) error {
 	}
 	defer func() { _ = below.Close() }()
 	t := tree{root: below}
-	if header.Name = "."; made {
+	header.Name = "."
+	if made {
 		t.newDirs = append(t.newDirs, header)
 	}
 	err = t.fill(archive)
@@ -149,7 +150,8 @@ func (t *tree) fill(archive *tar.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		if header.Name = path.Clean(header.Name); !filepath.IsLocal(header.Name) {
+		header.Name = path.Clean(header.Name)
+		if !filepath.IsLocal(header.Name) {
 			return fmt.Errorf("the node sent %q, which is outside the folder that was asked for", header.Name)
 		}
 		switch header.Typeflag {

@@ -49,7 +49,8 @@ output.`,
 			own := given("name") || given("from") || given("package") || given("script")
 			stock := image.DefaultName
 			if len(args) > 0 {
-				if stock = args[0]; own {
+				stock = args[0]
+				if own {
 					return fmt.Errorf("a stock image takes no flags but --refresh; name a new image with --name, and its base with --from %s", stock)
 				}
 			}

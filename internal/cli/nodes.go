@@ -20,7 +20,8 @@ func listNodes(ctx context.Context, request client.NodesRequest) (client.NodeLis
 	for request.Limit = client.MaxNodesPage; err == nil; {
 		var page client.NodeList
 		page, err = client.ListNodes.Call(ctx, c, request)
-		if list.Nodes, request.NextToken = append(list.Nodes, page.Nodes...), page.NextToken; page.NextToken == "" {
+		list.Nodes, request.NextToken = append(list.Nodes, page.Nodes...), page.NextToken
+		if page.NextToken == "" {
 			break
 		}
 	}

@@ -24,7 +24,8 @@ type outcome struct {
 }
 
 func await(ctx context.Context, c connection, name string, started client.Started, began time.Time, log io.Writer) (o outcome, err error) {
-	if o.Action = started.Action; o.Action == client.ActionNone {
+	o.Action = started.Action
+	if o.Action == client.ActionNone {
 		o.Succeeded = true
 		o.StackDetail, err = client.GetStack.Call(ctx, c, client.StackRequest{Stack: started.StackID})
 		return o, err

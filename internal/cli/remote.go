@@ -27,7 +27,8 @@ func connectRemote(ctx context.Context, endpoint string) (connection, error) {
 		return connection{}, fmt.Errorf("%s: %s is another machine, so the URL must start with https://", endpointVariable, host)
 	}
 	c := newConnection(address.Scheme+"://"+address.Host, os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY"))
-	if c.remote = true; c.AccessKeyID == "" || c.SecretAccessKey == "" {
+	c.remote = true
+	if c.AccessKeyID == "" || c.SecretAccessKey == "" {
 		return c, fmt.Errorf("%s needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY too; `muster keys add` on the server prints all three", endpointVariable)
 	}
 	if bundle := os.Getenv("AWS_CA_BUNDLE"); bundle != "" {
@@ -35,7 +36,8 @@ func connectRemote(ctx context.Context, endpoint string) (connection, error) {
 		if err != nil {
 			return c, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
 		}
-		if c.Roots = x509.NewCertPool(); !c.Roots.AppendCertsFromPEM(certificates) {
+		c.Roots = x509.NewCertPool()
+		if !c.Roots.AppendCertsFromPEM(certificates) {
 			return c, fmt.Errorf("AWS_CA_BUNDLE: %s holds no PEM certificate; `muster keys authority` on the server prints one", bundle)
 		}
 	}

@@ -153,7 +153,8 @@ func describeCluster(text *strings.Builder, c client.ClusterStatus, stopping []p
 	section(groups, "GROUP", "STATUS", "TYPE", "UP", "MIN", "MAX")
 	section(queues, "QUEUE", "STATUS", "GROUPS")
 	section(jobs, "JOB", "NAME", "USER", "QUEUE", "STATE", "NODES OR REASON")
-	if remarks = append(remarks, notices...); len(remarks) > 0 {
+	remarks = append(remarks, notices...)
+	if len(remarks) > 0 {
 		text.WriteString("\n")
 	}
 	for _, remark := range remarks {

@@ -104,7 +104,8 @@ func up(cmd *cobra.Command, flags serverFlags) (connection, error) {
 func ensureServer(ctx context.Context, dir statedir.Dir, flags serverFlags) (c connection, started bool, err error) {
 	pid, err := dir.ServerPID()
 	var ended <-chan error
-	if started = err == nil && pid == 0; started {
+	started = err == nil && pid == 0
+	if started {
 		ended, err = startServer(dir, flags)
 	}
 	if err == nil {

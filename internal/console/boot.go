@@ -77,13 +77,15 @@ func (b *boot) add(event diagnosis.Event) {
 	}
 	switch {
 	case event.Kind == link.EntryOutput && step != nil:
-		if step.output += event.Text; len(step.output) > mostOutputBytes {
+		step.output += event.Text
+		if len(step.output) > mostOutputBytes {
 			step.output, step.cut = strings.Clone(step.output[len(step.output)-mostOutputBytes:]), true
 		}
 	case event.Kind == link.EntryEnd && step != nil && step.end == nil:
 		step.end = &event.Entry
 	default:
-		if b.records = append(b.records, record{Event: event}); len(b.records) > mostRecords {
+		b.records = append(b.records, record{Event: event})
+		if len(b.records) > mostRecords {
 			b.records, b.dropped = b.records[1:], b.dropped+1
 		}
 	}

@@ -32,7 +32,8 @@ func (v visit) activity(c clusterView) (activity, error) {
 	}
 	chosen := 1
 	if value := v.query("window"); value != "" {
-		if chosen = slices.IndexFunc(windows, func(w window) bool { return w.value == value }); chosen < 0 {
+		chosen = slices.IndexFunc(windows, func(w window) bool { return w.value == value })
+		if chosen < 0 {
 			return activity{}, refusal(http.StatusBadRequest, "the window must be 15m, 1h, 24h or 7d, not %.40q", value)
 		}
 	}

@@ -37,7 +37,8 @@ func (v visit) node() (page, error) {
 		return page{}, err
 	}
 	n := nodeView{name: v.request.PathValue("node")}
-	if n.node = c.findNode(func(node client.SlurmNode) bool { return node.Name == n.name }); n.node == nil {
+	n.node = c.findNode(func(node client.SlurmNode) bool { return node.Name == n.name })
+	if n.node == nil {
 		return page{}, refusal(http.StatusNotFound, "the cluster %s has no node %.80q; its group may have shrunk", c.Name, n.name)
 	}
 	if b, err := v.readBoot(c, cmp.Or(n.node.InstanceID, n.name)); err == nil {

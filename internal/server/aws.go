@@ -98,7 +98,8 @@ func (f ec2Fleet) recent(ctx context.Context, region string, ids []string) (all 
 func ec2Instance(i *cluster.Instance) ec2.Instance {
 	c := i.Compute
 	instance := ec2.Instance{
-		ID: i.ID, ClusterID: i.ClusterID, Type: c.Type, ImageID: c.ImageID, SubnetID: c.SubnetID, Hostname: i.Hostname, PrivateIP: i.Address,
+		ID: i.ID, ClusterID: i.ClusterID, Type: c.Type, ImageID: c.ImageID, SubnetID: c.SubnetID,
+		Hostname: i.Hostname, PrivateIP: i.Address,
 		KeyName: c.KeyName, ProfileARN: c.ProfileARN, SecurityGroupIDs: c.SecurityGroupIDs, Spot: c.Spot,
 		State: ec2States[i.State], LaunchedAt: i.LaunchedAt, Tags: c.Tags,
 	}

@@ -18,7 +18,9 @@ import (
 func (s *server) addResources(ctx context.Context) error {
 	runsFunctions := s.backends.byDefault()
 	s.functions = function.NewRunner(runsFunctions.ClusterProvider, runsFunctions.host.StockImage, s.Log)
-	s.resources = catalog.New(catalog.Env{DB: s.db, Clusters: s.clusters, Objects: s.objects, Storage: s.fileSystems(), Runner: s.functions})
+	s.resources = catalog.New(catalog.Env{
+		DB: s.db, Clusters: s.clusters, Objects: s.objects, Storage: s.fileSystems(), Runner: s.functions,
+	})
 	control, err := cloudcontrol.New(ctx, s.db, s.resources, s.Log)
 	if err != nil {
 		return err

@@ -29,8 +29,12 @@ func (s *server) checkDisk(context.Context) error {
 	}
 	isNew := s.problems.Raise(problem.Problem{
 		Code: fleet.CodeDiskFull, Severity: problem.Critical,
-		Cause: fmt.Sprintf("The disk of %s is full. No node is launched, and submitting a job or creating anything may fail. Nodes are still ended.", dirs[full]),
-		Fix:   "Free some room, and all goes on by itself. `muster storage list` shows what holds it, and `muster replace CLUSTER NODE --now` frees what a job wrote to a node's own disk.",
+		Cause: fmt.Sprintf(
+			"The disk of %s is full. No node is launched, and submitting a job or creating anything may fail. Nodes are still ended.",
+			dirs[full]),
+		Fix: "Free some room, and all goes on by itself. " +
+			"`muster storage list` shows what holds it, " +
+			"and `muster replace CLUSTER NODE --now` frees what a job wrote to a node's own disk.",
 	})
 	if isNew {
 		s.Log.Warn("the disk is full", "path", dirs[full])

@@ -39,7 +39,8 @@ func (l *fairListener) Accept() (net.Conn, error) {
 func (l *fairListener) add(host string, n int) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open[host] += n; l.open[host] == 0 {
+	l.open[host] += n
+	if l.open[host] == 0 {
 		delete(l.open, host)
 	}
 	return l.open[host]

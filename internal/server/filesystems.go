@@ -54,7 +54,9 @@ func (s *server) checkHostDir(dir provider.HostDir) error {
 	}
 	for _, own := range []string{s.Paths.State, s.Paths.Cache} {
 		if contains(dir.Path, own) || contains(own, dir.Path) {
-			return fmt.Errorf("%s overlaps %s, which holds Muster's own files; name another directory, or move MUSTER_HOME and MUSTER_CACHE", dir.Path, own)
+			return fmt.Errorf(
+				"%s overlaps %s, which holds Muster's own files; name another directory, or move MUSTER_HOME and MUSTER_CACHE",
+				dir.Path, own)
 		}
 	}
 	return nil

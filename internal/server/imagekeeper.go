@@ -151,8 +151,9 @@ func (k *imageKeeper) describe(uses []cluster.ImageUse) problem.Problem {
 	}
 	return problem.Problem{
 		Code: CodeImageMissing, Severity: problem.Critical, ClusterID: uses[0].Cluster.ID, Cluster: uses[0].Cluster.Name,
-		Cause: fmt.Sprintf("The image cache in %s has lost %s. No instance starts without its image; queued jobs are kept.", k.Paths.Cache, strings.Join(causes, ", and ")),
-		Fix:   strings.Join(fixes, " "),
+		Cause: fmt.Sprintf("The image cache in %s has lost %s. No instance starts without its image; queued jobs are kept.",
+			k.Paths.Cache, strings.Join(causes, ", and ")),
+		Fix: strings.Join(fixes, " "),
 	}
 }
 

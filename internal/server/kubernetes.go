@@ -61,18 +61,24 @@ func (s *server) openKubernetes(ctx context.Context) (b backend, err error) {
 
 // kubernetesNotices tells what a Pod cannot give, and what the settings leave unmapped.
 func kubernetesNotices(c config.Config) []string {
-	notices := []string{"Nodes are Pods: what is not in /home or a file system is lost when one is evicted, and a script cannot change its machine's kernel, devices or network."}
+	notices := []string{
+		"Nodes are Pods: what is not in /home or a file system is lost when one is evicted, " +
+			"and a script cannot change its machine's kernel, devices or network.",
+	}
 	add := func(applies bool, notice string) {
 		if applies {
 			notices = append(notices, notice)
 		}
 	}
 	k := c.Kubernetes
-	add(strings.HasPrefix(k.Endpoint, "http://"), "Pods reach the server over TLS, though kubernetes.endpoint in muster.yaml says http://; write https:// there.")
+	add(strings.HasPrefix(k.Endpoint, "http://"),
+		"Pods reach the server over TLS, though kubernetes.endpoint in muster.yaml says http://; write https:// there.")
 	add(len(k.Zones) == 0, "Subnets do not decide where Pods run; map their zones under kubernetes.zones in muster.yaml.")
-	add(len(k.Spot.NodeSelector)+len(k.Spot.Tolerations) == 0, "Spot and On-Demand nodes run on the same machines; choose Spot's under kubernetes.spot in muster.yaml.")
+	add(len(k.Spot.NodeSelector)+len(k.Spot.Tolerations) == 0,
+		"Spot and On-Demand nodes run on the same machines; choose Spot's under kubernetes.spot in muster.yaml.")
 	add(!k.AllowMounts, "No node can mount an EFS or FSx file system unless kubernetes.allowMounts is true in muster.yaml.")
-	add(len(c.FileSystems) > 0, "Pods do not have the directories under fileSystems in muster.yaml; name claims under kubernetes.fileSystems.")
+	add(len(c.FileSystems) > 0,
+		"Pods do not have the directories under fileSystems in muster.yaml; name claims under kubernetes.fileSystems.")
 	return notices
 }
 

@@ -20,7 +20,8 @@ import (
 // at the last start, so that `kubectl config use-context` moves no cluster.
 func KubernetesOptions(dir statedir.Dir, settings config.Kubernetes) (kubernetes.Options, error) {
 	last, err := dir.Kubernetes()
-	if settings.Context = cmp.Or(settings.Context, last.Context); settings.Context == last.Context {
+	settings.Context = cmp.Or(settings.Context, last.Context)
+	if settings.Context == last.Context {
 		settings.Namespace = cmp.Or(settings.Namespace, last.Namespace)
 	}
 	if last.Copied { // the label is its original's
@@ -65,7 +66,8 @@ func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) er
 	}
 	moved := place.Server != last.Server || place.Namespace != last.Namespace
 	if last.Copied && !moved {
-		return fmt.Errorf("%s is a restored copy, and its original's Pods and claims are in the namespace %s. To run beside it, set another kubernetes.namespace in %s; "+
+		return fmt.Errorf("%s is a restored copy, and its original's Pods and claims are in the namespace %s. "+
+			"To run beside it, set another kubernetes.namespace in %s; "+
 			"if the original is gone for good, restore again with --replace --take-over", s.dir, last.Namespace, config.FileName)
 	}
 	if last.Installation != "" && !last.Copied && moved {
@@ -77,15 +79,18 @@ func (s *server) recordPlace(ctx context.Context, options kubernetes.Options) er
 			switch {
 			case !slices.Contains(c.AllProviders(), provider.Kubernetes):
 			case place.Server != last.Server:
-				return fmt.Errorf("the cluster %s is in the Kubernetes at %s, but the kubeconfig now leads to %s; %s", c.Name, last.Server, place.Server, wayBack(s.dir))
+				return fmt.Errorf("the cluster %s is in the Kubernetes at %s, but the kubeconfig now leads to %s; %s",
+					c.Name, last.Server, place.Server, wayBack(s.dir))
 			default:
-				return fmt.Errorf("%s: kubernetes.namespace: the cluster %s is in %s; keep that namespace until the cluster is deleted", config.FileName, c.Name, last.Namespace)
+				return fmt.Errorf("%s: kubernetes.namespace: the cluster %s is in %s; keep that namespace until the cluster is deleted",
+					config.FileName, c.Name, last.Namespace)
 			}
 		}
 		s.Log.Warn("Pods go to a new place, and any claims of homes and file systems stay in the old one",
 			"server", last.Server, "namespace", last.Namespace, "selector", "muster/installation="+last.Installation)
 	}
 	return s.dir.SetKubernetes(statedir.Kubernetes{
-		Installation: options.Installation, Server: place.Server, Namespace: place.Namespace, Kubeconfig: place.Kubeconfig, Context: place.Context,
+		Installation: options.Installation, Server: place.Server, Namespace: place.Namespace,
+		Kubeconfig: place.Kubeconfig, Context: place.Context,
 	})
 }

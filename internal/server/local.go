@@ -22,7 +22,8 @@ const SupervisorCommand = "holder"
 
 // routedNotice is for instances that are still under the supervisor of the last release, which routes through the host.
 const routedNotice = "The running instances were started by an earlier Muster, whose egress nat makes this host a router. " +
-	"When no job runs, end that with `muster down`, `sysctl -w net.ipv4.ip_forward=0` (unless Docker or another program needs it) and `muster up`."
+	"When no job runs, end that with `muster down`, " +
+	"`sysctl -w net.ipv4.ip_forward=0` (unless Docker or another program needs it) and `muster up`."
 
 // openLocal opens the provider whose instances are containers on this machine.
 func (s *server) openLocal(ctx context.Context) (b backend, err error) {

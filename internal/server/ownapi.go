@@ -11,7 +11,9 @@ import (
 
 // addConsole adds the web pages, which call the API over the loopback port like any other client.
 func (s *server) addConsole(context.Context) error {
-	s.console = console.New(console.Options{Endpoint: s.endpoint(), Keys: s.keys, Names: s.Config.TLS.Names, Version: s.Version, Log: s.Log})
+	s.console = console.New(console.Options{
+		Endpoint: s.endpoint(), Keys: s.keys, Names: s.Config.TLS.Names, Version: s.Version, Log: s.Log,
+	})
 	return nil
 }
 

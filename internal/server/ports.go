@@ -59,9 +59,13 @@ func (s *server) listenTLS(context.Context) (_ io.Closer, err error) {
 		return nil, fmt.Errorf("%s: tls.listen: %w; choose another address", config.FileName, err)
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String()) // a TCP address has both
-	s.secureEndpoint = client.SecureEndpoint{URL: "https://" + net.JoinHostPort(settings.Names[0], port), Authority: certificate.AuthorityPEM}
+	s.secureEndpoint = client.SecureEndpoint{
+		URL: "https://" + net.JoinHostPort(settings.Names[0], port), Authority: certificate.AuthorityPEM,
+	}
 	// Streams upgrade their connections, which HTTP/2 cannot do.
-	s.secure = tls.NewListener(newFairListener(listener, connectionsPerAddress), &tls.Config{GetCertificate: certificate.Get, NextProtos: []string{"http/1.1"}})
+	s.secure = tls.NewListener(newFairListener(listener, connectionsPerAddress), &tls.Config{
+		GetCertificate: certificate.Get, NextProtos: []string{"http/1.1"},
+	})
 	return s.secure, nil
 }
 

@@ -46,7 +46,8 @@ type backends []backend
 // openProviders opens those that muster.yaml names.
 func (s *server) openProviders(ctx context.Context) (_ io.Closer, err error) {
 	if host := s.Config.Host; len(host.GPUs)+len(host.LoginMachines) > 0 && !s.Config.UsesLocal() {
-		return nil, errors.New(config.FileName + ": host.gpus and host.loginMachines are for the local provider; remove them, or list it in providers")
+		return nil, errors.New(config.FileName + ": host.gpus and host.loginMachines are for the local provider; " +
+			"remove them, or list it in providers")
 	}
 	s.images, err = image.Open(s.Paths.Cache)
 	if err != nil {

@@ -65,7 +65,8 @@ func stillWaiting(label string, jobs []slurm.Job) (ref slurm.JobRef, message str
 	ref = slurm.TasksRef(array, left)
 	switch len(left) {
 	case 0:
-		return "", "", fault.Conflict(fault.Resource{}, "nothing was cancelled: the tasks %.80s no longer wait; cancel any that run one by one", label)
+		return "", "", fault.Conflict(fault.Resource{},
+			"nothing was cancelled: the tasks %.80s no longer wait; cancel any that run one by one", label)
 	case len(shown):
 		return ref, fmt.Sprintf("Job %s is cancelled.", label), nil
 	}

@@ -36,11 +36,13 @@ func (a api) findCluster(ctx context.Context, region, identifier string) (*clust
 	resource := fault.Resource{Type: string(cluster.KindCluster), ID: identifier}
 	switch len(regions) {
 	case 0:
-		return nil, fault.NotFound(resource, "there is no cluster %q%s; `muster status` lists them", identifier, fault.Suggest(identifier, names))
+		return nil, fault.NotFound(resource, "there is no cluster %q%s; `muster status` lists them",
+			identifier, fault.Suggest(identifier, names))
 	case 1:
 		return found, nil
 	default:
-		return nil, fault.Conflict(resource, "%s each have a cluster %s; set AWS_REGION, or give its id", strings.Join(regions, " and "), identifier)
+		return nil, fault.Conflict(resource, "%s each have a cluster %s; set AWS_REGION, or give its id",
+			strings.Join(regions, " and "), identifier)
 	}
 }
 

@@ -21,7 +21,8 @@ func (a api) dataImpacts(ctx context.Context, c client.Change, snapshots []*clus
 		return []client.DataImpact{{Name: c.Name, Lost: lost, Message: fmt.Sprintf(format, args...)}}
 	}
 	sayKept := func(what string) []client.DataImpact {
-		message := fmt.Sprintf("%s %s deleted. `muster storage restore` can bring it back for %d days; then it is erased.", what, verb, client.KeptDays)
+		message := fmt.Sprintf("%s %s deleted. `muster storage restore` can bring it back for %d days; then it is erased.",
+			what, verb, client.KeptDays)
 		return []client.DataImpact{{Name: c.Name, Lost: true, KeptDays: client.KeptDays, Message: message}}
 	}
 	switch {

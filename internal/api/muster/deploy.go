@@ -30,7 +30,9 @@ func (d deployment) updates() bool {
 	return d.existing != nil && d.existing.Status != stack.RollbackComplete
 }
 
-func (a api) readDeployment(ctx context.Context, region string, in client.DeployRequest, ask asker[client.TemplateWanted]) (d deployment, err error) {
+func (a api) readDeployment(
+	ctx context.Context, region string, in client.DeployRequest, ask asker[client.TemplateWanted],
+) (d deployment, err error) {
 	d.Request = stack.Request{
 		Region: region, Name: in.Stack, Parameters: in.Parameters, KeepRest: true,
 		Source: stack.Source{File: in.File, Local: templatesFrom(ask)},
@@ -115,7 +117,9 @@ func (a api) clearRolledBack(ctx context.Context, d deployment) error {
 	return err
 }
 
-func (a api) planDeploy(ctx context.Context, region string, in client.DeployRequest, ask asker[client.TemplateWanted]) (client.Plan, error) {
+func (a api) planDeploy(
+	ctx context.Context, region string, in client.DeployRequest, ask asker[client.TemplateWanted],
+) (client.Plan, error) {
 	d, err := a.readDeployment(ctx, region, in, ask)
 	if err != nil {
 		return client.Plan{}, err
@@ -162,7 +166,9 @@ func changeOf(name string, c stack.Change) client.Change {
 	}
 	for _, p := range c.Properties {
 		after := bytes.ReplaceAll(p.After, []byte(stack.UnknownText), []byte(client.UnknownText))
-		change.Properties = append(change.Properties, client.PropertyChange{Name: p.Name, Before: p.Before, After: after, Unknown: p.Unknown, Replaces: p.Replacement != stack.InPlace})
+		change.Properties = append(change.Properties, client.PropertyChange{
+			Name: p.Name, Before: p.Before, After: after, Unknown: p.Unknown, Replaces: p.Replacement != stack.InPlace,
+		})
 	}
 	for _, attribute := range c.Attributes {
 		change.Properties = append(change.Properties, client.PropertyChange{Name: attribute})

@@ -55,7 +55,8 @@ func (a api) explain(ctx context.Context, r *wire.Request, in client.ExplainRequ
 		}
 		return facts.WithProblems(explanation), err
 	} else if strings.IndexAny(in.Subject, "0123456789") == 0 { // such as an array's 12_3
-		return diagnosis.Explanation{}, fault.Invalid("job", "must be the number that begins its line in `muster jobs %s`, not %.40q", snapshot.Cluster.Name, in.Subject)
+		return diagnosis.Explanation{}, fault.Invalid("job", "must be the number that begins its line in `muster jobs %s`, not %.40q",
+			snapshot.Cluster.Name, in.Subject)
 	}
 	g, err := snapshot.GroupNamed(in.Subject)
 	if err != nil {

@@ -81,7 +81,8 @@ func (a api) awaitTarget(ctx context.Context, c *cluster.Cluster, node string) (
 			return instance, err
 		}
 		if !retry.Sleep(ctx, 20*time.Millisecond) {
-			return nil, fault.Conflict(fault.Resource{}, "the login node of %s has not come up in %s; the server's log says why", c.Name, execPatience)
+			return nil, fault.Conflict(fault.Resource{}, "the login node of %s has not come up in %s; the server's log says why",
+				c.Name, execPatience)
 		}
 	}
 }

@@ -21,7 +21,8 @@ func (a api) getCosts(ctx context.Context, _ *wire.Request, in client.CostsReque
 		return t
 	}
 	query := history.CostQuery{
-		Cluster: in.Cluster, By: cmp.Or(in.By, history.ByCluster), Since: parse("since", in.Since), Until: parse("until", in.Until), Limit: in.Limit,
+		Cluster: in.Cluster, By: cmp.Or(in.By, history.ByCluster), Since: parse("since", in.Since),
+		Until: parse("until", in.Until), Limit: in.Limit,
 	}
 	if err := bad.Err(); err != nil {
 		return history.CostReport{}, err

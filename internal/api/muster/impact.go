@@ -69,7 +69,9 @@ var launchProperties = []string{
 // changeForNodes returns a group's change as its nodes would see it, given the change to its launch template.
 func (a api) changeForNodes(ctx context.Context, g *cluster.Group, change, ofTemplate client.Change) (client.Change, error) {
 	newVersion := ofTemplate.Action == client.ActionReplace ||
-		slices.ContainsFunc(ofTemplate.Properties, func(p client.PropertyChange) bool { return p.Name == "LaunchTemplateData" && !p.Unknown })
+		slices.ContainsFunc(ofTemplate.Properties, func(p client.PropertyChange) bool {
+			return p.Name == "LaunchTemplateData" && !p.Unknown
+		})
 	properties := change.Properties
 	change.Properties = nil
 	for _, p := range properties {
@@ -101,7 +103,9 @@ func nodeImpacts(snapshot *cluster.Snapshot, g *cluster.Group, change client.Cha
 	slices.SortFunc(nodes, func(a, b string) int { return cmp.Compare(indexOf(a), indexOf(b)) })
 	add := func(nodes []string, fate client.Fate, certain bool, reason string) {
 		if len(nodes) > 0 {
-			impacts = append(impacts, client.NodeImpact{Cluster: snapshot.Cluster.Name, Group: g.Name, Nodes: nodes, Fate: fate, Certain: certain, Reason: reason})
+			impacts = append(impacts, client.NodeImpact{
+				Cluster: snapshot.Cluster.Name, Group: g.Name, Nodes: nodes, Fate: fate, Certain: certain, Reason: reason,
+			})
 		}
 	}
 	switch {
@@ -123,7 +127,8 @@ func nodeImpacts(snapshot *cluster.Snapshot, g *cluster.Group, change client.Cha
 			causes, certain = append(causes, p.Name), certain || !p.Unknown
 		} else if p.Name == "ScalingConfiguration" && json.Unmarshal(p.After, &scaling) == nil {
 			most, err := scaling.MaxInstanceCount.Int64()
-			if surplus := slices.IndexFunc(nodes, func(node string) bool { return int64(indexOf(node)) > most }); err == nil && surplus >= 0 {
+			surplus := slices.IndexFunc(nodes, func(node string) bool { return int64(indexOf(node)) > most })
+			if err == nil && surplus >= 0 {
 				add(nodes[surplus:], client.FateDrained, true, fmt.Sprintf("the maximum falls to %d", most))
 				nodes = nodes[:surplus]
 			}

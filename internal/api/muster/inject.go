@@ -26,7 +26,8 @@ func (a api) injectNodeFailure(ctx context.Context, r *wire.Request, in client.N
 		return client.NodeFault{}, err
 	}
 	if instance.State == cluster.Pending {
-		return client.NodeFault{}, fault.Conflict(fault.Resource{Type: "Node", ID: in.Node}, "%s is still being launched; try again in a moment", instance.Hostname)
+		return client.NodeFault{}, fault.Conflict(fault.Resource{Type: "Node", ID: in.Node},
+			"%s is still being launched; try again in a moment", instance.Hostname)
 	}
 	if err := a.Fleet.Crash(ctx, c, instance.ID); err != nil {
 		return client.NodeFault{}, err
@@ -37,14 +38,16 @@ func (a api) injectNodeFailure(ctx context.Context, r *wire.Request, in client.N
 
 func (a api) injectSpotInterruption(ctx context.Context, r *wire.Request, in client.InterruptionRequest) (client.NodeFault, error) {
 	if in.NoticeMillis < 0 || in.NoticeMillis > int(client.MaxNotice.Milliseconds()) {
-		return client.NodeFault{}, fault.Invalid("noticeMillis", "must be from 0 to %d, not %d", client.MaxNotice.Milliseconds(), in.NoticeMillis)
+		return client.NodeFault{}, fault.Invalid("noticeMillis", "must be from 0 to %d, not %d",
+			client.MaxNotice.Milliseconds(), in.NoticeMillis)
 	}
 	_, instance, err := a.findInstance(ctx, r.Region, in.Cluster, in.Node)
 	if err != nil {
 		return client.NodeFault{}, err
 	}
 	if instance.Role != link.Compute {
-		return client.NodeFault{}, fault.Invalid("node", "%s is not a node of a group, so it cannot be interrupted; node-failure can end it", instance.Hostname)
+		return client.NodeFault{}, fault.Invalid("node",
+			"%s is not a node of a group, so it cannot be interrupted; node-failure can end it", instance.Hostname)
 	}
 	at := time.Now().UTC().Add(time.Duration(in.NoticeMillis) * time.Millisecond)
 	if earlier := instance.InterruptAt; !earlier.IsZero() && earlier.Before(at) {
@@ -59,7 +62,8 @@ func (a api) injectSpotInterruption(ctx context.Context, r *wire.Request, in cli
 
 func (a api) injectNoCapacity(ctx context.Context, r *wire.Request, in client.ShortageRequest) (client.Shortages, error) {
 	if in.ForMillis < 0 || in.ForMillis > int(client.MaxShortage.Milliseconds()) {
-		return client.Shortages{}, fault.Invalid("forMillis", "must be from 0 to %d, not %d", client.MaxShortage.Milliseconds(), in.ForMillis)
+		return client.Shortages{}, fault.Invalid("forMillis", "must be from 0 to %d, not %d",
+			client.MaxShortage.Milliseconds(), in.ForMillis)
 	}
 	snapshot, err := a.findSnapshot(ctx, r.Region, in.Cluster)
 	if err != nil {
@@ -71,7 +75,8 @@ func (a api) injectNoCapacity(ctx context.Context, r *wire.Request, in client.Sh
 	}
 	reply := client.Shortages{Group: g.Name, Added: []cluster.Shortage{}}
 	shortage := cluster.Shortage{
-		InstanceType: in.InstanceType, SubnetID: in.SubnetID, Room: in.Room, Until: time.Now().UTC().Add(time.Duration(in.ForMillis) * time.Millisecond),
+		InstanceType: in.InstanceType, SubnetID: in.SubnetID, Room: in.Room,
+		Until: time.Now().UTC().Add(time.Duration(in.ForMillis) * time.Millisecond),
 	}
 	if in.ForMillis == 0 {
 		reply.Lifted, err = a.Clusters.LiftShortages(ctx, g, shortage)

@@ -35,7 +35,8 @@ func (a api) listJobs(ctx context.Context, r *wire.Request, in client.JobsReques
 // checkJobFilter keeps a misspelt name from reading as a queue or node with no jobs.
 func checkJobFilter(in client.JobsRequest, snapshot *cluster.Snapshot) error {
 	if in.Queue != "" && !slices.ContainsFunc(snapshot.Queues, func(q *cluster.Queue) bool { return q.Name == in.Queue }) {
-		return fault.NotFound(fault.Resource{}, "the cluster %s has no queue %.40q; `muster status` lists them", snapshot.Cluster.Name, in.Queue)
+		return fault.NotFound(fault.Resource{}, "the cluster %s has no queue %.40q; `muster status` lists them",
+			snapshot.Cluster.Name, in.Queue)
 	}
 	if in.Node == "" {
 		return nil

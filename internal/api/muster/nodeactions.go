@@ -15,7 +15,9 @@ import (
 )
 
 // intervene runs an action on a cluster's Slurm, and has the scaler and the views read its outcome.
-func (a api) intervene(ctx context.Context, region, name string, act func(*cluster.Snapshot, *slurm.Controller) (string, error)) (client.Outcome, error) {
+func (a api) intervene(
+	ctx context.Context, region, name string, act func(*cluster.Snapshot, *slurm.Controller) (string, error),
+) (client.Outcome, error) {
 	snapshot, err := a.findSnapshot(ctx, region, name)
 	if err != nil {
 		return client.Outcome{}, err
@@ -53,7 +55,8 @@ func (a api) onNode(ctx context.Context, r *wire.Request, in client.NodeRequest,
 }
 
 func noSuchNode(snapshot *cluster.Snapshot, name string, known []string) error {
-	return fault.NotFound(fault.Resource{Type: "Node", ID: name}, "the cluster %s has no node %.80q%s; `muster exec %[1]s -- sinfo -N` lists them",
+	return fault.NotFound(fault.Resource{Type: "Node", ID: name},
+		"the cluster %s has no node %.80q%s; `muster exec %[1]s -- sinfo -N` lists them",
 		snapshot.Cluster.Name, name, fault.Suggest(name, known))
 }
 
@@ -75,7 +78,8 @@ func (a api) drainNode(ctx context.Context, r *wire.Request, in client.DrainRequ
 		message := in.Node + " is drained, and takes no job until it is undrained."
 		switch {
 		case node.Power == slurm.On && node.PowerDownAsked:
-			return "", fault.Conflict(fault.Resource{}, "%s is about to be powered down, which lifts any drain; drain it after that", in.Node)
+			return "", fault.Conflict(fault.Resource{}, "%s is about to be powered down, which lifts any drain; drain it after that",
+				in.Node)
 		case node.Busy() && node.Power != slurm.On:
 			if unbegun, err = jobsWaitingFor(ctx, node, in.Node); err != nil {
 				return "", err
@@ -84,7 +88,8 @@ func (a api) drainNode(ctx context.Context, r *wire.Request, in client.DrainRequ
 		case node.Busy():
 			message = in.Node + " is draining: its jobs run on, and it takes no more."
 		}
-		return message, refusedBySlurm(node.controller.DrainForOperator(ctx, in.Node, cmp.Or(strings.TrimSpace(in.Reason), "drained"), unbegun))
+		return message, refusedBySlurm(node.controller.DrainForOperator(ctx, in.Node,
+			cmp.Or(strings.TrimSpace(in.Reason), "drained"), unbegun))
 	})
 }
 
@@ -99,7 +104,9 @@ func jobsWaitingFor(ctx context.Context, node target, name string) ([]slurm.Job,
 	})
 	for _, job := range jobs {
 		if job.Interactive {
-			return nil, fault.Conflict(fault.Resource{}, "Slurm would end job %s, an srun or salloc that waits for %s to boot; drain the node once it is up, or cancel the job", job.Label, name)
+			return nil, fault.Conflict(fault.Resource{},
+				"Slurm would end job %s, an srun or salloc that waits for %s to boot; drain the node once it is up, or cancel the job",
+				job.Label, name)
 		}
 	}
 	return jobs, nil
@@ -162,7 +169,8 @@ func (a api) replaceLogin(ctx context.Context, r *wire.Request, in client.Replac
 	}
 	if !in.Now {
 		return client.Outcome{}, fault.Conflict(fault.Resource{},
-			"replacing the login instance ends its sessions, with the srun and salloc jobs that they run, though no batch job; add --now to go ahead")
+			"replacing the login instance ends its sessions, with the srun and salloc jobs that they run, though no batch job; "+
+				"add --now to go ahead")
 	}
 	err = a.terminateNow(ctx, instance)
 	a.Fleet.Wake(snapshot.Cluster.ID)
@@ -171,6 +179,7 @@ func (a api) replaceLogin(ctx context.Context, r *wire.Request, in client.Replac
 
 func (a api) terminateNow(ctx context.Context, instance *cluster.Instance) error {
 	return a.Clusters.Record(ctx, cluster.Progress{
-		InstanceID: instance.ID, State: cluster.Terminating, Reason: cluster.ReplacementRequested, Detail: "an operator had it replaced at once",
+		InstanceID: instance.ID, State: cluster.Terminating, Reason: cluster.ReplacementRequested,
+		Detail: "an operator had it replaced at once",
 	})
 }

@@ -102,7 +102,9 @@ func (a api) getStack(ctx context.Context, r *wire.Request, in client.StackReque
 	if err != nil {
 		return client.StackDetail{}, err
 	}
-	detail := client.StackDetail{Stack: stackOf(s), Parameters: map[string]string{}, Outputs: map[string]string{}, Resources: []client.StackResource{}}
+	detail := client.StackDetail{
+		Stack: stackOf(s), Parameters: map[string]string{}, Outputs: map[string]string{}, Resources: []client.StackResource{},
+	}
 	for _, p := range s.Parameters {
 		detail.Parameters[p.Name] = p.Shown()
 	}
@@ -115,7 +117,9 @@ func (a api) getStack(ctx context.Context, r *wire.Request, in client.StackReque
 	}
 	detail.Notices = groupNotices(notices)
 	err = a.eachResource(ctx, s, func(name string, r *stack.Resource) bool {
-		detail.Resources = append(detail.Resources, client.StackResource{Name: name, Type: r.Type, ID: r.ShownID(), Status: r.Status, Reason: r.Reason})
+		detail.Resources = append(detail.Resources, client.StackResource{
+			Name: name, Type: r.Type, ID: r.ShownID(), Status: r.Status, Reason: r.Reason,
+		})
 		return true
 	})
 	return detail, err
@@ -179,10 +183,14 @@ func (a api) planDelete(ctx context.Context, r *wire.Request, in client.StackReq
 	if err != nil {
 		return client.Plan{}, err
 	}
-	plan := client.Plan{Stack: s.Name, Action: client.ActionDelete, Changes: []client.Change{}, Kept: []string{}, Notices: []client.Notice{}}
+	plan := client.Plan{
+		Stack: s.Name, Action: client.ActionDelete, Changes: []client.Change{}, Kept: []string{}, Notices: []client.Notice{},
+	}
 	err = a.eachResource(ctx, s, func(name string, r *stack.Resource) bool {
 		retained := !r.Incomplete && (r.DeletionPolicy == template.Retain || r.DeletionPolicy == template.RetainExceptOnCreate)
-		plan.Changes = append(plan.Changes, client.Change{Name: name, Type: r.Type, ID: r.ShownID(), Action: client.ActionDelete, Retained: retained})
+		plan.Changes = append(plan.Changes, client.Change{
+			Name: name, Type: r.Type, ID: r.ShownID(), Action: client.ActionDelete, Retained: retained,
+		})
 		return !retained
 	})
 	if err != nil {

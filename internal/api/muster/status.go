@@ -73,7 +73,8 @@ func (a api) storedStatus(snapshot *cluster.Snapshot) client.ClusterStatus {
 	status := client.ClusterStatus{
 		Resource: resourceOf(&snapshot.Cluster.Resource, snapshot.Cluster.Errors, notices), Region: snapshot.Cluster.Region,
 		SlurmVersion: a.Clusters.HostOf(snapshot.Cluster).Slurm.Version.String(),
-		Groups:       []client.GroupStatus{}, Queues: []client.QueueStatus{}, Jobs: []client.Job{}, Budgets: a.History.Budgets(snapshot.Family),
+		Groups:       []client.GroupStatus{}, Queues: []client.QueueStatus{}, Jobs: []client.Job{},
+		Budgets: a.History.Budgets(snapshot.Family),
 	}
 	instances := map[string]int{}
 	for _, instance := range snapshot.Instances {
@@ -84,11 +85,15 @@ func (a api) storedStatus(snapshot *cluster.Snapshot) client.ClusterStatus {
 	for _, g := range snapshot.Groups {
 		scaling := g.Spec.Scaling
 		status.Groups = append(status.Groups, client.GroupStatus{
-			Resource: resourceOf(&g.Resource, g.ErrorInfo(), notices), InstanceType: g.InstanceTypes[0], Min: scaling.Min, Max: scaling.Max, Instances: instances[g.ID], Paused: g.Boots.Breaker.Paused(),
+			Resource:     resourceOf(&g.Resource, g.ErrorInfo(), notices),
+			InstanceType: g.InstanceTypes[0], Min: scaling.Min, Max: scaling.Max,
+			Instances: instances[g.ID], Paused: g.Boots.Breaker.Paused(),
 		})
 	}
 	for _, q := range snapshot.Queues {
-		status.Queues = append(status.Queues, client.QueueStatus{Resource: resourceOf(&q.Resource, q.Errors, notices), Groups: snapshot.GroupNames(q.Spec.GroupIDs)})
+		status.Queues = append(status.Queues, client.QueueStatus{
+			Resource: resourceOf(&q.Resource, q.Errors, notices), Groups: snapshot.GroupNames(q.Spec.GroupIDs),
+		})
 	}
 	return status
 }

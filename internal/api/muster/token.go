@@ -34,7 +34,8 @@ func (a api) mintToken(ctx context.Context, r *wire.Request, in client.TokenRequ
 	// A controller that is away must not keep a caller from getting a token for later.
 	if controller != nil {
 		if known, err := controller.HasUser(ctx, in.User); err == nil && !known {
-			return client.Token{}, fault.Invalid("user", "the cluster %s has no user %q; name ec2-user, root, or a user of muster.yaml", c.Name, in.User)
+			return client.Token{}, fault.Invalid("user", "the cluster %s has no user %q; name ec2-user, root, or a user of muster.yaml",
+				c.Name, in.User)
 		}
 	}
 	now := time.Now().UTC().Truncate(time.Second)

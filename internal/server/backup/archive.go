@@ -142,7 +142,8 @@ func (a *Archive) read(ctx context.Context, size int64) error {
 	// Entries that share their bytes are how a small file unpacks to a huge one.
 	var packed uint64
 	for _, entry := range a.entries {
-		if packed += min(entry.CompressedSize64, uint64(size)); packed > uint64(size) {
+		packed += min(entry.CompressedSize64, uint64(size))
+		if packed > uint64(size) {
 			return damaged("its entries overlap")
 		}
 	}
@@ -167,7 +168,8 @@ func (a *Archive) readManifest(reader *zip.Reader) error {
 	}
 	// A newer format's other members may not fit, so its number is looked at before the error.
 	var m manifest
-	if err = json.Unmarshal(text, &m); m.Format > format {
+	err = json.Unmarshal(text, &m)
+	if m.Format > format {
 		return newer(m.MusterVersion)
 	} else if err != nil || m.Format != format {
 		return damaged("its %s is not Muster's", manifestName)

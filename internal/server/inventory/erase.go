@@ -85,7 +85,9 @@ func eraseReplaced(item *Item) error {
 	}
 	others, err := statedir.Dir(folder).Purge()
 	if err == nil && len(others) > 0 {
-		err = fault.Conflict(item.resource(), "Muster's own files in %s are erased, but it did not write these, so remove them yourself: %s", item.ID, strings.Join(others, ", "))
+		err = fault.Conflict(item.resource(),
+			"Muster's own files in %s are erased, but it did not write these, so remove them yourself: %s",
+			item.ID, strings.Join(others, ", "))
 	}
 	return err
 }
@@ -98,7 +100,8 @@ func (inv *Inventory) eraseFileSystem(ctx context.Context, item *Item) error {
 		return err
 	}
 	if len(nodes) > 0 {
-		return fault.Conflict(item.resource(), "%s is still mounted, perhaps under a job, on %s; unmount it there, or let `muster replace` give the node a new instance",
+		return fault.Conflict(item.resource(),
+			"%s is still mounted, perhaps under a job, on %s; unmount it there, or let `muster replace` give the node a new instance",
 			item.ID, strings.Join(nodes, ", "))
 	}
 	for name, stored := range item.places {

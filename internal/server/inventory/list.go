@@ -162,7 +162,11 @@ func (r records) volumeItem(volume string) *Item {
 		return nil
 	}
 	prefix, clusterID, suffix := parts[1], "pcs_"+parts[2], parts[3]
-	item := &Item{StorageItem: client.StorageItem{ID: prefix + clusterID + suffix, Kind: client.StorageHome, State: client.StorageStray, ResourceID: clusterID}}
+	item := &Item{
+		StorageItem: client.StorageItem{
+			ID: prefix + clusterID + suffix, Kind: client.StorageHome, State: client.StorageStray, ResourceID: clusterID,
+		},
+	}
 	if prefix == cluster.StateVolumePrefix {
 		item.Kind = client.StorageAccounting
 	}
@@ -252,9 +256,11 @@ func (inv *Inventory) Find(ctx context.Context, region, id string) (*Item, error
 		for _, item := range matches {
 			choices = append(choices, item.ID+" in "+item.Region)
 		}
-		return nil, fault.Conflict(resource, "%s stands for more than one thing; give the whole id, with its region in AWS_REGION: %s", id, strings.Join(choices, ", "))
+		return nil, fault.Conflict(resource, "%s stands for more than one thing; give the whole id, with its region in AWS_REGION: %s",
+			id, strings.Join(choices, ", "))
 	case live != nil:
-		return nil, fault.Conflict(resource, "%s is in use, so there is nothing to restore, and it cannot be removed%s", id, live.howToFree())
+		return nil, fault.Conflict(resource, "%s is in use, so there is nothing to restore, and it cannot be removed%s",
+			id, live.howToFree())
 	}
 	return nil, fault.NotFound(resource, "there is no storage %q%s; `muster storage list` shows what there is", id, fault.Suggest(id, all))
 }

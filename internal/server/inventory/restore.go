@@ -31,16 +31,19 @@ func (inv *Inventory) Restore(ctx context.Context, region, id string, into *clus
 	}
 	switch item.Kind {
 	case client.StorageFileSystem:
-		restored.FileSystemID, err = inv.options.FileSystems.Restore(ctx, restored.Region, provider.Storage{Pool: item.Region, Share: item.ID})
+		restored.FileSystemID, err = inv.options.FileSystems.Restore(ctx, restored.Region,
+			provider.Storage{Pool: item.Region, Share: item.ID})
 	case client.StorageHome:
 		restored.FileSystemID, err = inv.options.FileSystems.Restore(ctx, restored.Region, provider.Storage{Volume: item.ID})
 	case client.StorageAccounting:
 		err = inv.restoreAccounting(ctx, item, into, &restored)
 	case client.StorageObjects:
-		err = fault.Conflict(item.resource(), "the store has no bucket or key for this content; it returns by itself with a store that has. "+
+		err = fault.Conflict(item.resource(), "the store has no bucket or key for this content; "+
+			"it returns by itself with a store that has. "+
 			"Otherwise take what you need from %s, where each file is one object or a part of one", item.Locations[0])
 	default:
-		err = fault.Conflict(item.resource(), "%s cannot be swapped in under a running server; take what you need from %s", item.ID, item.Locations[0])
+		err = fault.Conflict(item.resource(), "%s cannot be swapped in under a running server; take what you need from %s",
+			item.ID, item.Locations[0])
 	}
 	if err != nil {
 		return restored, explain(err, "cannot restore "+item.ID+", which is still there")
@@ -69,7 +72,8 @@ func (inv *Inventory) restoreAccounting(ctx context.Context, item *Item, into *c
 		return fault.Conflict(item.resource(), "the cluster %s has no accounting; switch it on with "+
 			"`aws pcs update-cluster --cluster-identifier %[1]s --slurm-configuration 'accounting={mode=STANDARD}'`", into.Name)
 	case !sameProvider:
-		return fault.Conflict(item.resource(), "the cluster %s runs on %s, where %s is not; choose a cluster of the old one's provider", into.Name, into.Provider, item.ID)
+		return fault.Conflict(item.resource(), "the cluster %s runs on %s, where %s is not; choose a cluster of the old one's provider",
+			into.Name, into.Provider, item.ID)
 	case controller == nil:
 		return fault.Conflict(item.resource(), "the controller of %s is not up; `muster status` says why", into.Name)
 	}
@@ -91,7 +95,8 @@ func (inv *Inventory) namesake(ctx context.Context, item *Item) (*cluster.Cluste
 			return c, nil
 		}
 	}
-	return nil, fault.Conflict(item.resource(), "accounting records are restored into a cluster that has accounting; name one with --cluster, after `muster create NAME --accounting` if there is none")
+	return nil, fault.Conflict(item.resource(), "accounting records are restored into a cluster that has accounting; "+
+		"name one with --cluster, after `muster create NAME --accounting` if there is none")
 }
 
 // ReclaimShares gives a file system its files back if it was deleted only after
