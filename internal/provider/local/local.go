@@ -82,9 +82,6 @@ type Provider struct {
 	capacity provider.Resources
 	listener *listener
 	*provider.ChangeFeed
-	// lifetime ends when the provider is closed, and the work in the background with it.
-	lifetime     context.Context
-	endLifetime  context.CancelFunc
 	terminations terminations
 	// sharing is held through each change to a pool of shares.
 	sharing sync.Mutex
@@ -92,7 +89,8 @@ type Provider struct {
 	erasing sync.Mutex
 
 	// mu guards the rest. It is never held while waiting for a launch or a termination.
-	mu sync.Mutex
+	mu     sync.Mutex
+	closed bool
 	// session is nil from a supervisor's death until the next call.
 	session *supervisor.Session
 	info    supervisor.Info
@@ -135,9 +133,7 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 		terminations: terminations{lastErr: map[string]error{}},
 		launching:    map[*supervisor.Instance]bool{},
 	}
-	p.lifetime, p.endLifetime = context.WithCancel(context.Background())
 	if _, err := p.connect(ctx); err != nil {
-		p.endLifetime()
 		return nil, err
 	}
 	go p.eraseDeletedShares()
@@ -154,14 +150,27 @@ func hostCapacity() (provider.Resources, error) {
 
 // Close disconnects from the supervisor and closes Listener. Instances keep running, and tasks are killed.
 func (p *Provider) Close() error {
-	p.endLifetime()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.closed = true
 	if p.session != nil {
 		p.session.Close()
 		p.session = nil
 	}
 	return p.listener.Close()
+}
+
+// untilClosed returns a context that also ends when the provider is closed.
+func (p *Provider) untilClosed(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	go func() {
+		select {
+		case <-p.listener.closed:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 // RunHolder is the main function of the supervisor process. It returns only on failure.

@@ -32,7 +32,7 @@ func (p *Provider) withSupervisor(ctx context.Context, call func(*supervisor.Ses
 func (p *Provider) connect(ctx context.Context) (*supervisor.Session, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.lifetime.Err() != nil {
+	if p.closed {
 		return nil, errors.New("the local provider is closed")
 	}
 	if p.session != nil {

@@ -45,15 +45,9 @@ func (p *Provider) RunTask(ctx context.Context, task provider.Task) (provider.Ex
 	}
 	p.listener.add(running.API)
 
-	ctx, kill := context.WithCancel(ctx)
-	defer kill()
-	go func() {
-		select {
-		case <-p.listener.closed:
-			kill() // The task has nobody left to talk to.
-		case <-ctx.Done():
-		}
-	}()
+	// Once the provider is closed, the task has nobody left to talk to.
+	ctx, cancel := p.untilClosed(ctx)
+	defer cancel()
 	ended, err := running.Wait(ctx)
 	if err != nil {
 		return provider.Exit{}, fmt.Errorf("run a task: %w", err)

@@ -23,15 +23,16 @@ func (p *Provider) Terminate(ctx context.Context, id string) error {
 	}
 	isNew := p.terminations.begin(id)
 	if isNew {
-		go p.terminate(instance)
+		go p.terminate(context.WithoutCancel(ctx), instance)
 	}
 	return nil
 }
 
 // terminate asks the supervisor until it has removed an instance. The supervisor replies only when an attempt
 // is over, which takes a minute if a process cannot be killed. Nothing but this goroutine waits for that.
-func (p *Provider) terminate(instance provider.Instance) {
-	ctx := p.lifetime
+func (p *Provider) terminate(ctx context.Context, instance provider.Instance) {
+	ctx, cancel := p.untilClosed(ctx)
+	defer cancel()
 	backoff := retry.Backoff{First: 100 * time.Millisecond, Longest: 10 * time.Second}
 	err := backoff.Do(ctx, func() error {
 		err := p.withSupervisor(ctx, func(session *supervisor.Session) error { return session.Terminate(ctx, instance.ID) })
