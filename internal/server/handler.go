@@ -58,7 +58,7 @@ var urgentOperations = []string{"DeleteCluster", "DeleteComputeNodeGroup", "Dele
 
 // withMetrics adds /metrics to the APIs, and times them.
 func (s *server) withMetrics(apis http.Handler) http.Handler {
-	return metrics.WithMetrics(apis, metrics.MetricsOptions{
+	return metrics.WithMetrics(apis, metrics.Options{
 		Version: s.Version, Services: slices.Collect(maps.Keys(s.services)), Readings: s.history.Readings, Problems: &s.problems,
 		IsReadOnlyKey: func(id, secret string) bool {
 			grant, found := s.keys.Find(id, time.Now())

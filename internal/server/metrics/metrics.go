@@ -15,8 +15,8 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
 
-// MetricsOptions configures WithMetrics.
-type MetricsOptions struct {
+// Options configures WithMetrics.
+type Options struct {
 	Version string
 	// Services are the signing names of the APIs.
 	Services []string
@@ -27,7 +27,7 @@ type MetricsOptions struct {
 }
 
 // WithMetrics answers /metrics, and times every other request on its way to next.
-func WithMetrics(next http.Handler, options MetricsOptions) http.Handler {
+func WithMetrics(next http.Handler, options Options) http.Handler {
 	latency := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "muster_api_request_duration_seconds", Help: "Time taken to answer API requests, without those that become streams.",
 		Buckets: []float64{0.001, 0.005, 0.025, 0.1, 0.25, 1, 5, 30},
@@ -73,7 +73,7 @@ func serviceOf(r *http.Request) string {
 }
 
 // admits takes no key that can change anything, so that none ends up in a scraper's files.
-func (o MetricsOptions) admits(r *http.Request) bool {
+func (o Options) admits(r *http.Request) bool {
 	if id, secret, given := r.BasicAuth(); given {
 		return o.IsReadOnlyKey(id, secret)
 	}

@@ -19,7 +19,7 @@ func testRoutes(ready error, problems ...problem.Problem) http.Handler {
 		board.Raise(p)
 	}
 	apis := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
-	return WithHealth(WithMetrics(apis, MetricsOptions{
+	return WithHealth(WithMetrics(apis, Options{
 		Problems: board, Services: []string{"s3"}, IsReadOnlyKey: func(id, secret string) bool { return id == "reader" && secret == "right" },
 		Readings: func() []history.Reading {
 			return []history.Reading{{Cluster: "lab", Counts: history.Counts{Idle: 2}, Groups: []history.GroupReading{{Name: "compute"}}}}
