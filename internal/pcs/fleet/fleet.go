@@ -1,25 +1,29 @@
-// Package fleet makes clusters' stored intent true. One reconciler per cluster
-// keeps its controller up, carries out its operations, and gives Slurm the
-// nodes that it asks for, as MakePlan decides.
+// Package fleet starts, wakes and supervises the loops that make each cluster's stored intent true:
 //
-// A reconciler holds nothing that it cannot find again in the store, the
-// provider and Slurm, so the server may be killed at any moment.
+//	instances   launches and terminates what the store says, and alone calls providers
+//	scaler      gives Slurm the nodes that it asks for, and takes away those that it is done with
+//	control     keeps the controller and the login instance up, carries out operations and rotates keys
+//
+// The loops do not wait for each other, but for the scaler and the control loop
+// taking turns at Slurm's configuration. cluster.go shows how they are joined.
 package fleet
 
 import (
 	"context"
-	"errors"
-	"io"
 	"log/slog"
+	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/problem"
-	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/control"
 	"github.com/muster-hpc/muster/internal/pcs/hostusers"
+	"github.com/muster-hpc/muster/internal/pcs/instances"
+	"github.com/muster-hpc/muster/internal/pcs/loop"
+	"github.com/muster-hpc/muster/internal/pcs/scaler"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -27,178 +31,188 @@ import (
 
 // Scheduler is a cluster's Slurm. *slurm.Controller implements it.
 type Scheduler interface {
-	Try(ctx context.Context, candidate, current slurm.Config, key []byte) error
-	Apply(ctx context.Context, config slurm.Config, key []byte) error
-	Notices() []slurm.Notice
-
-	Steering
-
-	Jobs(ctx context.Context) ([]slurm.Job, error)
-	CancelJobs(ctx context.Context, jobs []slurm.JobRef) error
-	NoteJobs(ctx context.Context, jobs []slurm.JobRef, note string) error
-	CloseQueue(ctx context.Context, name string) error
-	RemoveFromPartitions(ctx context.Context, group string) error
+	scaler.Slurm
+	control.Slurm
 }
 
 // Machine is an instance's agent. link.Machine implements it.
-type Machine interface {
-	slurm.Machine
-	Do(ctx context.Context, request link.Request, output io.Writer) error
-}
+type Machine = slurm.Machine
+
+// The codes that others look for.
+const (
+	CodeDiskFull      = control.CodeDiskFull
+	CodeJobsForgotten = scaler.CodeJobsForgotten
+)
 
 // Options configures a Manager.
 type Options struct {
 	Clusters *cluster.Service
-	// Providers has, by name, the provider of every cluster.
-	Providers map[string]provider.ClusterProvider
-	// AgentCommand is the first process of every instance.
-	AgentCommand []string
-	// Site has the accounts of every instance, and the published ports.
-	Site *hostusers.Site
-	// Scripts has the deadline of a group that sets none.
-	Scripts   link.ScriptSettings
-	Evidence  bootlog.Store
-	Retention bootlog.Retention
-	// SharedMounts returns what attaches a region's file systems to an instance.
-	SharedMounts func(ctx context.Context, region string) ([]provider.Mount, error)
-	// LaunchBar, unless it is nil, says why a group may launch nothing now, or
-	// returns "". It is called at every pass, so it must be quick. Running
-	// nodes are left alone; Slurm and `muster why` show the reason.
-	LaunchBar func(*cluster.Cluster, *cluster.Group) string
-	// PrepareController, unless it is nil, is given each controller's instance before its Slurm is first asked anything.
-	PrepareController func(context.Context, *cluster.Instance) error
-	// MakeRoom, unless it is nil, frees a little of the server's disk while that is full.
-	MakeRoom func()
-	// BeforeDeleting, unless it is nil, is the last chance to ask a cluster's controller anything.
-	BeforeDeleting func(ctx context.Context, clusterID string)
+	// Providers has, by name, the provider of every cluster and group.
+	Providers instances.Providers
 	// Scheduler returns the Slurm on a controller's instance.
 	Scheduler func(instanceID string) Scheduler
 	// Machine returns a handle on any instance.
 	Machine func(instanceID string) Machine
+
+	// These are described in instances.SpecOptions.
+	AgentCommand []string
+	Site         *hostusers.Site
+	Scripts      link.ScriptSettings
+	SharedMounts func(ctx context.Context, region string) ([]provider.Mount, error)
+
+	// Evidence has the nodes' boot logs, and Retention says for how long.
+	Evidence  bootlog.Store
+	Retention bootlog.Retention
+
+	// LaunchBar is described in scaler.Options, and the other three in control.Options. Each may be nil.
+	LaunchBar         func(*cluster.Cluster, *cluster.Group) string
+	PrepareController func(context.Context, *cluster.Instance) error
+	MakeRoom          func()
+	BeforeDeleting    func(ctx context.Context, clusterID string)
+
+	// BeforePass, unless it is nil, is called before each pass of each loop. A simulation orders the loops with it.
+	BeforePass func(ctx context.Context, loopName string)
 	// Problems is told what stops a cluster. A deleted cluster's are cleared, whoever raised them.
 	Problems *problem.Board
 	Log      *slog.Logger
 }
 
-// Manager runs the reconcilers.
+// Manager runs the loops of every cluster.
 type Manager struct {
-	options Options
-	started time.Time
-	// updated has the id of each older instance that has been given the present accounts.
-	updated      sync.Map
-	launchesHeld atomic.Pointer[time.Time]
+	options     Options
+	started     time.Time
+	connections *instances.Connections
 
 	mu sync.Mutex
-	// wakers has an entry for each cluster that has, or is about to have, a reconciler.
-	wakers    map[string]chan struct{}
-	unstarted []string
-	added     chan struct{}
+	// clusters has the loops of each cluster by its id. Run has yet to start those in unstarted, and added tells it so.
+	clusters  map[string]*clusterLoops
+	unstarted []*clusterLoops
+	added     loop.Signal
 }
 
 // NewManager returns a Manager, which does nothing before Run.
 func NewManager(options Options) *Manager {
-	return &Manager{options: options, started: time.Now(), wakers: map[string]chan struct{}{}, added: make(chan struct{}, 1)}
-}
-
-// Wake has a cluster looked at soon. It never blocks.
-func (m *Manager) Wake(clusterID string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.wakers[clusterID] == nil {
-		m.wakers[clusterID] = make(chan struct{}, 1)
-		m.unstarted = append(m.unstarted, clusterID)
-		signal(m.added)
+	m := &Manager{options: options, started: time.Now(), clusters: map[string]*clusterLoops{}, added: loop.NewSignal()}
+	m.connections = &instances.Connections{
+		Clusters: options.Clusters, Site: options.Site, BootLogs: options.Evidence, Agent: m.agent,
+		Wake: m.Wake, ServerStarted: m.started, Log: options.Log,
 	}
-	signal(m.wakers[clusterID])
+	return m
 }
 
-// HoldLaunches has no node launched before a time. Jobs wait for theirs meanwhile.
-func (m *Manager) HoldLaunches(until time.Time) { m.launchesHeld.Store(&until) }
+func (m *Manager) agent(instanceID string) instances.Agent { return m.options.Machine(instanceID) }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// Run adopts what an earlier server left and reconciles until the context ends.
-// It leaves every instance running.
+// Run adopts what an earlier server left, and runs the loops until the context ends. It leaves every instance running.
 func (m *Manager) Run(ctx context.Context) error {
-	if err := m.adopt(ctx); err != nil {
+	clusters, err := m.options.Clusters.AllClusters(ctx)
+	if err != nil {
 		return err
+	}
+	for _, c := range clusters {
+		m.Wake(c.ID)
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { m.pruneEvidence(ctx) })
-	running.Go(func() { m.pruneInstances(ctx) })
-	running.Go(func() { m.sweepOrphans(ctx) })
+	m.startChores(ctx, &running)
 	for _, p := range m.options.Providers {
-		running.Go(func() { m.wakeOnExits(ctx, p) })
+		running.Go(func() { m.passOnChanges(ctx, p) })
 	}
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-m.added:
-			m.mu.Lock()
-			for _, clusterID := range m.unstarted {
-				wake := m.wakers[clusterID]
-				running.Go(func() { m.reconcile(ctx, clusterID, wake) })
-			}
-			m.unstarted = nil
-			m.mu.Unlock()
+		}
+		for _, c := range m.takeUnstarted() {
+			running.Go(func() {
+				c.run(ctx)
+				m.forget(c.id)
+			})
 		}
 	}
 }
 
-func (m *Manager) wakeOnExits(ctx context.Context, p provider.ClusterProvider) {
+// Wake has all of a cluster's loops make a pass soon, and starts them if it has none. It never blocks.
+func (m *Manager) Wake(clusterID string) { m.loopsOf(clusterID).wakeAll() }
+
+func (m *Manager) loopsOf(clusterID string) *clusterLoops {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.clusters[clusterID] == nil {
+		m.clusters[clusterID] = m.newClusterLoops(clusterID)
+		m.unstarted = append(m.unstarted, m.clusters[clusterID])
+		m.added.Send()
+	}
+	return m.clusters[clusterID]
+}
+
+func (m *Manager) takeUnstarted() []*clusterLoops {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	unstarted := m.unstarted
+	m.unstarted = nil
+	return unstarted
+}
+
+func (m *Manager) forget(clusterID string) {
+	m.options.Problems.ClearCluster(clusterID)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.clusters, clusterID)
+}
+
+// passOnChanges gives a provider's hints to the instances loops, which wake the others if there is news.
+func (m *Manager) passOnChanges(ctx context.Context, p provider.Provider) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-p.Changes():
+		case changed := <-p.Changes():
 			m.mu.Lock()
-			for _, waker := range m.wakers {
-				signal(waker)
+			for id, c := range m.clusters {
+				if changed == id || changed == provider.AllClusters {
+					c.instances.Refresh()
+				}
 			}
 			m.mu.Unlock()
 		}
 	}
 }
 
-func (m *Manager) adopt(ctx context.Context) error {
-	clusters, err := m.options.Clusters.AllClusters(ctx)
-	for _, c := range clusters {
-		err = errors.Join(err, m.endOldRehearsals(ctx, c.ID))
-		m.Wake(c.ID)
-	}
-	return err
+// HoldLaunches has no node launched before a time. Jobs wait for theirs meanwhile.
+func (m *Manager) HoldLaunches(until time.Time) { m.options.Clusters.HoldLaunches(until) }
+
+// Attend looks after an agent for as long as the context lasts, which is the life of one of its connections.
+func (m *Manager) Attend(ctx context.Context, instance *cluster.Instance) {
+	m.connections.Attend(ctx, instance)
 }
 
-// endOldRehearsals ends those whose users were connected to an earlier server.
-func (m *Manager) endOldRehearsals(ctx context.Context, clusterID string) error {
-	live, err := m.options.Clusters.LiveInstances(ctx, clusterID)
-	for _, i := range live {
-		if i.Role == link.Rehearsal && i.LaunchedAt.Before(m.started) {
-			err = errors.Join(err, m.options.Clusters.EndRehearsal(ctx, i))
-		}
-	}
-	return err
+// Settling reports whether an instance that an earlier server launched has yet to be given this one's accounts.
+func (m *Manager) Settling(ctx context.Context) bool { return m.connections.Settling(ctx) }
+
+// Directory returns the names that an instance's agent resolves, if its provider leaves that to agents.
+func (m *Manager) Directory(ctx context.Context, instanceID string, address netip.Addr) (provider.Directory, error) {
+	return m.options.Providers.Directory(ctx, instanceID, address)
 }
 
-func (m *Manager) reconcile(ctx context.Context, clusterID string, wake <-chan struct{}) {
-	r := newReconciler(m.options, clusterID)
-	r.launchesHeld = &m.launchesHeld
-	watching, stopWatching := context.WithCancel(ctx)
-	var watch sync.WaitGroup
-	watch.Go(func() { m.watchHealth(watching, r) })
-	// What a reconciler writes on a full disk is the end of instances, which makes room.
-	r.run(store.Urgent(ctx), wake)
-	stopWatching()
-	watch.Wait()
-	m.options.Problems.ClearCluster(clusterID)
-	m.mu.Lock()
-	delete(m.wakers, clusterID)
-	m.mu.Unlock()
+// Crash ends an instance behind the backs of the store and of Slurm. The loops are woken, as by any exit, and must find out why.
+func (m *Manager) Crash(ctx context.Context, c *cluster.Cluster, instanceID string) error {
+	record, err := m.options.Clusters.Instance(ctx, instanceID)
+	if err != nil {
+		return err
+	}
+	if record == nil {
+		return fault.NotFound(fault.Resource{Type: "Node", ID: instanceID}, "the instance %s has no record", instanceID)
+	}
+	defer m.Wake(c.ID)
+	return m.options.Providers.Crash(ctx, c, record)
+}
+
+// ReadStateVolume launches an instance in a cluster with another's state volume, calls read once that answers, and ends it.
+func (m *Manager) ReadStateVolume(ctx context.Context, in *cluster.Snapshot, volume string, read func(instanceID string) error) error {
+	probe := func(ctx context.Context, instanceID string) error {
+		_, err := slurm.HasDatabase(ctx, m.options.Machine(instanceID))
+		return err
+	}
+	return m.loopsOf(in.Cluster.ID).instances.ReadVolume(ctx, in.Cluster, instances.VolumeRead{Volume: volume, Probe: probe, Read: read})
 }

@@ -1,0 +1,237 @@
+// Package scaler gives Slurm the nodes that it asks for, and takes away those that it is done with.
+//
+// Each pass reads the store, the instances loop's view and Slurm, and hands them to MakePlan,
+// which is pure and holds all the rules. It then stores which instances are to be launched or
+// ended, and tells Slurm the rest. It calls no provider: package instances acts on what is stored.
+//
+// What it keeps between passes only saves time, so the server may be killed at any moment.
+package scaler
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/instances"
+	"github.com/muster-hpc/muster/internal/pcs/loop"
+	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// Instances is what the scaler needs of the instances loop. *instances.Loop implements it.
+type Instances interface {
+	View() *instances.View
+	WhileAlive(ctx context.Context, instanceID string) (_ context.Context, stop func())
+	Guard(busyIDs []string) (guards bool)
+}
+
+// Control is what the scaler needs of the control loop. *control.Loop implements it.
+type Control interface {
+	// Controller returns the instance whose Slurm may be asked, if there is one.
+	Controller() (instanceID string, isUp bool)
+	// ReplaceOutdatedController is told that the controller's agent is too old. It reports whether it will replace the instance.
+	ReplaceOutdatedController(*cluster.Snapshot) bool
+}
+
+// Options configures a Loop.
+type Options struct {
+	ClusterID  string
+	Clusters   *cluster.Service
+	Instances  Instances
+	Control    Control
+	ConfigLock loop.ConfigLock
+	// Slurm returns the Slurm on a controller's instance, and Machine a handle on any instance.
+	Slurm   func(instanceID string) Slurm
+	Machine func(instanceID string) slurm.Machine
+	// LaunchBar is cluster.LaunchConditions' Bar. It is called at every pass, so it must be quick.
+	LaunchBar func(*cluster.Cluster, *cluster.Group) string
+	// Each of these asks for a pass of a loop, and must not block. Wake is for this one.
+	Wake, WakeInstances, WakeControl func()
+	Problems                         *problem.Board
+	Log                              *slog.Logger
+}
+
+// Loop scales one cluster.
+type Loop struct {
+	options Options
+	// runningNodes has the instances that have joined, by node name, for the LostRunFinder.
+	runningNodes atomic.Pointer[map[string]string]
+
+	// The ConfigLock guards the rest.
+
+	// warned has the id of each interrupted instance whose jobs have been signalled.
+	warned   map[string]bool
+	restarts map[slurm.JobRef]restart
+	// lostRuns is what the LostRunFinder has requeued since the last plan.
+	lostRuns []slurm.JobRef
+	// askedAboutRunAt has when each node was first asked about a run that it has yet to account for.
+	askedAboutRunAt map[string]time.Time
+	// awaitedGroups has the name of each held-back group for which a job waits.
+	awaitedGroups map[string]bool
+	// jobsHaveNoNotes is true once it is known that no job has a note of Muster's.
+	jobsHaveNoNotes bool
+	jobsNotedAt     time.Time
+}
+
+// New returns a Loop, which does nothing until Pass is called.
+func New(options Options) *Loop {
+	return &Loop{options: options, warned: map[string]bool{}, restarts: map[slurm.JobRef]restart{}}
+}
+
+// How soon a pass asks for the next. The planner knows these by what it waits for.
+const (
+	lookWhileChanging = loop.WhileChanging
+	lookWhileWaiting  = loop.WhileWaiting
+	lookAtRest        = loop.AtRest
+	// afterActing is not zero, so that a change which Slurm accepts and does not make cannot spin the loop.
+	afterActing = 50 * time.Millisecond
+	// lookWhileGuarding bounds how long a node is busy but unguarded. A job that starts on warm nodes wakes nothing.
+	lookWhileGuarding = 5 * time.Second
+)
+
+// pass is the loop together with what one pass has read.
+type pass struct {
+	*Loop
+	*cluster.Snapshot
+	view         *instances.View
+	controllerID string
+	slurm        Slurm
+}
+
+// Pass observes, plans and acts once, and returns how long to wait for the next pass if nothing happens.
+func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
+	controllerID, isUp := l.options.Control.Controller()
+	if !isUp { // The control loop wakes this one when it is.
+		return lookAtRest, nil
+	}
+	ctx, stop := l.options.Instances.WhileAlive(ctx, controllerID)
+	defer stop()
+
+	err = l.options.ConfigLock.Do(ctx, func() error {
+		p := &pass{Loop: l, view: l.options.Instances.View(), controllerID: controllerID, slurm: l.options.Slurm(controllerID)}
+		snapshot, err := l.options.Clusters.Snapshot(ctx, l.options.ClusterID)
+		if err != nil {
+			return err
+		}
+		if snapshot == nil {
+			return loop.ErrClusterGone
+		}
+		p.Snapshot = snapshot
+		wait, err = p.scale(ctx)
+		return err
+	})
+	if errors.Is(context.Cause(ctx), instances.ErrEnded) { // The controller has died, which is for the control loop to mend.
+		return lookAtRest, nil
+	}
+	return wait, err
+}
+
+func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
+	p.noteInstances()
+	mayScale, recoveryWait := p.helpRecovery(ctx)
+	if !mayScale {
+		return recoveryWait, nil
+	}
+	conditions := cluster.LaunchConditions{Bar: p.options.LaunchBar, Awaited: p.awaitedGroups}
+	if err := p.options.Clusters.UpdateHolds(ctx, p.Family, conditions); err != nil { // The groups in hand are up to date all the same.
+		p.options.Log.Warn("cannot store why groups may not launch", "error", err)
+	}
+
+	nodes, err := p.slurm.Nodes(ctx)
+	if err != nil {
+		return lookWhileWaiting, err
+	}
+	drained, err := slurm.KeepDowns(ctx, p.slurm, nodes)
+	if drained { // The nodes that were read are out of date.
+		return afterActing, err
+	}
+	world, plan, err := p.plan(ctx, nodes)
+	if err != nil {
+		return lookWhileWaiting, err
+	}
+
+	wait = min(plan.LookAgain, recoveryWait, p.guard(nodes))
+	var actErr error
+	if plan.Acts() {
+		wait, actErr = afterActing, p.act(ctx, plan, nodes)
+	}
+	restartWait, restartErr := p.hastenRestarts(ctx)
+	wait, err = min(wait, restartWait), errors.Join(actErr, restartErr)
+	if err == nil && wait > afterActing { // Notes can take long, and launches come first.
+		err = p.noteWaitingJobs(ctx, world.Groups)
+	}
+	return wait, err
+}
+
+// plan reads the jobs only if the planner asks for them, as they may be many.
+func (p *pass) plan(ctx context.Context, nodes map[string]slurm.Node) (World, Plan, error) {
+	world := p.worldOf(nodes, nil)
+	world.LostRuns = p.lostRuns
+	plan := MakePlan(world)
+	if plan.NeedsJobs {
+		// New jobs are kept off the nodes that are to be reset before their jobs are read.
+		// Otherwise a job could be given one between the reading and the reset, and die of it.
+		if err := ifAny(ctx, sortedValues(plan.Reset), p.slurm.Fence); err != nil {
+			return world, Plan{}, err
+		}
+		jobs, err := p.slurm.Jobs(ctx)
+		if err != nil {
+			return world, Plan{}, err
+		}
+		world.Jobs, world.JobsKnown = jobs, true
+		plan = MakePlan(world)
+	}
+	p.lostRuns = nil
+	plan.Launch = p.limitAfterShortage(plan.Launch)
+	return world, plan, nil
+}
+
+// noteInstances brings up to date what the loop keeps about instances.
+func (p *pass) noteInstances() {
+	running, live := map[string]string{}, make(map[string]bool, len(p.Instances))
+	for _, i := range p.Instances {
+		live[i.ID] = true
+		if i.Role == link.Compute && i.State == cluster.Running {
+			running[i.Hostname] = i.ID
+		}
+	}
+	p.runningNodes.Store(&running)
+	maps.DeleteFunc(p.warned, func(id string, _ bool) bool { return !live[id] })
+}
+
+// guard tells the providers that can spare them evictions which nodes have jobs, and returns when to do so again.
+func (p *pass) guard(nodes map[string]slurm.Node) time.Duration {
+	var busy []string
+	hasNodes := false
+	for _, i := range p.Instances {
+		hasNodes = hasNodes || i.Role == link.Compute
+		if i.Role == link.Compute && nodes[i.Hostname].Busy() {
+			busy = append(busy, i.ID)
+		}
+	}
+	guards := p.options.Instances.Guard(busy)
+	if guards && hasNodes {
+		return lookWhileGuarding
+	}
+	return lookAtRest
+}
+
+// DrainForUpdate keeps new jobs off the nodes that an update of a group will replace or drop, so that this is
+// so by the time that the update is reported done. It is for the control loop, which holds the ConfigLock.
+func (l *Loop) DrainForUpdate(ctx context.Context, controllerID string, snapshot *cluster.Snapshot, g *cluster.Group) error {
+	if !slices.ContainsFunc(snapshot.Instances, func(i *cluster.Instance) bool { return i.Compute.GroupID == g.ID }) {
+		return nil
+	}
+	p := &pass{Loop: l, Snapshot: snapshot, view: l.options.Instances.View(), controllerID: controllerID, slurm: l.options.Slurm(controllerID)}
+	nodes, err := p.slurm.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	return byReason(ctx, MakePlan(p.worldOf(nodes, g)).Drain, p.slurm.Drain)
+}

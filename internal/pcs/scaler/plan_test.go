@@ -1,0 +1,234 @@
+package scaler
+
+import (
+	"flag"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// The defaults are set before the flags are parsed, so -rapid.seed still overrides them.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "2000", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+const mostNodes = 6
+
+// anyWorld draws every mix of states, also those that should never arise.
+func anyWorld(t *rapid.T) World {
+	flag := func(name string) bool { return rapid.IntRange(0, 3).Draw(t, name) == 3 }
+	group := Group{Name: "grp", Nodes: rapid.IntRange(0, mostNodes).Draw(t, "nodes"), OnTrial: flag("on trial")}
+	group.Max = rapid.IntRange(0, group.Nodes).Draw(t, "max")
+	group.Min = rapid.IntRange(0, group.Max).Draw(t, "min")
+	if flag("paused") {
+		group.Paused = "boots fail"
+	}
+	if flag("short") {
+		group.Shortage, group.Fits = "no room", rapid.IntRange(0, mostNodes).Draw(t, "fits")
+	}
+	world := World{Now: epoch, Groups: []Group{group}, Observed: true, Nodes: map[string]slurm.Node{}, Instances: map[string]Instance{}}
+	for i := 1; i <= group.Nodes; i++ {
+		name := slurm.NodeName(group.Name, i)
+		if rapid.IntRange(0, 9).Draw(t, "known") < 9 {
+			world.Nodes[name] = slurm.Node{
+				Power:     slurm.Power(rapid.IntRange(0, 3).Draw(t, "power")),
+				Allocated: rapid.Bool().Draw(t, "allocated"), Completing: flag("completing"), Down: flag("down"), Drained: flag("drained"),
+				PowerUpAsked: flag("up asked"), PowerDownAsked: flag("down asked"),
+				Reason: rapid.SampledFrom([]string{slurm.ReasonPrefix + "ours", "an admin's", "Not responding"}).Draw(t, "reason"),
+			}
+		}
+		if rapid.Bool().Draw(t, "occupied") {
+			world.Instances[name] = Instance{
+				ID:          name,
+				State:       rapid.SampledFrom([]cluster.InstanceState{cluster.Running, cluster.Pending, cluster.Booting, cluster.Registered, cluster.Terminating}).Draw(t, "state"),
+				Outdated:    rapid.Bool().Draw(t, "outdated"),
+				InterruptAt: rapid.SampledFrom([]time.Time{{}, {}, epoch.Add(time.Second), epoch.Add(time.Hour)}).Draw(t, "interruption"),
+				LaunchedAt:  epoch.Add(-rapid.SampledFrom([]time.Duration{time.Second, time.Hour}).Draw(t, "age")),
+				Dead:        rapid.SampledFrom([]string{"", "", "crashed"}).Draw(t, "dead"),
+			}
+		}
+	}
+	return world
+}
+
+// checkSafety holds what must be true of every plan.
+func checkSafety(t *rapid.T, world World, plan Plan) {
+	group := world.Groups[0]
+	if size := len(world.Instances) + len(plan.Launch); len(plan.Launch) > 0 && (size > group.Max || group.Paused != "" || group.Shortage != "" && size > group.Fits) {
+		t.Fatalf("launches %v with %d instances, for %+v", plan.Launch, len(world.Instances), group)
+	}
+	for _, launch := range plan.Launch {
+		_, index := slurm.SplitNodeName(launch.Node)
+		if _, occupied := world.Instances[launch.Node]; occupied || index > group.Max {
+			t.Fatalf("launches %s, which is occupied or surplus", launch.Node)
+		}
+	}
+	for name, node := range world.Nodes {
+		instance, occupied := world.Instances[name]
+		ended := slices.ContainsFunc(plan.End, func(e End) bool { return occupied && e.InstanceID == instance.ID })
+		reset := slices.Contains(slices.Concat(slices.Collect(maps.Values(plan.Reset))...), name)
+		drained := slices.Contains(slices.Concat(slices.Collect(maps.Values(plan.Drain))...), name)
+		healthy := occupied && instance.Dead == "" && instance.State != cluster.Terminating && (!node.Lapsed() || node.Busy()) && node.Power == slurm.On
+		_, index := slurm.SplitNodeName(name)
+		keeps, shrinks := plan.Shrink[group.Name]
+
+		switch {
+		case healthy && (ended || reset):
+			t.Fatalf("harms %s, which is up", name)
+		case node.Busy() && slices.Contains(plan.PowerDown, name):
+			t.Fatalf("powers down %s, which is busy", name)
+		case shrinks && index > keeps && (occupied || node.Busy() || !node.OutOfService()):
+			t.Fatalf("drops %s, which has or may get a job", name)
+		case node.HeldByAdmin() && (drained && !slices.Contains(plan.Drain[node.Reason], name) || slices.Contains(plan.Resume, name) || slices.Contains(plan.Release, name) || reset && !slices.Contains(plan.Reset[node.Reason], name)):
+			t.Fatalf("overrides the administrator on %s", name)
+		case healthy && index > group.Max && instance.State == cluster.Running && !node.OutOfService() && !node.PowerDownAsked && !drained:
+			t.Fatalf("does not drain %s, which is surplus", name)
+		}
+	}
+}
+
+func TestEveryPlanIsSafe(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		world := anyWorld(t)
+		plan := MakePlan(world)
+		checkSafety(t, world, plan)
+		if again := MakePlan(world); !reflect.DeepEqual(plan, again) {
+			t.Fatalf("one world gave %+v and %+v", plan, again)
+		}
+	})
+}
+
+func TestNothingIsDoneOnAFailedObservation(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		world := anyWorld(t)
+		world.Observed = false
+		if plan := MakePlan(world); plan.Acts() {
+			t.Fatalf("plans %+v", plan)
+		}
+	})
+}
+
+func TestInstanceThatSlurmLeftBehindIsEnded(t *testing.T) {
+	launched := epoch.Add(-time.Minute)
+	for name, c := range map[string]struct {
+		slurmdStarted, launchedAt time.Time
+		want                      cluster.Reason
+	}{
+		"still booting":                       {launched.Add(-time.Hour), launched, ""},
+		"came and went with no server around": {launched.Add(time.Second), launched, cluster.SchedulerRequested},
+		"never came":                          {time.Time{}, epoch.Add(-time.Hour), cluster.BootstrapFailed},
+	} {
+		plan := MakePlan(World{
+			Now: epoch, Observed: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+			Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.Off, Booted: c.slurmdStarted}},
+			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: cluster.Registered, LaunchedAt: c.launchedAt}},
+		})
+		if got := append(plan.End, End{})[0].Reason; got != c.want {
+			t.Errorf("%s: ended with %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestSurplusNodeTakesNoJobWhileItShutsDown(t *testing.T) {
+	for _, state := range []cluster.InstanceState{cluster.Running, cluster.Terminating} {
+		plan := MakePlan(World{
+			Observed: true, Groups: []Group{{Name: "grp", Nodes: 1}},
+			Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.PoweringDown}},
+			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: state}},
+		})
+		if len(plan.Drain) != 1 {
+			t.Errorf("for an instance that is %s, the plan is %+v", state, plan)
+		}
+	}
+}
+
+func TestSurplusNodeStaysWhileSlurmWouldPutItBackInService(t *testing.T) {
+	for name, c := range map[string]struct {
+		node    slurm.Node
+		dropped bool
+	}{
+		"drained":                 {slurm.Node{Drained: true}, true},
+		"drained for a set time":  {slurm.Node{Drained: true, Timed: true}, false},
+		"drained until it is off": {slurm.Node{Drained: true, PowerDownAsked: true}, false},
+	} {
+		plan := MakePlan(World{Observed: true, Groups: []Group{{Name: "grp", Nodes: 1}}, Nodes: map[string]slurm.Node{"grp-1": c.node}})
+		if _, dropped := plan.Shrink["grp"]; dropped != c.dropped {
+			t.Errorf("for a node that is %s, the plan is %+v", name, plan)
+		}
+	}
+}
+
+func TestWhichIdleStaticNodesArePoweredDown(t *testing.T) {
+	drained := func(reason string) slurm.Node { return slurm.Node{Power: slurm.On, Drained: true, Reason: reason} }
+	ours := drained(slurm.Reason("outdated"))
+	for name, c := range map[string]struct {
+		first, second     slurm.Node
+		outdated, onTrial bool
+		want              []string
+	}{
+		"all that are outdated":      {ours, ours, true, false, []string{"grp-1", "grp-2"}},
+		"one canary":                 {ours, ours, true, true, []string{"grp-1"}},
+		"none while the canary goes": {slurm.Node{Power: slurm.PoweringDown}, ours, true, true, nil},
+		"not an administrator's":     {drained("repair"), ours, true, true, []string{"grp-2"}},
+		"only for its own fault":     {drained("Prolog error"), drained("Kill task failed (JobId=7)"), false, false, []string{"grp-2"}},
+	} {
+		instance := Instance{State: cluster.Running, Outdated: c.outdated}
+		plan := MakePlan(World{
+			Observed: true, Groups: []Group{{Name: "grp", Min: 2, Max: 2, Nodes: 2, OnTrial: c.onTrial}},
+			Nodes: map[string]slurm.Node{"grp-1": c.first, "grp-2": c.second}, Instances: map[string]Instance{"grp-1": instance, "grp-2": instance},
+		})
+		if !slices.Equal(plan.PowerDown, c.want) {
+			t.Errorf("%s: powers down %q, want %q", name, plan.PowerDown, c.want)
+		}
+	}
+}
+
+func TestJobsOfALostNode(t *testing.T) {
+	plan := MakePlan(World{
+		Observed: true, JobsKnown: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+		Nodes: map[string]slurm.Node{"grp-1": {Power: slurm.On, Allocated: true}},
+		Jobs: []slurm.Job{
+			{Ref: "running", Nodes: "grp-1", State: slurm.JobRunning, Requeues: true},
+			{Ref: "failed", Nodes: "grp-1", State: slurm.JobCompleting, Requeues: true, Failed: true},
+			{Ref: "done", Nodes: "grp-1", State: slurm.JobCompleting, Requeues: true},
+			{Ref: "begun, once only", Nodes: "grp-1", State: slurm.JobRunning},
+			{Ref: "not begun, once only", Nodes: "grp-1", State: slurm.JobConfiguring},
+		},
+	})
+	if !slices.Equal(plan.Lost, []string{"grp-1"}) || !slices.Equal(plan.RunAgain, []slurm.JobRef{"failed"}) || !slices.Equal(slurm.RefsOf(plan.SendBack), []slurm.JobRef{"not begun, once only"}) ||
+		plan.Restart["running"] != restartPromptly || plan.Restart["failed"] != restartAfterRetries {
+		t.Fatalf("the plan is %+v", plan)
+	}
+}
+
+func TestStaticGroupThatIsShortOfRoomStillGetsACanary(t *testing.T) {
+	drained, old := slurm.Node{Power: slurm.On, Drained: true, Reason: slurm.Reason("outdated")}, Instance{State: cluster.Running, Outdated: true}
+	world := World{
+		Observed: true, Groups: []Group{{Name: "grp", Min: 4, Max: 4, Nodes: 4, OnTrial: true, Shortage: "no room", Fits: 3}},
+		Nodes:     map[string]slurm.Node{"grp-1": drained, "grp-2": drained, "grp-3": drained, "grp-4": {Down: true, Reason: slurm.Reason("no room")}},
+		Instances: map[string]Instance{"grp-1": old, "grp-2": old, "grp-3": old},
+	}
+	if plan := MakePlan(world); !slices.Equal(plan.PowerDown, []string{"grp-1"}) {
+		t.Fatalf("powers down %q, want one to make room", plan.PowerDown)
+	}
+	world.Nodes["grp-1"] = slurm.Node{}
+	delete(world.Instances, "grp-1")
+	if plan := MakePlan(world); len(plan.PowerDown) > 0 || len(plan.Launch) != 1 {
+		t.Fatalf("want the rest to wait for one launch; the plan is %+v", plan)
+	}
+}

@@ -1,0 +1,133 @@
+package scaler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/loop"
+	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// CodeJobsForgotten is the problem of a cluster whose slurmctld has lately lost jobs in a crash.
+const CodeJobsForgotten problem.Code = "JobsForgotten"
+
+// forgottenWarning is how long they stay in `muster status`. `muster why` knows them for longer.
+const forgottenWarning = 24 * time.Hour
+
+// forgottenRunPatience is how long a node may fail to account for a run. It is how long Slurm waits for a silent node.
+const forgottenRunPatience = 5 * time.Minute
+
+const recoveryTimeout = 10 * time.Second
+
+// helpRecovery does the server's part after a crash of slurmctld (see slurm.Recovery): it asks nodes what became of
+// the runs that Slurm forgot. It comes before scaling, which would end those nodes as idle, and with them the answer.
+// Its failures are only logged, as the jobs wait meanwhile.
+func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
+	defer cancel()
+	controller := slurm.NewController(p.options.Machine(p.controllerID))
+	report, err := controller.Recovery(ctx, nil)
+	if err == nil && len(report.Orphans) > 0 {
+		report, err = controller.Recovery(ctx, p.fatesOf(ctx, report.Orphans))
+	}
+	switch {
+	case err == nil:
+	case err.Error() == link.TooOld:
+		beingReplaced := p.options.Control.ReplaceOutdatedController(p.Snapshot)
+		return !beingReplaced, lookWhileWaiting
+	case errors.Is(err, context.DeadlineExceeded): // Slurm is out of reach as well, and must not be read first when it is back.
+		return false, lookWhileChanging
+	default:
+		p.options.Log.Debug("cannot ask what slurmctld has forgotten", "error", err)
+		return true, lookAtRest
+	}
+
+	p.tellOfForgotten(report.Forgotten)
+	askedAt := map[string]time.Time{}
+	for _, run := range report.Orphans {
+		askedAt[run.Node] = cmp.Or(p.askedAboutRunAt[run.Node], time.Now())
+	}
+	p.askedAboutRunAt = askedAt
+	if report.Unchecked || len(report.Orphans) > 0 {
+		return !report.Unchecked, lookWhileChanging
+	}
+	return true, lookAtRest
+}
+
+// fatesOf asks the nodes about forgotten runs, and returns the fates that are known by now.
+func (p *pass) fatesOf(ctx context.Context, runs []link.Orphan) (known []link.OrphanFate) {
+	ctx, cancel := context.WithTimeout(ctx, loop.AskTimeout)
+	defer cancel()
+	fates := make([]*link.OrphanFate, len(runs))
+	errs := loop.ForEach(ctx, runs, func(ctx context.Context, n int, run link.Orphan) (err error) {
+		fates[n], err = p.fateOf(ctx, run)
+		return err
+	})
+	if err := errors.Join(errs...); err != nil {
+		p.options.Log.Debug("cannot ask a node about a run that slurmctld forgot", "error", err)
+	}
+	for _, fate := range fates {
+		if fate != nil {
+			p.options.Log.Info("learnt what became of a run that slurmctld forgot",
+				"job", fate.Ref, "begun", fate.Begun, "ended", fate.WaitStatus != nil)
+			known = append(known, *fate)
+		}
+	}
+	return known
+}
+
+// fateOf returns nil for a run that goes on, or whose node does not answer.
+func (p *pass) fateOf(ctx context.Context, run link.Orphan) (*link.OrphanFate, error) {
+	host := slices.IndexFunc(p.Instances, func(i *cluster.Instance) bool {
+		return i.Hostname == run.Node && i.LaunchedAt.Before(run.LaunchedAt) && p.view.Of(i).Death == ""
+	})
+	since, asked := p.askedAboutRunAt[run.Node]
+	if host < 0 || asked && time.Since(since) > forgottenRunPatience { // Nobody can say, so it may have begun.
+		return &link.OrphanFate{Ref: run.Ref, Begun: true}, nil
+	}
+	node := p.options.Machine(p.Instances[host].ID)
+	fate, err := slurm.OrphanFate(ctx, node, run)
+	if err != nil || fate != nil {
+		return fate, err
+	}
+	// Slurm would give the run's cores to others. It aborts the run when slurmd next registers.
+	restart := link.Restart{Daemon: "slurmd", StartedBefore: time.Now().Add(-rejoinEvery)}
+	if run.LaunchedAt.After(restart.StartedBefore) {
+		restart.StartedBefore = run.LaunchedAt
+	}
+	return nil, node.Do(ctx, link.Request{Restart: &restart}, io.Discard)
+}
+
+func (p *pass) tellOfForgotten(jobs []link.ForgottenJob) {
+	jobs = slices.DeleteFunc(jobs, func(job link.ForgottenJob) bool { return time.Since(job.At) > forgottenWarning })
+	if len(jobs) == 0 {
+		p.options.Problems.Clear(p.Cluster.ID, CodeJobsForgotten)
+		return
+	}
+	const mostNamed = 20
+	var ids []string
+	for _, job := range jobs[:min(len(jobs), mostNamed)] {
+		ids = append(ids, job.Ref)
+	}
+	if len(jobs) > mostNamed {
+		ids = append(ids, fmt.Sprintf("and %d more, up to %s", len(jobs)-mostNamed, jobs[len(jobs)-1].Ref))
+	}
+	found := problem.Problem{
+		Code: CodeJobsForgotten, Severity: problem.Warning, ClusterID: p.Cluster.ID, Cluster: p.Cluster.Name, Since: jobs[0].At,
+		Cause: "slurmctld crashed before it had saved these jobs, and they are lost: " + strings.Join(ids, ", ") + ".",
+		Fix:   fmt.Sprintf("Submit them again. `muster why %s JOB` says where each one's script is.", p.Cluster.Name),
+	}
+	isNew := p.options.Problems.Raise(found)
+	if isNew {
+		p.options.Log.Warn("slurmctld has forgotten jobs", "jobs", ids)
+	}
+}
