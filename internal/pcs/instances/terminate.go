@@ -17,8 +17,8 @@ import (
 const CodeInstanceStuck problem.Code = "InstanceStuck"
 
 const (
-	// StuckAfter is how long a termination may take before it is shown as a problem. A cloud takes two minutes or so.
-	StuckAfter = 5 * time.Minute
+	// stuckAfter is how long a termination may take before it is shown as a problem. A cloud takes two minutes or so.
+	stuckAfter = 5 * time.Minute
 	// stuckSooner is that time if the provider answers with errors, or is one whose instances start at once.
 	stuckSooner = time.Minute
 	// shutdownSlack is added to a shutdown script's time limit, for the agent to end the script and say so.
@@ -135,12 +135,12 @@ func (i *instance) isStuck(now time.Time) bool {
 	if i.termination.began.IsZero() || i.seen.gone {
 		return false
 	}
-	return now.Sub(i.termination.began) >= i.backend.stuckAfter() || i.call.err != nil && now.Sub(i.call.failingSince) >= stuckSooner
+	return now.Sub(i.termination.began) >= i.backend.terminationPatience() || i.call.err != nil && now.Sub(i.call.failingSince) >= stuckSooner
 }
 
-func (b *backend) stuckAfter() time.Duration {
+func (b *backend) terminationPatience() time.Duration {
 	if b.provider.Capabilities().LaunchesLater {
-		return StuckAfter
+		return stuckAfter
 	}
 	return stuckSooner
 }
@@ -151,7 +151,7 @@ func (i *instance) terminationError(now time.Time) error {
 	case !i.termination.began.IsZero() && !i.seen.gone && i.call.err != nil:
 		return fmt.Errorf("terminate %s (%s): %w", i.hostname, i.id, i.call.err)
 	case i.isStuck(now):
-		return fmt.Errorf("%s (%s) is still there %s after it was terminated", i.hostname, i.id, i.backend.stuckAfter())
+		return fmt.Errorf("%s (%s) is still there %s after it was terminated", i.hostname, i.id, i.backend.terminationPatience())
 	}
 	return nil
 }

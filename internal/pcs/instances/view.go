@@ -33,6 +33,8 @@ type Status struct {
 	// InterruptAt is zero unless the instance is to be taken away, and then says when.
 	InterruptAt time.Time
 	Retirement  provider.Retirement
+	// Stuck is true once the instance's termination has taken so long that it may never end.
+	Stuck bool
 }
 
 // Overdue reports whether the instance's notice has run out. A provider that has
@@ -115,6 +117,7 @@ func (l *Loop) publish(p *pass, all []*instance, backends []*backend) {
 			continue
 		}
 		status, before := i.status(), last.statuses[i.id]
+		status.Stuck = i.isStuck(p.now)
 		view.statuses[i.id] = status
 		if i.record.Role == link.Compute { // Slurm tells the scaler of a node that has come up, and a read of Slurm is dear.
 			before.Address = status.Address

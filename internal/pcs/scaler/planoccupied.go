@@ -135,7 +135,7 @@ func (p *planner) planEnding(group Group, o occupied) {
 	case left > 0:
 		p.lookAgain(left)
 	default:
-		p.planBarred(o.slot, obstacle{"its last instance has not ended yet", true})
+		p.planBarred(o.slot, obstacle{reason: "its last instance has not ended yet", passing: !o.instance.Stuck})
 	}
 }
 
@@ -205,8 +205,7 @@ func (p *planner) findsCanary(group Group, members int) bool {
 		node := p.world.Nodes[name]
 		instance, hasInstance := p.world.Instances[name]
 		untouched := instance.Outdated && node.Power == slurm.On && !node.PowerDownAsked
-		stuck := instance.State == cluster.Terminating && p.world.Now.Sub(instance.EndingAt) > instances.StuckAfter
-		if !untouched && !stuck && (hasInstance || !full) && !node.HeldByAdmin() {
+		if !untouched && !instance.Stuck && (hasInstance || !full) && !node.HeldByAdmin() {
 			return true
 		}
 	}

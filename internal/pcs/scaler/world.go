@@ -58,6 +58,8 @@ type Instance struct {
 	// EndingAt is when a terminating instance began to end. ShuttingDown is true while it is left to run its shutdown script.
 	EndingAt     time.Time
 	ShuttingDown bool
+	// Stuck is true once its termination has taken so long that it may never end.
+	Stuck bool
 	// Dead says what became of an instance that will never run again, or is "".
 	Dead string
 	// InterruptAt is zero unless the instance is to be taken away. Warned is true once its jobs have been told.
@@ -98,7 +100,7 @@ func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World
 		status := p.view.Of(i)
 		world.Instances[i.Hostname] = Instance{
 			ID: i.ID, State: i.State, LaunchedAt: i.LaunchedAt, EndingAt: i.EndingAt, ShuttingDown: i.Shutdown != nil,
-			Outdated: standard.Outdated(i), Unwanted: status.Retirement.Reason, Dead: status.Death,
+			Outdated: standard.Outdated(i), Unwanted: status.Retirement.Reason, Dead: status.Death, Stuck: status.Stuck,
 			InterruptAt: status.InterruptAt, Warned: p.warned[i.ID], HasForgottenRun: !p.askedAboutRunAt[i.Hostname].IsZero(),
 		}
 	}
