@@ -60,6 +60,8 @@ func (l *Loop) HasController() bool { return l.watched.Load() != nil }
 type HealthWatch struct {
 	options *Options
 	latest  *atomic.Pointer[watchedController]
+	// replace has a controller's instance ended, and so replaced.
+	replace func(ctx context.Context, instanceID string) error
 	watchedController
 	// silentSince is when the controller first failed to answer, and is zero while it does.
 	silentSince time.Time
@@ -68,7 +70,11 @@ type HealthWatch struct {
 
 // HealthWatch returns one for this loop's controller.
 func (l *Loop) HealthWatch() *HealthWatch {
-	return &HealthWatch{options: &l.options, latest: &l.watched}
+	replace := func(ctx context.Context, instanceID string) error {
+		defer l.options.WakeInstances()
+		return l.options.Clusters.Record(ctx, instances.Ending(instanceID, cluster.UnhealthyNode, "slurmctld does not answer"))
+	}
+	return &HealthWatch{options: &l.options, latest: &l.watched, replace: replace}
 }
 
 // Pass asks the controller once, and returns how long to wait for the next.
@@ -135,8 +141,7 @@ func (w *HealthWatch) noteSilence(ctx context.Context, askedAt time.Time, cause 
 		return nil
 	}
 	w.options.Log.Warn("replacing the controller, as slurmctld does not answer and its agent cannot mend that", "instance", w.instanceID)
-	defer w.options.WakeInstances()
-	return w.options.Clusters.Record(ctx, instances.Ending(w.instanceID, cluster.UnhealthyNode, "slurmctld does not answer"))
+	return w.replace(ctx, w.instanceID)
 }
 
 // show makes the board have exactly these of the controller's problems. Of two with one code it takes the first.

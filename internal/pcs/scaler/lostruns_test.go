@@ -17,7 +17,7 @@ type answers map[string]string
 func (a answers) Run(_ context.Context, args []string, stdout, _ io.Writer) (int, error) {
 	for word, answer := range a {
 		if strings.Contains(strings.Join(args, " "), word) {
-			_, err := io.WriteString(stdout, inFormat(args[len(args)-2:], answer))
+			_, err := io.WriteString(stdout, inFormat(args, answer))
 			return 0, err
 		}
 	}
@@ -26,10 +26,11 @@ func (a answers) Run(_ context.Context, args []string, stdout, _ io.Writer) (int
 
 // inFormat has squeue print a running job 7 that started at the given time, in the columns that were asked for.
 func inFormat(args []string, answer string) (line string) {
-	format, isSqueue := strings.CutPrefix(args[0], "--Format=")
-	if !isSqueue || answer == "" {
+	option := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--Format=") })
+	if option < 0 || answer == "" {
 		return answer
 	}
+	format := strings.TrimPrefix(args[option], "--Format=")
 	cells := map[string]string{"JobId": "7", "JobArrayId": "7", "State": "RUNNING", "BatchHost": "grp-1", "StartTime": answer}
 	for column := range strings.SplitSeq(format, ",") {
 		name, separator, _ := strings.Cut(column, ":0")

@@ -232,3 +232,53 @@ func TestStaticGroupThatIsShortOfRoomStillGetsACanary(t *testing.T) {
 		t.Fatalf("want the rest to wait for one launch; the plan is %+v", plan)
 	}
 }
+
+func TestNodeIsKeptFromJobsWhileItsLastInstanceLingers(t *testing.T) {
+	waiting := slurm.Node{Power: slurm.PoweringUp, Allocated: true}
+	batch := []slurm.Job{{Ref: "1", Nodes: "grp-1", State: slurm.JobConfiguring}}
+	srun := []slurm.Job{{Ref: "1", Nodes: "grp-1", State: slurm.JobConfiguring, Interactive: true}}
+	for name, c := range map[string]struct {
+		node            slurm.Node
+		jobs            []slurm.Job
+		ending          time.Duration
+		stuck           bool
+		reset, sentBack int
+	}{
+		"a container, about to go":    {node: slurm.Node{Power: slurm.PoweringDown}, ending: lingerIdle / 2},
+		"a machine, which takes long": {node: slurm.Node{Power: slurm.PoweringDown}, ending: lingerIdle, reset: 1},
+		"out of service already":      {node: slurm.Node{Down: true, Reason: "repair"}, ending: time.Hour},
+		"a job waits a little":        {node: waiting, jobs: batch, ending: lingerUnderJob / 2},
+		"a job goes elsewhere":        {node: waiting, jobs: batch, ending: lingerUnderJob, reset: 1, sentBack: 1},
+		"srun waits while it may end": {node: waiting, jobs: srun, ending: time.Minute},
+		"srun does not wait for ever": {node: waiting, jobs: srun, ending: time.Hour, stuck: true, reset: 1},
+	} {
+		plan := MakePlan(World{
+			Now: epoch, Observed: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+			Nodes: map[string]slurm.Node{"grp-1": c.node}, Jobs: c.jobs, JobsKnown: true,
+			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: cluster.Terminating, EndingAt: epoch.Add(-c.ending), Stuck: c.stuck}},
+		})
+		if len(plan.Reset) != c.reset || len(plan.SendBack) != c.sentBack || len(plan.Launch) > 0 {
+			t.Errorf("%s: the plan is %+v", name, plan)
+		}
+	}
+}
+
+func TestOnlyTheGroupsOfAProviderThatIsAwayAreLeftAlone(t *testing.T) {
+	wanted := slurm.Node{Power: slurm.PoweringUp, Allocated: true}
+	plan := MakePlan(World{
+		Now: epoch, Observed: true,
+		Groups:    []Group{{Name: "away", Max: 2, Nodes: 2, ProviderAway: true}, {Name: "here", Max: 1, Nodes: 1}},
+		Nodes:     map[string]slurm.Node{"away-1": {Power: slurm.PoweringDown}, "away-2": wanted, "here-1": wanted},
+		Instances: map[string]Instance{"away-1": {ID: "i-1", State: cluster.Running}},
+	})
+	if len(plan.End) > 0 || !slices.Equal(plan.Launch, []Launch{{"here-1", cluster.SchedulerRequested}}) {
+		t.Fatalf("the plan is %+v", plan)
+	}
+}
+
+func TestALostRunStartsAgainPromptly(t *testing.T) {
+	plan := MakePlan(World{Observed: true, LostRuns: []slurm.JobRef{"7"}})
+	if !plan.Acts() || plan.Restart["7"] != restartPromptly {
+		t.Fatalf("the plan is %+v", plan)
+	}
+}
