@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/retry"
+	"github.com/muster-hpc/muster/internal/pcs/downtime"
 	"github.com/muster-hpc/muster/internal/provider/kubernetes"
 	"github.com/muster-hpc/muster/internal/provider/local"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
@@ -90,7 +91,7 @@ func stopInstallation(cmd *cobra.Command, dir statedir.Dir) (string, error) {
 	}
 	defer func() { _ = lock.Close() }()
 	if instancesMayRun(dir) {
-		if err := dir.SetStop(statedir.Stop{At: time.Now().UTC(), JobsWarned: stopping.JobsWarned}); err != nil {
+		if err := dir.SetStop(downtime.Stop{At: time.Now().UTC(), JobsWarned: stopping.JobsWarned}); err != nil {
 			cmd.PrintErrln("The next server will not know that the nodes were stopped on purpose:", err)
 		}
 	}

@@ -6,14 +6,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/server/statedir"
+	"github.com/muster-hpc/muster/internal/pcs/downtime"
 )
 
 // describeInterrupted lists jobs by their fate. The lost are all listed, as each needs somebody to act.
-func describeInterrupted(jobs []statedir.InterruptedJob) (text string) {
-	withFate := func(fate statedir.Fate) []string {
-		chosen := slices.DeleteFunc(slices.Clone(jobs), func(job statedir.InterruptedJob) bool { return job.Fate != fate })
-		return each(chosen, func(job statedir.InterruptedJob) string {
+func describeInterrupted(jobs []downtime.InterruptedJob) (text string) {
+	withFate := func(fate downtime.Fate) []string {
+		chosen := slices.DeleteFunc(slices.Clone(jobs), func(job downtime.InterruptedJob) bool { return job.Fate != fate })
+		return each(chosen, func(job downtime.InterruptedJob) string {
 			line := fmt.Sprintf("%s: job %s (%s) of %s", job.Cluster, job.ID, shorten(job.Name, 40), job.User)
 			if time.Since(job.At) > time.Hour {
 				line += ", at " + job.At.Local().Format(time.DateTime)
@@ -21,13 +21,13 @@ func describeInterrupted(jobs []statedir.InterruptedJob) (text string) {
 			return printable(line)
 		})
 	}
-	if lost := withFate(statedir.Lost); len(lost) > 0 {
+	if lost := withFate(downtime.Lost); len(lost) > 0 {
 		text += "These jobs did not survive, as they were interactive or forbade a requeue; submit them again:\n  " + strings.Join(lost, "\n  ") + "\n"
 	}
-	if held := withFate(statedir.Held); len(held) > 0 {
+	if held := withFate(downtime.Held); len(held) > 0 {
 		text += "These jobs were suspended, so they are held; `scontrol release` starts them from the beginning:\n" + indented(held)
 	}
-	if again := withFate(statedir.StartsAgain); len(again) > 0 {
+	if again := withFate(downtime.StartsAgain); len(again) > 0 {
 		text += "These jobs start again from the beginning:\n" + indented(again)
 	}
 	return text

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/pcs"
 	"github.com/muster-hpc/muster/internal/pcs/bootlog"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/control"
 	"github.com/muster-hpc/muster/internal/pcs/downtime"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
 	"github.com/muster-hpc/muster/internal/pcs/history"
@@ -102,7 +103,7 @@ func (s *server) slurmOn(instanceID string) *slurm.Controller {
 
 // whyNoLaunch says why a group may launch nothing now, or returns "".
 func (s *server) whyNoLaunch(c *cluster.Cluster, g *cluster.Group) string {
-	if s.problems.Has("", fleet.CodeDiskFull) { // the boots would fail, and pause the group for good
+	if s.problems.Has("", control.CodeDiskFull) { // the boots would fail, and pause the group for good
 		return "the server's disk is full"
 	}
 	return cmp.Or(s.backends.whyNoLaunch(c, g), s.history.LaunchBar(c, g))

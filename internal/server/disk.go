@@ -8,7 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/lib/problem"
-	"github.com/muster-hpc/muster/internal/pcs/fleet"
+	"github.com/muster-hpc/muster/internal/pcs/control"
 )
 
 // addDiskWatch checks once before the clusters' loops start, so that none launches on a disk that is full already.
@@ -23,12 +23,12 @@ func (s *server) checkDisk(context.Context) error {
 	dirs := []string{string(s.dir), s.dir.ProviderDir()}
 	full := slices.IndexFunc(dirs, disk.IsFull)
 	if full < 0 {
-		s.problems.Clear("", fleet.CodeDiskFull)
+		s.problems.Clear("", control.CodeDiskFull)
 		_ = s.db.FillReserve() // the next check tries again
 		return nil
 	}
 	isNew := s.problems.Raise(problem.Problem{
-		Code: fleet.CodeDiskFull, Severity: problem.Critical,
+		Code: control.CodeDiskFull, Severity: problem.Critical,
 		Cause: fmt.Sprintf(
 			"The disk of %s is full. No node is launched, and submitting a job or creating anything may fail. Nodes are still ended.",
 			dirs[full]),

@@ -3,7 +3,7 @@ package client
 import (
 	"time"
 
-	"github.com/muster-hpc/muster/internal/server/statedir"
+	"github.com/muster-hpc/muster/internal/pcs/downtime"
 )
 
 // Stopping is the reply of PrepareToStop, which is to be repeated until WarningJobs is false and ShuttingDown is 0.
@@ -16,7 +16,7 @@ type Stopping struct {
 	// JobsWarned is true once that is done in every cluster. Failures name those where it could not be.
 	JobsWarned bool                      `json:"jobsWarned,omitempty"`
 	Failures   []string                  `json:"failures,omitempty"`
-	Jobs       []statedir.InterruptedJob `json:"jobs,omitempty"`
+	Jobs       []downtime.InterruptedJob `json:"jobs,omitempty"`
 	// ShuttingDown counts the nodes that are running their shutdown scripts.
 	ShuttingDown int `json:"shuttingDown"`
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
-	"github.com/muster-hpc/muster/internal/pcs/fleet"
+	"github.com/muster-hpc/muster/internal/pcs/scaler"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
@@ -44,7 +44,7 @@ func (a api) explain(ctx context.Context, r *wire.Request, in client.ExplainRequ
 	facts := diagnosis.Gather(ctx, snapshot, a.controllerOf(snapshot), a.BootLogs)
 	// That jobs were forgotten explains only those jobs.
 	facts.Problems = slices.DeleteFunc(problem.Affecting(snapshot.Cluster.ID, a.Problems.All()),
-		func(p problem.Problem) bool { return p.Code == fleet.CodeJobsForgotten })
+		func(p problem.Problem) bool { return p.Code == scaler.CodeJobsForgotten })
 	if id, err := strconv.Atoi(in.Subject); err == nil { // no group's name starts with a digit
 		explanation, err := facts.ExplainJob(id)
 		if fault.Is(err, fault.KindNotFound) { // so the controller has answered

@@ -13,7 +13,7 @@ import (
 // prepareToStop is repeated by `muster down`, and each call takes the stop as far as it can go: jobs
 // leave their nodes, then nodes run their shutdown scripts, and last Slurm saves its queue.
 func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ client.Empty) (stopping client.Stopping, err error) {
-	a.Fleet.HoldLaunches(time.Now().Add(downtime.Lease))
+	a.Clusters.HoldLaunches(time.Now().Add(downtime.Lease))
 	a.Clusters.HoldLaunches(time.Now().Add(downtime.Lease))
 	progress := a.Downtime.Stop()
 	if !progress.Done {

@@ -10,21 +10,23 @@ package downtime
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/panics"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/provider"
-	"github.com/muster-hpc/muster/internal/server/statedir"
+	"github.com/muster-hpc/muster/internal/pcs/instances"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 // Options configures a Service.
 type Options struct {
-	Home      statedir.Dir
+	Home      Notes
 	Clusters  *cluster.Service
-	Providers map[string]provider.ClusterProvider
+	Providers instances.Providers
 	// Controller returns the Slurm on a controller's instance.
 	Controller func(instanceID string) *slurm.Controller
 	// LastAlive has, by id, when a provider that keeps watch without a server last saw each instance run.
@@ -55,7 +57,7 @@ func Open(ctx context.Context, options Options) *Service {
 	s := &Service{
 		options: options, started: time.Now(), stopAsked: make(chan struct{}, 1), unsettled: map[string]bool{}, unwarned: map[string]bool{},
 	}
-	if err := s.closeRecords(ctx); err != nil { // on a full disk the server must still start
+	if err := s.closeRecords(ctx); err != nil { // On a full disk the server must still start.
 		options.Log.Warn("instances that ended while no server ran may cost until now", "error", err)
 	}
 	return s
@@ -63,9 +65,6 @@ func Open(ctx context.Context, options Options) *Service {
 
 // Run works until the context ends. Recovery and a stop take turns, as each undoes the other.
 func (s *Service) Run(ctx context.Context) error {
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() { s.watchForDeaths(ctx) })
 	for ctx.Err() == nil {
 		recovering, endRecovery := context.WithCancel(ctx)
 		var recovery sync.WaitGroup
@@ -83,16 +82,24 @@ func (s *Service) Run(ctx context.Context) error {
 	return nil
 }
 
-// eachCluster works on every cluster at once.
+// eachCluster works on every cluster at once. A panic ends the work on only its own.
 func (s *Service) eachCluster(ctx context.Context, work func(context.Context, *cluster.Cluster)) {
 	clusters, err := s.options.Clusters.AllClusters(ctx)
-	for err != nil && sleep(ctx, time.Second) {
+	for err != nil && retry.Sleep(ctx, time.Second) {
 		s.options.Log.Warn("cannot list the clusters", "error", err)
 		clusters, err = s.options.Clusters.AllClusters(ctx)
 	}
 	var working sync.WaitGroup
 	for _, c := range clusters {
-		working.Go(func() { work(ctx, c) })
+		working.Go(func() {
+			err := panics.Catch(func() error {
+				work(ctx, c)
+				return nil
+			})
+			if bug, panicked := errors.AsType[*panics.Error](err); panicked {
+				s.options.Log.Error("the work around a downtime panicked", "cluster", c.ID, "panic", bug.Value, "stack", bug.Stack)
+			}
+		})
 	}
 	working.Wait()
 }
@@ -107,7 +114,7 @@ func (s *Service) controllerOf(ctx context.Context, c *cluster.Cluster) (*slurm.
 }
 
 // report logs jobs, and keeps them for `muster up`.
-func (s *Service) report(jobs []statedir.InterruptedJob) {
+func (s *Service) report(jobs []InterruptedJob) {
 	for _, job := range jobs {
 		s.options.Log.Warn("a job was interrupted", "cluster", job.Cluster, "job", job.ID, "user", job.User, "fate", job.Fate)
 	}
@@ -115,15 +122,5 @@ func (s *Service) report(jobs []statedir.InterruptedJob) {
 	defer s.mu.Unlock()
 	if err := s.options.Home.AddInterruptedJobs(jobs); err != nil {
 		s.options.Log.Warn("`muster up` will not list the interrupted jobs", "error", err)
-	}
-}
-
-// sleep returns false if the context ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

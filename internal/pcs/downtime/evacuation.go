@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/server/statedir"
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -39,7 +39,7 @@ func (e *evacuation) run(ctx context.Context, patience time.Duration, tell func(
 		if time.Now().After(deadline) {
 			return err
 		}
-		if !sleep(ctx, lookEvery) {
+		if !retry.Sleep(ctx, lookEvery) {
 			return ctx.Err()
 		}
 	}
@@ -59,7 +59,7 @@ func (e *evacuation) hastenRestarts(ctx context.Context) error {
 }
 
 // interrupted leaves out the jobs that had not begun, and any that finished just before it would have been requeued.
-func (e *evacuation) interrupted(clusterName string) []statedir.InterruptedJob {
+func (e *evacuation) interrupted(clusterName string) []InterruptedJob {
 	queued := refsWhere(e.queue, func(slurm.Job) bool { return true })
 	held := refsWhere(e.queue, func(job slurm.Job) bool { return job.Held })
 	var again, waitForRelease []slurm.Job
@@ -71,15 +71,15 @@ func (e *evacuation) interrupted(clusterName string) []statedir.InterruptedJob {
 		}
 	}
 	return slices.Concat(
-		withFate(clusterName, e.ordered.Cancel, statedir.Lost), withFate(clusterName, waitForRelease, statedir.Held), withFate(clusterName, again, statedir.StartsAgain))
+		withFate(clusterName, e.ordered.Cancel, Lost), withFate(clusterName, waitForRelease, Held), withFate(clusterName, again, StartsAgain))
 }
 
 // withFate has each job once, in the order of their ids.
-func withFate(clusterName string, jobs []slurm.Job, fate statedir.Fate) (interrupted []statedir.InterruptedJob) {
+func withFate(clusterName string, jobs []slurm.Job, fate Fate) (interrupted []InterruptedJob) {
 	seen := map[slurm.JobRef]bool{}
 	for _, job := range slices.SortedFunc(slices.Values(jobs), func(a, b slurm.Job) int { return a.ID - b.ID }) {
 		if !seen[job.Ref] {
-			interrupted = append(interrupted, statedir.InterruptedJob{
+			interrupted = append(interrupted, InterruptedJob{
 				Cluster: clusterName, ID: string(job.Ref), Name: job.Name, User: job.User, Fate: fate, At: time.Now().UTC(),
 			})
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/instances"
 )
 
 func TestWhenAndWhyAnInstanceEnded(t *testing.T) {
@@ -27,8 +28,8 @@ func TestWhenAndWhyAnInstanceEnded(t *testing.T) {
 		"never seen after it joined":          {watched: 50, at: 110, reason: cluster.UnhealthyNode},
 		"its remains are there":               {listed: true, alive: 300, at: 300},
 	} {
-		d := death{&cluster.Instance{LaunchedAt: at(100), JoinedAt: at(110)}, c.listed}
-		end := d.end(at(c.stopped), at(c.alive), at(c.watched))
+		d := instances.Dead{Instance: &cluster.Instance{LaunchedAt: at(100), JoinedAt: at(110)}, HasRemains: c.listed}
+		end := endOf(d, at(c.stopped), at(c.alive), at(c.watched))
 		if !end.DiedAt.Equal(at(c.at)) || end.Reason != c.reason || (end.State == cluster.Terminated) == c.listed {
 			t.Errorf("%s: got %+v", name, end)
 		}

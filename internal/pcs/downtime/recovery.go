@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/server/statedir"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -37,7 +37,7 @@ func (s *Service) recover(ctx context.Context, c *cluster.Cluster) {
 			return
 		}
 		// A cluster that is slow to come back is asked less and less often.
-		if !sleep(ctx, min(max(time.Since(began)/20, lookEvery), 5*time.Second)) {
+		if !retry.Sleep(ctx, min(max(time.Since(began)/20, lookEvery), 5*time.Second)) {
 			return
 		}
 	}
@@ -129,6 +129,6 @@ func (r *recovery) nameCasualties(ctx context.Context, controller *slurm.Control
 	if err != nil || !settled && r.isPatient() {
 		return false, err
 	}
-	r.report(append(withFate(r.cluster.Name, failed, statedir.Lost), withFate(r.cluster.Name, requeued, statedir.StartsAgain)...))
+	r.report(append(withFate(r.cluster.Name, failed, Lost), withFate(r.cluster.Name, requeued, StartsAgain)...))
 	return true, nil
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lib/retry"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
-	"github.com/muster-hpc/muster/internal/server/statedir"
 )
 
 // Lease is how long one call of Stop keeps it going, so that a caller who gives up leaves no mark.
@@ -32,7 +32,7 @@ type Progress struct {
 	Ending   int
 	Deadline time.Time
 	// Jobs are those that were running, and Failures say which clusters' jobs may not have been warned.
-	Jobs     []statedir.InterruptedJob
+	Jobs     []InterruptedJob
 	Failures []string
 }
 
@@ -80,7 +80,7 @@ func (s *Service) stop(ctx context.Context) {
 		})
 	})
 	s.updateStop(func(stop *stopping) { stop.progress.Done = true })
-	for sleep(ctx, lookEvery) {
+	for retry.Sleep(ctx, lookEvery) {
 		if s.endStopIfAbandoned() {
 			return
 		}
@@ -99,7 +99,7 @@ func (s *Service) endStopIfAbandoned() bool {
 }
 
 // evacuate returns the jobs that it has interrupted, also after a failure.
-func (s *Service) evacuate(ctx context.Context, c *cluster.Cluster) ([]statedir.InterruptedJob, error) {
+func (s *Service) evacuate(ctx context.Context, c *cluster.Cluster) ([]InterruptedJob, error) {
 	controller, err := s.controllerOf(ctx, c)
 	if err != nil {
 		return nil, err

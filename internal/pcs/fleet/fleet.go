@@ -38,12 +38,6 @@ type Scheduler interface {
 // Machine is an instance's agent. link.Machine implements it.
 type Machine = slurm.Machine
 
-// The codes that others look for.
-const (
-	CodeDiskFull      = control.CodeDiskFull
-	CodeJobsForgotten = scaler.CodeJobsForgotten
-)
-
 // Options configures a Manager.
 type Options struct {
 	Clusters *cluster.Service
@@ -178,9 +172,6 @@ func (m *Manager) passOnChanges(ctx context.Context, p provider.Provider) {
 		}
 	}
 }
-
-// HoldLaunches has no node launched before a time. Jobs wait for theirs meanwhile.
-func (m *Manager) HoldLaunches(until time.Time) { m.options.Clusters.HoldLaunches(until) }
 
 // Attend looks after an agent for as long as the context lasts, which is the life of one of its connections.
 func (m *Manager) Attend(ctx context.Context, instance *cluster.Instance) {

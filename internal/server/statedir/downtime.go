@@ -6,18 +6,12 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/pcs/downtime"
 )
 
-// Stop is what `muster down` leaves for the next server.
-type Stop struct {
-	// At is when the instances were ended.
-	At time.Time `json:"stoppedAt"`
-	// JobsWarned is true if every job had left its nodes by then.
-	JobsWarned bool `json:"jobsWarned"`
-}
-
 // Stop returns the zero value unless `muster down` has ended instances since the last server started.
-func (d Dir) Stop() (stop Stop, err error) {
+func (d Dir) Stop() (stop downtime.Stop, err error) {
 	if err := d.read(stoppedFile, &stop); !errors.Is(err, fs.ErrNotExist) {
 		return stop, err
 	}
@@ -25,43 +19,21 @@ func (d Dir) Stop() (stop Stop, err error) {
 }
 
 // SetStop records a stop.
-func (d Dir) SetStop(stop Stop) error { return d.write(stoppedFile, stop) }
+func (d Dir) SetStop(stop downtime.Stop) error { return d.write(stoppedFile, stop) }
 
 // ForgetStop is for the server that has taken a stop into account.
 func (d Dir) ForgetStop() error { return d.remove(stoppedFile) }
 
-// InterruptedJob is a job whose run was cut short by `muster down`, or while no server ran.
-type InterruptedJob struct {
-	Cluster string `json:"cluster"`
-	// ID is as squeue shows it, such as 12_3 for a task of an array.
-	ID   string    `json:"id"`
-	Name string    `json:"name"`
-	User string    `json:"user"`
-	Fate Fate      `json:"fate"`
-	At   time.Time `json:"at"`
-}
-
-// Fate is what became of an InterruptedJob.
-type Fate string
-
-// The fates.
-const (
-	StartsAgain Fate = "starts again"
-	// Held is the fate of a job that a person had suspended. It starts again once it is released.
-	Held Fate = "held"
-	Lost Fate = "lost"
-)
-
 type interruptedJobs struct {
-	At   time.Time        `json:"interruptedAt"`
-	Jobs []InterruptedJob `json:"jobs"`
+	At   time.Time                 `json:"interruptedAt"`
+	Jobs []downtime.InterruptedJob `json:"jobs"`
 }
 
 // interruptedJobsLast bounds the list where a service starts the server, and `muster up` is never run.
 const interruptedJobsLast = 30 * 24 * time.Hour
 
 // AddInterruptedJobs keeps jobs for `muster up` to list. Calls must not overlap.
-func (d Dir) AddInterruptedJobs(jobs []InterruptedJob) error {
+func (d Dir) AddInterruptedJobs(jobs []downtime.InterruptedJob) error {
 	if len(jobs) == 0 {
 		return nil
 	}
@@ -71,14 +43,14 @@ func (d Dir) AddInterruptedJobs(jobs []InterruptedJob) error {
 	for _, job := range jobs {
 		added[[2]string{job.Cluster, job.ID}] = true
 	}
-	list.Jobs = slices.DeleteFunc(list.Jobs, func(job InterruptedJob) bool {
+	list.Jobs = slices.DeleteFunc(list.Jobs, func(job downtime.InterruptedJob) bool {
 		return added[[2]string{job.Cluster, job.ID}] || time.Since(job.At) > interruptedJobsLast
 	})
 	return d.write(jobsFile, interruptedJobs{At: time.Now().UTC(), Jobs: append(list.Jobs, jobs...)})
 }
 
 // TakeInterruptedJobs returns the jobs that have been added since it was last called.
-func (d Dir) TakeInterruptedJobs() ([]InterruptedJob, error) {
+func (d Dir) TakeInterruptedJobs() ([]downtime.InterruptedJob, error) {
 	var list interruptedJobs
 	if err := d.read(jobsFile, &list); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
