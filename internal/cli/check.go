@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
 )
@@ -62,6 +63,7 @@ is that of AWS_REGION. The exit status is 1 if there is a problem.`,
 // checkTemplate checks a template, whose file has been read, and those nested in it.
 func checkTemplate(ctx context.Context, file string, data []byte, in template.Input, folders buckets) template.Findings {
 	in.AccountID = account.ID
+	in.Types = catalog.Schemas()
 	return template.Check(ctx, file, data, in, func(parent, url string) (string, []byte, error) {
 		nested, err := nestedFile(parent, url, folders)
 		if err != nil {

@@ -38,7 +38,7 @@ func (s *server) addStacks(ctx context.Context) error {
 	}
 	s.stacks = stack.New(stack.Options{
 		DB: s.db, Registry: s.resources, Fetch: templates.Read, Sensitive: &s.sensitive, Log: s.Log,
-		World: func(region string) template.Environment {
+		Environment: func(region string) template.Environment {
 			return environment.Region{Name: region, DB: s.db, Parameters: s.parameters(), HasImage: s.hasImage}
 		},
 	})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -68,10 +69,10 @@ func (l *lab) start() {
 		return nil
 	}}}
 	registry := resource.NewRegistry(l.db, []resource.Type{
-		{Schema: resource.Schema{Name: "Test::Lab::Stack", StackOnly: true}},
-		{Handler: handler, Schema: resource.Schema{Name: diskType, Identifier: []string{"Name"}, Properties: resource.Properties{
-			"Name": resource.String().Generated(resource.Naming{Longest: 30}), "Class": resource.String(), "Zones": resource.Strings(),
-			"Password": resource.String().WriteOnly(), "Colour": resource.String().NoEffect("disks are grey"),
+		{Schema: schema.Schema{Name: "Test::Lab::Stack", StackOnly: true}},
+		{Handler: handler, Schema: schema.Schema{Name: diskType, Identifier: []string{"Name"}, Properties: schema.Properties{
+			"Name": schema.String().Generated(schema.Naming{Longest: 30}), "Class": schema.String(), "Zones": schema.Strings(),
+			"Password": schema.String().WriteOnly(), "Colour": schema.String().NoEffect("disks are grey"),
 		}}},
 	}, nil)
 	service := apitest.Call(New(l.t.Context(), l.db, registry, apitest.Log(l.t))).OK(l.t)

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/muster-hpc/muster/internal/api/wire/awsjson"
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/text"
 )
@@ -27,17 +27,17 @@ type ofType struct {
 	RoleARN       string `json:"RoleArn"`
 }
 
-func (s *Service) schema(in ofType) (*resource.Schema, error) {
-	schema, err := s.registry.Schema(in.TypeName)
+func (s *Service) schema(in ofType) (*schema.Schema, error) {
+	typ, err := s.registry.Schema(in.TypeName)
 	switch {
 	case err != nil:
 		return nil, typeNotFound.with("%s", err)
-	case schema.StackOnly:
+	case typ.StackOnly:
 		return nil, unsupportedAction.with("only a stack can hold a resource of the type %s; deploy a template that has it", in.TypeName)
 	case in.TypeVersionID != "":
 		return nil, fault.Invalid("TypeVersionId", "is for private types, and Muster has none; leave it out")
 	}
-	return schema, nil
+	return typ, nil
 }
 
 func checkLength(field, value string, shortest, longest int) error {
@@ -66,19 +66,19 @@ func object(field, text string) (json.RawMessage, error) {
 }
 
 // identifier returns an identifier as its parts joined by |. It may be given so, or as a JSON object.
-func identifier(schema *resource.Schema, given string) (string, error) {
+func identifier(typ *schema.Schema, given string) (string, error) {
 	if err := checkLength("Identifier", given, 1, maxIdentifierChars); err != nil || !strings.HasPrefix(given, "{") {
 		return given, err
 	}
 	var members map[string]string
-	sound := json.Unmarshal([]byte(given), &members) == nil && len(members) == len(schema.Identifier)
-	parts := make([]string, len(schema.Identifier))
-	for i, name := range schema.Identifier {
+	sound := json.Unmarshal([]byte(given), &members) == nil && len(members) == len(typ.Identifier)
+	parts := make([]string, len(typ.Identifier))
+	for i, name := range typ.Identifier {
 		parts[i] = cmp.Or(members[name], members["/properties/"+name])
 		sound = sound && parts[i] != ""
 	}
 	if !sound {
-		return "", fault.Invalid("Identifier", "as JSON it must be an object with just the strings %s", strings.Join(schema.Identifier, " and "))
+		return "", fault.Invalid("Identifier", "as JSON it must be an object with just the strings %s", strings.Join(typ.Identifier, " and "))
 	}
 	return strings.Join(parts, "|"), nil
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/wire"
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -44,7 +44,7 @@ func (s *Service) createResource(ctx context.Context, r *wire.Request, in struct
 	DesiredState string `wire:"required"`
 },
 ) (progressReply, error) {
-	schema, err := s.schema(in.ofType)
+	typ, err := s.schema(in.ofType)
 	if err != nil {
 		return progressReply{}, err
 	}
@@ -53,21 +53,21 @@ func (s *Service) createResource(ctx context.Context, r *wire.Request, in struct
 		return progressReply{}, err
 	}
 	return s.submit(ctx, in.mutation, in.DesiredState, request{Region: r.Region, Operation: opCreate, Properties: desired}, func(*request) error {
-		properties, err := resource.Decode(desired)
+		properties, err := schema.Decode(desired)
 		if err != nil {
 			return err
 		}
-		return schema.Check(properties).Err()
+		return typ.Check(properties).Err()
 	})
 }
 
 // target returns the identifier of the resource that a call names.
 func (s *Service) target(in ofType, given string) (string, error) {
-	schema, err := s.schema(in)
+	typ, err := s.schema(in)
 	if err != nil {
 		return "", err
 	}
-	return identifier(schema, given)
+	return identifier(typ, given)
 }
 
 func (s *Service) updateResource(ctx context.Context, r *wire.Request, in struct {

@@ -27,7 +27,7 @@ func serve(t *testing.T) (*sdk.Client, *stack.Engine) {
 	engine := stack.New(stack.Options{
 		DB: db, Registry: catalog.New(catalog.Env{DB: db}), Log: apitest.Log(t),
 		Fetch: func(context.Context, string) ([]byte, error) { return nil, errors.New("there is no network") },
-		World: func(region string) template.Environment {
+		Environment: func(region string) template.Environment {
 			return environment.Region{Name: region, DB: db, Parameters: ssm.Parameters{DB: db}}
 		},
 	})

@@ -9,8 +9,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/api/wire/query"
-	"github.com/muster-hpc/muster/internal/aws/account"
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/aws/partition"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -23,11 +23,11 @@ const (
 )
 
 func typeARN(region, name string) string {
-	return "arn:" + account.Partition(region) + ":cloudformation:" + region + ":" + typePath + strings.ReplaceAll(name, "::", "-")
+	return "arn:" + partition.Of(region) + ":cloudformation:" + region + ":" + typePath + strings.ReplaceAll(name, "::", "-")
 }
 
-func provisioningOf(schema *resource.Schema) string {
-	if schema.StackOnly {
+func provisioningOf(typ *schema.Schema) string {
+	if typ.StackOnly {
 		return "NON_PROVISIONABLE"
 	}
 	return "FULLY_MUTABLE"
@@ -47,17 +47,17 @@ func (s service) describeType(_ context.Context, r *wire.Request, in describeTyp
 	if name == "" {
 		return out, query.Errorf("CFNRegistryException", "give TypeName, or the Arn of a resource type")
 	}
-	schema, err := s.engine.Registry.Schema(name)
+	typ, err := s.engine.Registry.Schema(name)
 	notFound := &query.Error{Status: http.StatusNotFound, Code: "TypeNotFoundException"}
 	switch {
 	case err != nil:
 		notFound.Message = err.Error()
-	case cmp.Or(in.Type, kindResource) != kindResource || schema.Name != name:
+	case cmp.Or(in.Type, kindResource) != kindResource || typ.Name != name:
 		notFound.Message = "Muster has no modules, hooks or private types; `aws cloudformation list-types` shows the types that it has"
 	case in.VersionID != "":
 		notFound.Message = name + " has no versions; leave out VersionId"
 	default:
-		return describeTypeOutput{typeARN(r.Region, name), kindResource, name, schema.Description, schema.JSON(), provisioningOf(schema), live, public, true}, nil
+		return describeTypeOutput{typeARN(r.Region, name), kindResource, name, typ.Description, typ.JSON(), provisioningOf(typ), live, public, true}, nil
 	}
 	return out, notFound
 }
@@ -83,15 +83,15 @@ func (s service) listTypes(_ context.Context, r *wire.Request, in listTypesInput
 	allows := func(filter, value string) bool { return filter == "" || filter == value }
 	var all []typeSummary
 	for _, name := range s.engine.Registry.Names() {
-		schema, err := s.engine.Registry.Schema(name)
+		typ, err := s.engine.Registry.Schema(name)
 		if err != nil {
 			return out, err
 		}
 		if !slices.Contains([]bool{
-			allows(in.Type, kindResource), allows(in.Visibility, public), allows(in.DeprecatedStatus, live), allows(in.ProvisioningType, provisioningOf(schema)),
+			allows(in.Type, kindResource), allows(in.Visibility, public), allows(in.DeprecatedStatus, live), allows(in.ProvisioningType, provisioningOf(typ)),
 			allows(in.Filters.Category, "AWS_TYPES"), in.Filters.PublisherID == "", strings.HasPrefix(name, in.Filters.TypeNamePrefix),
 		}, false) {
-			all = append(all, typeSummary{kindResource, name, typeARN(r.Region, name), schema.Description})
+			all = append(all, typeSummary{kindResource, name, typeARN(r.Region, name), typ.Description})
 		}
 	}
 	var ok bool

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/s3url"
@@ -37,7 +37,7 @@ func (c *call) authorize(op operation) error {
 	}
 	action := cmp.Or(actions[op.name], op.name)
 	if op.target == onService {
-		return c.Authorize(policy.Request{Action: "s3:" + action, Resource: "arn:" + account.Partition(c.Region) + ":s3:::*"})
+		return c.Authorize(policy.Request{Action: "s3:" + action, Resource: "arn:" + partition.Of(c.Region) + ":s3:::*"})
 	}
 	target := s3.Ref{Bucket: c.bucket, Key: c.key, VersionID: c.query.Get("versionId")}
 	if op.name == "GetObject" {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
+
+	"github.com/muster-hpc/muster/internal/aws/partition"
 )
 
 const (
@@ -65,20 +67,9 @@ const (
 // ARN returns the ARN of one of the account's resources.
 func ARN(service, region, resource string) string {
 	if service == "iam" || service == "sts" { // these have no regions
-		return "arn:" + Partition(region) + ":" + service + "::" + ID + ":" + resource
+		return "arn:" + partition.Of(region) + ":" + service + "::" + ID + ":" + resource
 	}
-	return "arn:" + Partition(region) + ":" + service + ":" + region + ":" + ID + ":" + resource
-}
-
-// Partition returns the partition that a region is in.
-func Partition(region string) string {
-	switch {
-	case strings.HasPrefix(region, "cn-"):
-		return "aws-cn"
-	case strings.HasPrefix(region, "us-gov-"):
-		return "aws-us-gov"
-	}
-	return "aws"
+	return "arn:" + partition.Of(region) + ":" + service + ":" + region + ":" + ID + ":" + resource
 }
 
 // Record is what every stored resource has.

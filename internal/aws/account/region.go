@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/aws/partition"
 )
 
 // Zone is an availability zone.
@@ -15,7 +17,7 @@ type Zone struct {
 // Regions returns the regions in the same partition as one. Others work too,
 // but are not listed.
 func Regions(region string) []string {
-	switch Partition(region) {
+	switch partition.Of(region) {
 	case "aws-cn":
 		return []string{"cn-north-1", "cn-northwest-1"}
 	case "aws-us-gov":

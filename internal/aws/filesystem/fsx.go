@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -122,7 +123,7 @@ func (f *FileSystem) LustreMountName() string { return cmp.Or(f.MountName, "fsx"
 // FSxDNSName is the host name in an FSx mount's source. Mounts read the id from it, and it does not resolve.
 func (f *FileSystem) FSxDNSName() string {
 	name := f.ID + ".fsx." + f.Region + ".amazonaws.com"
-	if account.Partition(f.Region) == "aws-cn" {
+	if partition.Of(f.Region) == "aws-cn" {
 		name += ".cn"
 	}
 	return name

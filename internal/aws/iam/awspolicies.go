@@ -7,12 +7,13 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 )
 
 // ListAWSPolicies returns the stand-ins for AWS's own policies that are listed in a region's partition.
 func ListAWSPolicies(region string) (all []*Policy) {
 	for _, name := range policy.ManagedNames() {
-		all = append(all, awsPolicy("arn:"+account.Partition(region)+":iam::aws:policy/"+name))
+		all = append(all, awsPolicy("arn:"+partition.Of(region)+":iam::aws:policy/"+name))
 	}
 	return all
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dlclark/regexp2"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -92,7 +93,7 @@ func (p *Parameter) historyScope() string { return p.Region + p.Path() + ":" }
 // ARN returns the parameter's ARN. AWS's public parameters are in no account.
 func (p *Parameter) ARN() string {
 	if strings.HasPrefix(p.Name, publicPath) {
-		return "arn:" + account.Partition(p.Region) + ":ssm:" + p.Region + "::parameter" + p.Path()
+		return "arn:" + partition.Of(p.Region) + ":ssm:" + p.Region + "::parameter" + p.Path()
 	}
 	return account.ARN("ssm", p.Region, "parameter"+p.Path())
 }

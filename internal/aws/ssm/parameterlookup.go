@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -77,7 +78,7 @@ func (s Parameters) Find(tx *store.Tx, region, reference string) (*Parameter, er
 // SplitParameterReference returns the name in a reference, and its selector with the colon, such as ":3".
 func SplitParameterReference(region, reference string) (name, selector string) {
 	name = strings.TrimPrefix(strings.TrimSpace(reference), account.ARN("ssm", region, "parameter"))
-	name = strings.TrimPrefix(name, "arn:"+account.Partition(region)+":ssm:"+region+"::parameter")
+	name = strings.TrimPrefix(name, "arn:"+partition.Of(region)+":ssm:"+region+"::parameter")
 	if at := strings.Index(name, ":"); at >= 0 && !strings.HasPrefix(name, "arn:") {
 		return name[:at], name[at:]
 	}

@@ -5,21 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 )
 
-// Naming is the rules for a generated name, which has letters, digits and
-// hyphens and starts with a letter.
-type Naming struct {
-	// Longest is at least 16.
-	Longest   int
-	LowerCase bool
-	// Brief leaves out the stack's name and shortens the random part, for a name
-	// that people type and that need only differ from its siblings'.
-	Brief bool
-}
-
-// Name returns STACK-LOGICALID-RANDOM, cut to fit. The same call gives the same name.
-func (n Naming) Name(call Call, typeName string) string {
+// GenerateName returns STACK-LOGICALID-RANDOM, cut to fit. The same call gives the same name.
+func GenerateName(n schema.Naming, call Call, typeName string) string {
 	sum := sha256.Sum256([]byte(call.Region + " " + typeName + " " + call.Token))
 	random := base32.StdEncoding.EncodeToString(sum[:])[:12]
 	stack, own := letters(call.StackName), letters(cmp.Or(call.LogicalID, typeName[strings.LastIndexByte(typeName, ':')+1:]))
@@ -45,20 +36,4 @@ func letters(s string) string {
 		}
 		return -1
 	}, s)
-}
-
-// NameProperty returns the property in which a user may name a resource, or "".
-func (s *Schema) NameProperty() string {
-	name, _ := s.generated()
-	return name
-}
-
-// generated returns the property whose value may be generated, if there is one.
-func (s *Schema) generated() (string, *Naming) {
-	for name, shape := range s.Properties {
-		if shape.naming != nil {
-			return name, shape.naming
-		}
-	}
-	return "", nil
 }

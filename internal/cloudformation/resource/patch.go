@@ -3,12 +3,12 @@ package resource
 import (
 	"context"
 	"encoding/json"
-	"reflect"
 	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -27,8 +27,8 @@ func (r *Registry) Patch(ctx context.Context, region, typeName, identifier strin
 	if err != nil {
 		return nil, nil, err
 	}
-	schema := request.Schema
-	operations, err := schema.decodePatch(patch)
+	s := request.Schema
+	operations, err := decodePatch(s, patch)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -42,36 +42,32 @@ func (r *Registry) Patch(ctx context.Context, region, typeName, identifier strin
 	if err != nil {
 		return nil, nil, fault.Invalid("PatchDocument", "does not apply to the resource as it is now (%v); read the resource and patch that", err)
 	}
-	before, err := Decode(current.Properties)
+	before, err := schema.Decode(current.Properties)
 	if err != nil {
 		return nil, nil, err
 	}
-	after, err := Decode(patched)
+	after, err := schema.Decode(patched)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := schema.Check(schema.Writable(after)).Err(); err != nil {
+	if err := s.Check(s.Writable(after)).Err(); err != nil {
 		return nil, nil, err
 	}
-	if fixed := schema.fixedChanges(before, after); len(fixed) > 0 {
+	if fixed := s.FixedChanges(before, after); len(fixed) > 0 {
 		return nil, nil, fault.Conflict(fault.Resource{Type: TypeFixedProperty},
 			"%s cannot be changed once the resource exists; make a new resource", strings.Join(fixed, " and "))
 	}
-	return encode(schema.Writable(before)), encode(schema.Writable(after)), nil
+	return schema.Encode(s.Writable(before)), schema.Encode(s.Writable(after)), nil
 }
 
-func (s *Schema) decodePatch(patch []byte) (jsonpatch.Patch, error) {
+// decodePatch refuses a patch that would reveal a write-only property.
+func decodePatch(s *schema.Schema, patch []byte) (jsonpatch.Patch, error) {
 	operations, err := jsonpatch.DecodePatch(patch)
 	if err != nil || operations == nil {
 		const example = `[{"op": "replace", "path": "/Tags/team", "value": "hpc"}]`
 		return nil, fault.Invalid("PatchDocument", "must be a list of add, remove, replace, move, copy and test operations, such as %s", example)
 	}
-	secretive := []string{""} // the whole resource
-	s.root().walk(nil, func(path Path, shape Shape) {
-		if shape.writeOnly {
-			secretive = append(secretive, path[0])
-		}
-	})
+	writeOnly := s.WriteOnly()
 	for _, operation := range operations {
 		source, err := operation.From()
 		if operation.Kind() == "test" {
@@ -80,25 +76,10 @@ func (s *Schema) decodePatch(patch []byte) (jsonpatch.Patch, error) {
 		// The library, like this, passes over whatever precedes the first slash.
 		_, source, _ = strings.Cut(source, "/")
 		name, _, _ := strings.Cut(source, "/")
-		if err == nil && len(secretive) > 1 && slices.Contains(secretive, name) {
+		readsAll := name == ""
+		if err == nil && len(writeOnly) > 0 && (readsAll || slices.Contains(writeOnly, name)) {
 			return nil, fault.Invalid("PatchDocument", "its %s would read /%s, which is write-only; give the value itself", operation.Kind(), source)
 		}
 	}
 	return operations, nil
-}
-
-// fixedChanges returns the properties that differ and that no update may change.
-func (s *Schema) fixedChanges(before, after map[string]any) (names []string) {
-	for _, name := range keysOfBoth(before, after) {
-		// A client that replaces the whole resource leaves out the read-only properties.
-		if s.Properties[name].readOnly && after[name] != nil && !reflect.DeepEqual(before[name], after[name]) {
-			names = append(names, name)
-		}
-	}
-	for _, change := range s.Changes(s.Writable(before), s.Writable(after)) {
-		if change.Replacement != InPlace {
-			names = append(names, change.Property)
-		}
-	}
-	return names
 }

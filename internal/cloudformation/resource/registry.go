@@ -1,15 +1,18 @@
 package resource
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -47,7 +50,7 @@ func (r *Registry) Names() []string {
 
 // Schema returns a type's schema, or an Invalid fault with a suggestion or the
 // reason why the type is refused.
-func (r *Registry) Schema(typeName string) (*Schema, error) {
+func (r *Registry) Schema(typeName string) (*schema.Schema, error) {
 	t, err := r.lookUp(typeName)
 	if err != nil {
 		return nil, err
@@ -71,7 +74,7 @@ func (r *Registry) lookUp(typeName string) (*Type, error) {
 	}
 	for _, refusal := range r.refusals {
 		if matches(refusal.Name, typeName) {
-			return nil, invalid("Muster does not make %.100s: %s", typeName, refusal.Reason)
+			return nil, refuseType("Muster does not make %.100s: %s", typeName, refusal.Reason)
 		}
 	}
 	// Types share so much of their names that only a very near one is a likely slip.
@@ -80,9 +83,9 @@ func (r *Registry) lookUp(typeName string) (*Type, error) {
 		return len(typeName) > 100 || levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(typeName)) > slip
 	})
 	if hint := fault.Suggest(typeName, near); hint != "" {
-		return nil, invalid("there is no resource type %q%s", typeName, hint)
+		return nil, refuseType("there is no resource type %q%s", typeName, hint)
 	}
-	return nil, invalid("Muster has no resource type %.100q; `aws cloudformation list-types` shows those that it has", typeName)
+	return nil, refuseType("Muster has no resource type %.100q; `aws cloudformation list-types` shows those that it has", typeName)
 }
 
 func (r *Registry) request(call Call, typeName, identifier string) (Handler, Request, error) {
@@ -91,7 +94,7 @@ func (r *Registry) request(call Call, typeName, identifier string) (Handler, Req
 		return nil, Request{}, err
 	}
 	if t.Handler == nil {
-		return nil, Request{}, invalid("only a stack can hold a resource of the type %s", typeName)
+		return nil, Request{}, refuseType("only a stack can hold a resource of the type %s", typeName)
 	}
 	return t.Handler, Request{Call: call, Type: typeName, Schema: &t.Schema, Identifier: identifier, db: r.db}, nil
 }
@@ -109,11 +112,11 @@ func (r *Registry) Create(ctx context.Context, call Call, typeName string, prope
 	if err != nil {
 		return Result{}, err
 	}
-	if name, naming := request.Schema.generated(); naming != nil && wanted.Properties[name] == nil {
-		wanted.Properties[name] = naming.Name(call, typeName)
+	if name, naming := request.Schema.GeneratedName(); naming != nil && wanted.Properties[name] == nil {
+		wanted.Properties[name] = GenerateName(*naming, call, typeName)
 	}
-	request.addStackTags(wanted.Properties)
-	request.Properties = encode(wanted.Properties)
+	request.Schema.AddTags(wanted.Properties, call.StackTags)
+	request.Properties = schema.Encode(wanted.Properties)
 	result, err := handler.Create(ctx, request)
 	return request.finish(result, wanted.Notices, err)
 }
@@ -129,33 +132,32 @@ func (r *Registry) Update(ctx context.Context, call Call, typeName, identifier s
 	if err != nil {
 		return Result{}, err
 	}
-	before, err := Decode(previous)
+	before, err := schema.Decode(previous)
 	if err != nil {
 		return Result{}, err
 	}
 	before = request.Schema.Check(before).Properties
 	var bad fault.List
 	for _, change := range request.Schema.Changes(before, wanted.Properties) {
-		if change.Replacement != InPlace {
+		if change.Replacement != schema.InPlace {
 			bad.Add(change.Property, "cannot be changed in place; make a new resource")
 		}
 	}
 	if err := bad.Err(); err != nil {
 		return Result{}, err
 	}
-	request.addStackTags(wanted.Properties)
-	// A name that was generated, and tags that cannot change, stay as they were made.
-	for name, shape := range request.Schema.Properties {
-		if shape.naming != nil && wanted.Properties[name] == nil || shape.tags && shape.createOnly {
-			if before[name], err = request.present(ctx, handler, name); err != nil {
-				return Result{}, err
-			}
-			if wanted.Properties[name] = before[name]; before[name] == nil {
-				delete(wanted.Properties, name)
-			}
+	request.Schema.AddTags(wanted.Properties, call.StackTags)
+	for _, name := range request.Schema.KeptAsCreated(wanted.Properties) {
+		kept, err := request.present(ctx, handler, name)
+		if err != nil {
+			return Result{}, err
+		}
+		before[name], wanted.Properties[name] = kept, kept
+		if kept == nil {
+			delete(wanted.Properties, name)
 		}
 	}
-	request.Previous, request.Properties = encode(before), encode(wanted.Properties)
+	request.Previous, request.Properties = schema.Encode(before), schema.Encode(wanted.Properties)
 	result, err := handler.Update(ctx, request)
 	return request.finish(result, wanted.Notices, err)
 }
@@ -166,14 +168,14 @@ func (r *Registry) Delete(ctx context.Context, call Call, typeName, identifier s
 	if err != nil {
 		return err
 	}
-	last, err := Decode(properties)
+	last, err := schema.Decode(properties)
 	if err != nil {
 		return err
 	}
 	if call.Token == "" {
 		return errNoToken
 	}
-	request.Properties = encode(request.Schema.Check(request.Schema.Writable(last)).Properties)
+	request.Properties = schema.Encode(request.Schema.Check(request.Schema.Writable(last)).Properties)
 	return handler.Delete(ctx, request)
 }
 
@@ -194,7 +196,7 @@ func (r *Registry) List(ctx context.Context, region, typeName string, filter jso
 	if err != nil {
 		return nil, err
 	}
-	given, err := Decode(filter)
+	given, err := schema.Decode(filter)
 	if err != nil {
 		return nil, err
 	}
@@ -203,17 +205,17 @@ func (r *Registry) List(ctx context.Context, region, typeName string, filter jso
 			return nil, fault.Invalid(name, `is needed to list %s; give a resource model such as {"%s": "…"}`, typeName, name)
 		}
 	}
-	request.Properties = encode(given)
+	request.Properties = schema.Encode(given)
 	return handler.List(ctx, request)
 }
 
-func (r Request) check(properties json.RawMessage) (Checked, error) {
+func (r Request) check(properties json.RawMessage) (schema.Checked, error) {
 	if r.Token == "" {
-		return Checked{}, errNoToken
+		return schema.Checked{}, errNoToken
 	}
-	written, err := Decode(properties)
+	written, err := schema.Decode(properties)
 	if err != nil {
-		return Checked{}, err
+		return schema.Checked{}, err
 	}
 	checked := r.Schema.Check(written)
 	return checked, checked.Err()
@@ -225,39 +227,11 @@ func (r Request) present(ctx context.Context, handler Handler, name string) (any
 	if err != nil {
 		return nil, err
 	}
-	model, err := Decode(current.Properties)
+	model, err := schema.Decode(current.Properties)
 	return model[name], err
 }
 
-func (r Request) addStackTags(properties map[string]any) {
-	for name, shape := range r.Schema.Properties {
-		if shape.tags && len(r.StackTags) > 0 {
-			properties[name] = shape.withTags(properties[name], r.StackTags)
-		}
-	}
-}
-
-// withTags adds the tags whose keys a checked value lacks.
-func (s Shape) withTags(own any, tags map[string]string) any {
-	if s.kind == KindObject {
-		all := map[string]any{}
-		for key, value := range tags {
-			all[key] = value
-		}
-		object, _ := own.(map[string]any)
-		maps.Copy(all, object)
-		return all
-	}
-	all, _ := own.([]any)
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		if !slices.ContainsFunc(all, func(tag any) bool { return step(tag, "Key") == key }) {
-			all = append(all, map[string]any{"Key": key, "Value": tags[key]})
-		}
-	}
-	return all
-}
-
-func (r Request) finish(result Result, notices []Problem, err error) (Result, error) {
+func (r Request) finish(result Result, notices []schema.Problem, err error) (Result, error) {
 	if err != nil {
 		return Result{Identifier: result.Identifier}, err
 	}
@@ -266,5 +240,25 @@ func (r Request) finish(result Result, notices []Problem, err error) (Result, er
 		texts = append(texts, notice.String())
 	}
 	result.Notices = append(texts, result.Notices...)
-	return r.Schema.describe(result)
+	return r.complete(result)
+}
+
+// complete derives from a handler's result what the handler left empty, and takes out the write-only properties.
+func (r Request) complete(result Result) (Result, error) {
+	model, err := schema.Decode(result.Properties)
+	if err != nil {
+		return result, err
+	}
+	result.Identifier = cmp.Or(result.Identifier, r.Schema.IdentifierOf(model))
+	result.Ref = cmp.Or(result.Ref, r.Schema.RefOf(model), result.Identifier)
+	if result.Attributes == nil {
+		result.Attributes = r.Schema.AttributesOf(model)
+	}
+	result.Properties = schema.Encode(r.Schema.Readable(model))
+	return result, nil
+}
+
+// refuseType is the fault for a type that cannot be used. It names no field, as each API has its own for the type.
+func refuseType(format string, args ...any) error {
+	return &fault.Error{Kind: fault.KindInvalid, Message: fmt.Sprintf(format, args...)}
 }

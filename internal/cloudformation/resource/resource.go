@@ -10,13 +10,14 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
 // Type is one resource type.
 type Type struct {
-	Schema Schema
+	Schema schema.Schema
 	// Handler is nil for a type that only the stack engine can carry out.
 	Handler Handler
 }
@@ -45,7 +46,7 @@ type Request struct {
 	Call
 	// Type is the name that the user wrote, such as Custom::Lookup.
 	Type   string
-	Schema *Schema
+	Schema *schema.Schema
 	// Identifier is empty for Create and List.
 	Identifier string
 	// Properties are, for Create and Update, the wanted ones: checked, coerced,

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -20,51 +21,17 @@ const (
 	region   = "us-east-1"
 )
 
-func diskSchema() Schema {
-	return Schema{Name: diskType, Description: "A disk.", Identifier: []string{"Name"}, Ref: "Serial", Properties: Properties{
-		"Name":     String().Pattern(`[A-Za-z0-9-]+`, "letters, digits and hyphens").Generated(Naming{Longest: 30}),
-		"Serial":   String().ReadOnly(),
-		"Size":     Integer().Range(1, 100).Required(),
-		"Version":  String(),
-		"Shared":   Boolean(),
-		"Class":    Enum("fast", "slow"),
-		"Zones":    Strings().CreateOnly(),
-		"Mounts":   List(Object(Properties{"Path": String().Required(), "Device": String().CreateOnly()})),
-		"Policy":   Document(),
-		"Password": String().WriteOnly(),
-		"Colour":   String().NoEffect("disks are grey"),
-		"Snapshot": String().Refused("there are no snapshots; remove it"),
-		"Tags":     TagMap(),
-	}}
-}
-
-// values decodes properties, in which "?" stands for Unknown.
-func values(t *testing.T, text string) map[string]any {
-	t.Helper()
-	decoded, err := Decode(json.RawMessage(text))
-	if err != nil {
-		t.Fatal(err)
+func diskSchema() schema.Schema {
+	properties := schema.Properties{
+		"Class":    schema.String(),
+		"Name":     schema.String().Generated(schema.Naming{Longest: 30}),
+		"Password": schema.String().WriteOnly(),
+		"Serial":   schema.String().ReadOnly(),
+		"Size":     schema.Integer().Required(),
+		"Tags":     schema.TagMap(),
+		"Zones":    schema.Strings().CreateOnly(),
 	}
-	var reveal func(any) any
-	reveal = func(value any) any {
-		switch value := value.(type) {
-		case map[string]any:
-			for name := range value {
-				value[name] = reveal(value[name])
-			}
-		case []any:
-			for i := range value {
-				value[i] = reveal(value[i])
-			}
-		case string:
-			if value == "?" {
-				return Unknown{}
-			}
-		}
-		return value
-	}
-	reveal(decoded)
-	return decoded
+	return schema.Schema{Name: diskType, Identifier: []string{"Name"}, Ref: "Serial", Properties: properties}
 }
 
 func equal[V comparable](t *testing.T, what string, got, want V) {
@@ -81,81 +48,24 @@ func refuses(t *testing.T, err error, kind fault.Kind, words string) {
 	}
 }
 
-func TestCheckCoercesWhatTemplatesWrite(t *testing.T) {
-	schema := diskSchema()
-	checked := schema.Check(values(t, `{"Size": "8", "Version": 25.10, "Shared": "Yes", "Zones": [1, true], "Class": null,
-		"Policy": {"n": 1}, "Colour": "red", "Tags": [{"Key": "a", "Value": 1}, {"Key": "b"}]}`))
-	equal(t, "error", checked.Err(), nil)
-	equal(t, "properties", string(encode(checked.Properties)),
-		`{"Colour":"red","Policy":{"n":1},"Shared":true,"Size":8,"Tags":{"a":"1","b":""},"Version":"25.10","Zones":["1","true"]}`)
-	equal(t, "notices", fmt.Sprint(checked.Notices[0], "; ", checked.Notices[1].Path), "Colour: has no effect here: disks are grey; Tags")
-}
-
-func TestCheckNamesEachProblemOnce(t *testing.T) {
-	schema := diskSchema()
-	for properties, want := range map[string]string{
-		`{}`:                                                "the required property Size is missing",
-		`{"Sise": 1}`:                                       "Sise: there is no such property (did you mean Size?)",
-		`{"Size": 1.5}`:                                     "Size: must be a whole number",
-		`{"Size": "NaN"}`:                                   "Size: must be a number",
-		`{"Size": 101}`:                                     "Size: must be from 1 to 100, not 101",
-		`{"Size": 1, "Zones": "a"}`:                         `Zones: must be a list, not "a"`,
-		`{"Size": 1, "Zones": [null]}`:                      "Zones[0]: must be a string, not null",
-		`{"Size": 1, "Class": "Fast"}`:                      `Class: must be one of fast, slow, not "Fast" (did you mean fast?)`,
-		`{"Size": 1, "Name": "a b"}`:                        "Name: must be letters, digits and hyphens",
-		`{"Size": 1, "Serial": "x"}`:                        "Serial: is read-only",
-		`{"Size": 1, "Snapshot": "x"}`:                      "Snapshot: there are no snapshots",
-		`{"Size": 1, "Shared": "maybe"}`:                    "Shared: must be true or false",
-		`{"Size": 1, "Policy": "{"}`:                        "Policy: must be an object",
-		`{"Size": "?", "Mounts": ["?", {}]}`:                "Mounts[1]: the required property Path is missing",
-		`{"Size": 1, "Tags": [{"Key": "a"}, {"Key": "a"}]}`: `Tags[1]: the key "a" is given twice`,
-	} {
-		if got := schema.Check(values(t, properties)).Problems; len(got) != 1 || !strings.HasPrefix(got[0].String(), want) {
-			t.Errorf("%s: got %q, want %q", properties, got, want)
-		}
-	}
-}
-
-func TestChangesTellWhatReplaces(t *testing.T) {
-	schema := diskSchema()
-	const before = `{"Size": 1, "Zones": ["a", "b"], "Mounts": [{"Path": "/a", "Device": "sda"}]}`
-	for after, want := range map[string][]Change{
-		`{"Size": "1"}`:         nil,
-		`{"Size": "?"}`:         {{"Size", InPlace}},
-		`{"Name": "n"}`:         {{"Name", Replaces}},
-		`{"Zones": ["b", "a"]}`: {{"Zones", Replaces}},
-		`{"Zones": ["a", "?"]}`: {{"Zones", MayReplace}},
-		`{"Zones": ["c", "?"]}`: {{"Zones", Replaces}},
-		`{"Mounts": "?"}`:       {{"Mounts", MayReplace}},
-		`{"Mounts": [{"Path": "/b", "Device": "sda"}]}`: {{"Mounts", InPlace}},
-		`{"Mounts": [{"Path": "/a", "Device": "sdb"}]}`: {{"Mounts", Replaces}},
-	} {
-		changed := values(t, before)
-		for name, value := range values(t, after) {
-			changed[name] = value
-		}
-		equal(t, after, fmt.Sprint(schema.Changes(values(t, before), changed)), fmt.Sprint(want))
-	}
-}
-
 func TestGeneratedNamesFit(t *testing.T) {
 	form := regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*[A-Za-z0-9]$`)
 	rapid.Check(t, func(t *rapid.T) {
-		naming := Naming{Longest: rapid.IntRange(16, 64).Draw(t, "longest"), Brief: rapid.Bool().Draw(t, "brief")}
+		naming := schema.Naming{Longest: rapid.IntRange(16, 64).Draw(t, "longest"), Brief: rapid.Bool().Draw(t, "brief")}
 		part := rapid.StringMatching(`[a-zA-Z0-9_é-]{0,80}`)
 		call := Call{Token: "1", StackName: part.Draw(t, "stack"), LogicalID: part.Draw(t, "id")}
-		name := naming.Name(call, diskType)
-		if len(name) > naming.Longest || !form.MatchString(name) || name != naming.Name(call, diskType) {
+		name := GenerateName(naming, call, diskType)
+		if len(name) > naming.Longest || !form.MatchString(name) || name != GenerateName(naming, call, diskType) {
 			t.Fatalf("the name is %q", name)
 		}
-		if call.Token = "2"; name == naming.Name(call, diskType) {
+		if call.Token = "2"; name == GenerateName(naming, call, diskType) {
 			t.Fatalf("another token gives %q too", name)
 		}
 	})
 }
 
 func TestUnknownTypesAndAttributesAreExplained(t *testing.T) {
-	r := NewRegistry(nil, []Type{{Schema: diskSchema()}, {Schema: Schema{Name: "Custom::*"}}}, []Refusal{{"Test::Tape::*", "tapes are gone"}})
+	r := NewRegistry(nil, []Type{{Schema: diskSchema()}, {Schema: schema.Schema{Name: "Custom::*"}}}, []Refusal{{"Test::Tape::*", "tapes are gone"}})
 	for name, want := range map[string]string{
 		"Test::Lab::Dsik": "did you mean Test::Lab::Disk?", "Test::Tape::Reel": "tapes are gone",
 		"Test::Lab::Printer": "list-types", "Custom::": "list-types",
@@ -250,7 +160,7 @@ func TestStoredResourceLivesOncePerToken(t *testing.T) {
 
 func TestTagsThatCannotChangeDoNotStopAnUpdate(t *testing.T) {
 	l, ctx := newLab(t), t.Context()
-	l.types[diskType].Schema.Properties["Tags"] = TagList().CreateOnly()
+	l.types[diskType].Schema.Properties["Tags"] = schema.TagList().CreateOnly()
 	first := json.RawMessage(`{"Name": "d", "Size": 1}`)
 	l.ok(l.Create(ctx, Call{Region: region, Token: "1", StackTags: map[string]string{"a": "1"}}, diskType, first))
 	retagged := Call{Region: region, Token: "2", StackTags: map[string]string{"a": "2"}}
@@ -283,20 +193,4 @@ func TestPatch(t *testing.T) {
 			t.Errorf("%.80s: got %v, want %q", patch, err, want)
 		}
 	}
-}
-
-// FuzzCheck holds that what Check accepts, it accepts again unchanged.
-func FuzzCheck(f *testing.F) {
-	f.Add(`{"Size": "8", "Version": 25.10, "Shared": "true", "Mounts": [{"Path": 1}], "Policy": "{}", "Tags": [{"Key": "a"}]}`)
-	schema := diskSchema()
-	f.Fuzz(func(t *testing.T, text string) {
-		written, err := Decode(json.RawMessage(text))
-		if err != nil {
-			return
-		}
-		if checked := schema.Check(written); checked.Err() == nil {
-			equal(t, "a second check", schema.Check(checked.Properties).Err(), nil)
-			equal(t, "changes", len(schema.Changes(written, checked.Properties)), 0)
-		}
-	})
 }

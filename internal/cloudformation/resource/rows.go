@@ -100,7 +100,7 @@ func once(ctx context.Context, r Request, operation string, change func(*store.T
 			return Result{}, err
 		}
 		// Write-only properties may be secrets, which must not outlive their resource.
-		told, err := r.Schema.describe(result)
+		told, err := r.complete(result)
 		if err != nil {
 			return Result{}, err
 		}

@@ -6,9 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -48,11 +51,11 @@ func (s Stored[P]) Create(ctx context.Context, r Request) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		values, err := Decode(model)
+		values, err := schema.Decode(model)
 		if err != nil {
 			return Result{}, err
 		}
-		if r.Identifier = r.Schema.identifierOf(values); r.Identifier == "" {
+		if r.Identifier = r.Schema.IdentifierOf(values); r.Identifier == "" {
 			return Result{}, fmt.Errorf("a new %s has no %s", r.Type, strings.Join(r.Schema.Identifier, " or "))
 		}
 		// With OnRead the resource lives elsewhere, which has refused a duplicate:
@@ -84,7 +87,7 @@ func (s Stored[P]) Update(ctx context.Context, r Request) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		wanted, err := r.Schema.carryOver(before, r.Properties)
+		wanted, err := r.Schema.CarryOver(before, r.Properties)
 		if err != nil {
 			return Result{}, err
 		}
@@ -120,7 +123,7 @@ func (s Stored[P]) Delete(ctx context.Context, r Request) error {
 
 // List implements Handler. It leaves out resources that differ from the filter.
 func (s Stored[P]) List(ctx context.Context, r Request) ([]string, error) {
-	filter, err := Decode(r.Properties)
+	filter, err := schema.Decode(r.Properties)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +140,7 @@ func (s Stored[P]) List(ctx context.Context, r Request) ([]string, error) {
 			} else if err != nil {
 				return nil, err
 			}
-			if values, err := Decode(model); err != nil {
+			if values, err := schema.Decode(model); err != nil {
 				return nil, err
 			} else if hasAll(values, filter) {
 				identifiers = append(identifiers, row.Identifier)
@@ -185,16 +188,16 @@ func (s Stored[P]) result(model json.RawMessage, p *P) Result {
 func edit[P any](model json.RawMessage, change func(*P) error) (json.RawMessage, *P, error) {
 	p := new(P)
 	var all, before, after map[string]json.RawMessage
-	if err := errors.Join(json.Unmarshal(model, p), json.Unmarshal(model, &all), json.Unmarshal(encode(p), &before)); err != nil {
+	if err := errors.Join(json.Unmarshal(model, p), json.Unmarshal(model, &all), json.Unmarshal(schema.Encode(p), &before)); err != nil {
 		return nil, nil, err
 	}
 	if err := change(p); err != nil {
 		return nil, nil, err
 	}
-	if err := json.Unmarshal(encode(p), &after); err != nil {
+	if err := json.Unmarshal(schema.Encode(p), &after); err != nil {
 		return nil, nil, err
 	}
-	for _, name := range keysOfBoth(before, after) {
+	for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after)) {
 		switch {
 		case bytes.Equal(before[name], after[name]):
 		case after[name] == nil || string(after[name]) == "null":
@@ -203,19 +206,5 @@ func edit[P any](model json.RawMessage, change func(*P) error) (json.RawMessage,
 			all[name] = after[name]
 		}
 	}
-	return encode(all), p, nil
-}
-
-// carryOver adds to the wanted properties those of a resource that no update changes.
-func (s *Schema) carryOver(model, wanted json.RawMessage) (json.RawMessage, error) {
-	var before, after map[string]json.RawMessage
-	if err := errors.Join(json.Unmarshal(model, &before), json.Unmarshal(wanted, &after)); err != nil {
-		return nil, err
-	}
-	for name, value := range before {
-		if shape := s.Properties[name]; (shape.readOnly || shape.createOnly) && after[name] == nil {
-			after[name] = value
-		}
-	}
-	return encode(after), nil
+	return schema.Encode(all), p, nil
 }

@@ -3,7 +3,7 @@ package stack
 import (
 	"encoding/json"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
@@ -42,8 +42,8 @@ const (
 	Replaces   Replacement = "True"
 )
 
-func replacementOf(r resource.Replacement) Replacement {
-	return [...]Replacement{resource.InPlace: InPlace, resource.MayReplace: MayReplace, resource.Replaces: Replaces}[r]
+func replacementOf(r schema.Replacement) Replacement {
+	return [...]Replacement{schema.InPlace: InPlace, schema.MayReplace: MayReplace, schema.Replaces: Replaces}[r]
 }
 
 // Change is what would happen to one resource.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -158,14 +158,14 @@ func (c *convergence) visit(ctx context.Context, declared *template.Resource) er
 	return c.provide(ctx, at, desired, desired.inputs(known))
 }
 
-func isCustom(schema *resource.Schema) bool { return schema.OpenAttributes && schema.Name != Type }
+func isCustom(s *schema.Schema) bool { return s.OpenAttributes && s.Name != Type }
 
 func (c *convergence) provide(ctx context.Context, at *place, desired *desiredResource, in inputs) error {
 	best, err := desired.smallestDiff(at.group)
 	r := best.Resource
 	switch {
 	case err != nil:
-	case r == nil || best.replacement != resource.InPlace:
+	case r == nil || best.replacement != schema.InPlace:
 		if clash := desired.nameClash(best); clash != "" {
 			return c.refuse(ctx, desired.Resource, clash)
 		}

@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
 // desiredResource is what a template asks of one resource.
 type desiredResource struct {
 	*template.Resource
-	schema     *resource.Schema
+	schema     *schema.Schema
 	properties template.Value
 	// plain is properties in the registry's form.
 	plain map[string]any
@@ -48,7 +48,7 @@ func (e *Engine) evaluate(
 	if metadata.Plain(UnknownText) != nil {
 		desired.declaration.Metadata = string(shownJSON(metadata))
 	}
-	desired.plain, _ = desired.properties.Plain(resource.Unknown{}).(map[string]any)
+	desired.plain, _ = desired.properties.Plain(schema.Unknown{}).(map[string]any)
 	if takesTags(desired.schema) {
 		desired.tags = d.Tags
 	}
@@ -56,8 +56,8 @@ func (e *Engine) evaluate(
 }
 
 // takesTags reports whether a stack's tags may reach a type, as its Tags or FileSystemTags.
-func takesTags(schema *resource.Schema) bool {
-	for name := range schema.Properties {
+func takesTags(s *schema.Schema) bool {
+	for name := range s.Properties {
 		if strings.HasSuffix(name, "Tags") {
 			return true
 		}
@@ -88,8 +88,8 @@ func (desired *desiredResource) inputs(known secrets) inputs {
 // diff is how an existing resource differs from a desired one.
 type diff struct {
 	*Resource
-	changes     []resource.Change
-	replacement resource.Replacement
+	changes     []schema.Change
+	replacement schema.Replacement
 	retags      bool
 }
 
@@ -103,7 +103,7 @@ func (desired *desiredResource) smallestDiff(group []*Resource) (best diff, err 
 		if !r.usable() || r.Type != desired.Type {
 			continue
 		}
-		before, err := resource.Decode(r.Applied.Properties)
+		before, err := schema.Decode(r.Applied.Properties)
 		if err != nil {
 			return diff{}, err
 		}
@@ -122,7 +122,7 @@ func (desired *desiredResource) smallestDiff(group []*Resource) (best diff, err 
 // nameClash says why a replacement cannot be made beside the resource that it replaces, or returns "".
 func (desired *desiredResource) nameClash(d diff) string {
 	name := desired.schema.NameProperty()
-	if d.replacement != resource.Replaces || name == "" || desired.plain[name] == nil {
+	if d.replacement != schema.Replaces || name == "" || desired.plain[name] == nil {
 		return ""
 	}
 	var causes []string
@@ -131,7 +131,7 @@ func (desired *desiredResource) nameClash(d diff) string {
 		if change.Property == name || slices.Contains(desired.schema.ListedBy, change.Property) || change.Property == "VpcId" {
 			return ""
 		}
-		if change.Replacement == resource.Replaces {
+		if change.Replacement == schema.Replaces {
 			causes = append(causes, change.Property)
 		}
 	}

@@ -19,8 +19,8 @@ type Options struct {
 	Registry *resource.Registry
 	// Fetch returns the template at a URL. Its error is for the user, and does not name the URL.
 	Fetch func(ctx context.Context, url string) ([]byte, error)
-	// World answers a template's look-ups in a region. It is not asked about resources or exports.
-	World func(region string) template.Environment
+	// Environment answers a template's look-ups in a region. It is not asked about resources or exports.
+	Environment func(region string) template.Environment
 	// Sensitive, if set, is given every NoEcho value and resolved secret, for others to mask.
 	Sensitive *mask.Set
 	Log       *slog.Logger

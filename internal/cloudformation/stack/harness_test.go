@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -197,20 +198,20 @@ func start(t *testing.T) *harness {
 		around: func(context.Context, string) error { return nil },
 	}
 	nested, _ := catalog.Schemas().Schema(Type)
-	text := resource.String()
+	text := schema.String()
 	registry := resource.NewRegistry(db, []resource.Type{
 		{Schema: *nested},
-		{Handler: c, Schema: resource.Schema{Name: "Custom::*", OpenProperties: true, OpenAttributes: true}},
-		{Handler: c, Schema: resource.Schema{Name: "AWS::IAM::Role", Properties: resource.Properties{"Name": text.Generated(resource.Naming{Longest: 64})}}},
-		{Handler: c, Schema: resource.Schema{Name: "A::Fake::Thing", Identifier: []string{"Id"}, Properties: resource.Properties{
-			"Id": text.ReadOnly(), "Version": resource.Integer().ReadOnly().Varies(), "Name": text.Generated(resource.Naming{Longest: 64}),
-			"Kind": text.CreateOnly(), "Size": text, "Fail": text, "Uses": resource.Strings(), "Tags": resource.TagMap(), "Colour": text.NoEffect("nobody looks"),
+		{Handler: c, Schema: schema.Schema{Name: "Custom::*", OpenProperties: true, OpenAttributes: true}},
+		{Handler: c, Schema: schema.Schema{Name: "AWS::IAM::Role", Properties: schema.Properties{"Name": text.Generated(schema.Naming{Longest: 64})}}},
+		{Handler: c, Schema: schema.Schema{Name: "A::Fake::Thing", Identifier: []string{"Id"}, Properties: schema.Properties{
+			"Id": text.ReadOnly(), "Version": schema.Integer().ReadOnly().Varies(), "Name": text.Generated(schema.Naming{Longest: 64}),
+			"Kind": text.CreateOnly(), "Size": text, "Fail": text, "Uses": schema.Strings(), "Tags": schema.TagMap(), "Colour": text.NoEffect("nobody looks"),
 		}}},
 	}, nil)
 	h := &harness{cloud: c, t: t, files: map[string]string{}, Engine: &Engine{Options: Options{
 		DB: db, Registry: registry, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
-		Fetch: func(context.Context, string) ([]byte, error) { return nil, errors.New("there is no network") },
-		World: func(string) template.Environment { return cloudEnvironment{cloud: c} },
+		Fetch:       func(context.Context, string) ([]byte, error) { return nil, errors.New("there is no network") },
+		Environment: func(string) template.Environment { return cloudEnvironment{cloud: c} },
 	}}}
 	h.run()
 	t.Cleanup(func() {

@@ -31,7 +31,7 @@ const (
 )
 
 func (e *Engine) lookupsFor(s *Stack, trusting bool) *lookups {
-	return &lookups{Environment: e.World(s.Region), db: e.DB, region: s.Region, trusting: trusting}
+	return &lookups{Environment: e.Environment(s.Region), db: e.DB, region: s.Region, trusting: trusting}
 }
 
 func (l *lookups) Import(ctx context.Context, name string) (template.Value, error) {

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -81,7 +81,7 @@ type stackPlanner struct {
 type plannedResource struct {
 	// kept is the resource, if it is sure to stay.
 	kept    *Resource
-	schema  *resource.Schema
+	schema  *schema.Schema
 	updated bool
 	// outputs is a nested stack's, or nil if they are not known.
 	outputs map[string]template.Value
@@ -184,7 +184,7 @@ func (sp *stackPlanner) planResource(ctx context.Context, r *template.Resource) 
 		return nil, sp.problem(r, desired.schema.NameProperty(), "%s", clash)
 	}
 	change, planned := desired.change(best), plannedResource{schema: desired.schema, updated: best.Resource == nil || !best.isEmpty()}
-	if mayChangeID := planned.updated && isCustom(desired.schema); best.replacement == resource.InPlace && !mayChangeID {
+	if mayChangeID := planned.updated && isCustom(desired.schema); best.replacement == schema.InPlace && !mayChangeID {
 		planned.kept = best.Resource
 	}
 	if r.Type == Type {

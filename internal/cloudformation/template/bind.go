@@ -3,10 +3,8 @@ package template
 import (
 	"context"
 	"slices"
-	"sync"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
-	"github.com/muster-hpc/muster/internal/cloudformation/resource/catalog"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 )
 
 // Input is what a stack gives its template.
@@ -23,11 +21,15 @@ type Input struct {
 	AllowMissing bool
 	// IgnoreDefaults, with AllowMissing, does so even if it has a default, as an update may keep an earlier value.
 	IgnoreDefaults bool
-	// Types has the schemas. Nil stands for Muster's own.
-	Types *resource.Registry
+	// Types is required.
+	Types Types
 }
 
-var ownTypes = sync.OnceValue(catalog.Schemas)
+// Types knows the resource types that a template may use. The resource registry is one.
+type Types interface {
+	// Schema returns a type's schema, or an error that tells the user why there is none.
+	Schema(typeName string) (*schema.Schema, error)
+}
 
 // Bound is a template with its parameters. Its methods may be called at once from many goroutines.
 type Bound struct {
@@ -73,9 +75,6 @@ type binder struct {
 // resource against its schema. It asks env for no resource's value, and resolves no
 // dynamic reference. With Problems it also returns what it could bind, which is only for reporting.
 func (t *Template) Bind(ctx context.Context, in Input, env Environment) (*Bound, error) {
-	if in.Types == nil {
-		in.Types = ownTypes()
-	}
 	b := &binder{
 		Bound: &Bound{
 			Template: t, parameters: map[string]any{}, pseudo: pseudoParameters(in),

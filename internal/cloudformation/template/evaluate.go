@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 )
 
 // evaluation is the state of evaluating one resource, output, condition or rule.
@@ -142,7 +142,7 @@ func composed(text string, sensitive bool) any {
 }
 
 // finish drops each AWS::NoValue and resolves the dynamic references. The value is that of at, or of a path below it.
-func (e *evaluation) finish(data any, at *node, path resource.Path) any {
+func (e *evaluation) finish(data any, at *node, path schema.Path) any {
 	switch data := data.(type) {
 	case []any:
 		items := make([]any, 0, len(data))

@@ -9,18 +9,19 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/cloudformation/template"
 )
 
 // testTypes has one type that takes anything, one that is strict, nested stacks, and one that is refused.
 var testTypes = resource.NewRegistry(nil, []resource.Type{
-	{Schema: resource.Schema{Name: "Test::Any", OpenProperties: true, OpenAttributes: true}},
-	{Schema: resource.Schema{Name: "AWS::CloudFormation::Stack", OpenProperties: true, OpenAttributes: true}},
-	{Schema: resource.Schema{Name: "Test::Queue", Properties: resource.Properties{
-		"Arn":     resource.String().ReadOnly(),
-		"Size":    resource.Integer(),
-		"Subnets": resource.Strings(),
-		"Groups":  resource.List(resource.Object(resource.Properties{"Weight": resource.Integer()})),
+	{Schema: schema.Schema{Name: "Test::Any", OpenProperties: true, OpenAttributes: true}},
+	{Schema: schema.Schema{Name: "AWS::CloudFormation::Stack", OpenProperties: true, OpenAttributes: true}},
+	{Schema: schema.Schema{Name: "Test::Queue", Properties: schema.Properties{
+		"Arn":     schema.String().ReadOnly(),
+		"Size":    schema.Integer(),
+		"Subnets": schema.Strings(),
+		"Groups":  schema.List(schema.Object(schema.Properties{"Weight": schema.Integer()})),
 	}}},
 }, []resource.Refusal{{Name: "Refused::*", Reason: "it is refused"}})
 

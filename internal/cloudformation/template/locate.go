@@ -5,17 +5,17 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 )
 
 // locate returns the node that wrote a path of n's value, or the nearest one above it.
-func (b *Bound) locate(n *node, path resource.Path) *node {
+func (b *Bound) locate(n *node, path schema.Path) *node {
 	found, _ := b.follow(n, path)
 	return found
 }
 
 // follow also says how many steps of the path it could take.
-func (b *Bound) follow(n *node, path resource.Path) (found *node, steps int) {
+func (b *Bound) follow(n *node, path schema.Path) (found *node, steps int) {
 	if len(path) == 0 {
 		return n, 0
 	}
@@ -68,12 +68,12 @@ func (b *Bound) branchTaken(n *node) *node {
 }
 
 // place returns a node that has the line of a resource's property, and its whole path.
-func (b *Bound) place(r *Resource, path resource.Path) *node {
+func (b *Bound) place(r *Resource, path schema.Path) *node {
 	properties := r.at.get("Properties")
 	if properties == nil || len(path) == 0 {
 		return r.at
 	}
-	return &node{parent: r.at, key: slices.Concat(resource.Path{"Properties"}, path).String(), line: b.locate(properties, path).line}
+	return &node{parent: r.at, key: slices.Concat(schema.Path{"Properties"}, path).String(), line: b.locate(properties, path).line}
 }
 
 // Locate returns a problem, redacted, at the line of a property such as "Networking.SubnetIds[0]", or of the resource for "".

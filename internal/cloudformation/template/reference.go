@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 )
 
 const noValue = "AWS::NoValue"
@@ -16,8 +16,8 @@ func pseudoParameters(in Input) map[string]any {
 		}
 		return value
 	}
-	partition, suffix := account.Partition(in.Region), "amazonaws.com"
-	if partition == "aws-cn" {
+	suffix := "amazonaws.com"
+	if partition.Of(in.Region) == "aws-cn" {
 		suffix += ".cn"
 	}
 	topics := make([]any, len(in.NotificationARNs))
@@ -26,7 +26,8 @@ func pseudoParameters(in Input) map[string]any {
 	}
 	return map[string]any{
 		"AWS::AccountId": ifGiven(in.AccountID, in.AccountID), "AWS::NotificationARNs": topics, noValue: nil,
-		"AWS::Region": ifGiven(in.Region, in.Region), "AWS::Partition": ifGiven(in.Region, partition), "AWS::URLSuffix": ifGiven(in.Region, suffix),
+		"AWS::Region": ifGiven(in.Region, in.Region), "AWS::Partition": ifGiven(in.Region, partition.Of(in.Region)),
+		"AWS::URLSuffix": ifGiven(in.Region, suffix),
 		"AWS::StackName": ifGiven(in.StackName, in.StackName), "AWS::StackId": ifGiven(in.StackID, in.StackID),
 	}
 }

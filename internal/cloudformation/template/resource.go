@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 )
 
 // Policy says what becomes of a resource that its stack no longer wants.
@@ -34,7 +34,7 @@ type Resource struct {
 	// omitted says that its condition is false.
 	omitted bool
 	// schema is nil if it is omitted, or its type is wrong or refused.
-	schema               *resource.Schema
+	schema               *schema.Schema
 	properties, metadata expression
 	uses                 []dependency
 }
@@ -115,7 +115,7 @@ func (b *binder) bindResource(r *Resource) {
 }
 
 func (b *binder) checkSchema(r *Resource, value Value) {
-	properties, known := value.Plain(resource.Unknown{}).(map[string]any)
+	properties, known := value.Plain(schema.Unknown{}).(map[string]any)
 	if !known || r.schema == nil || len(b.problems) > maxProblems {
 		return
 	}
@@ -141,19 +141,19 @@ func (b *binder) checkSchema(r *Resource, value Value) {
 }
 
 // checkPendingTexts finds the functions that will give text where the schema wants a list or an object.
-func (b *binder) checkPendingTexts(schema *resource.Schema, at *node, path resource.Path) {
+func (b *binder) checkPendingTexts(s *schema.Schema, at *node, path schema.Path) {
 	if at == nil {
 		return
 	}
 	call := at.call()
 	if call == nil {
 		for _, child := range at.children {
-			b.checkPendingTexts(schema, child, append(slices.Clone(path), child.key))
+			b.checkPendingTexts(s, child, append(slices.Clone(path), child.key))
 		}
 		return
 	}
 	givesText := slices.Contains([]string{"Fn::Sub", "Fn::Join", "Fn::Base64", "Fn::ImportValue"}, call.key) || call.key == "Ref" && b.declared[call.text] != nil
-	if problem := schema.CheckText(path); givesText && problem != "" && len(path) > 0 {
+	if problem := s.CheckText(path); givesText && problem != "" && len(path) > 0 {
 		b.problem(at, "%s", problem)
 	}
 }
@@ -163,7 +163,7 @@ func isStray(member *node) bool {
 }
 
 // redactAt returns a schema's message, which may quote the property that it is about.
-func (b *binder) redactAt(properties Value, p resource.Problem) string {
+func (b *binder) redactAt(properties Value, p schema.Problem) string {
 	if len(p.Path) > 0 && properties.Member(p.Path[0]).Sensitive() {
 		return b.Redact(p.Message)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 )
 
@@ -16,7 +17,7 @@ const BucketPolicySetting = "policy"
 // a caller could leave a policy's ARNs behind by signing for another partition.
 func OnBucket(b *s3.Bucket, region, action, key string) policy.Request {
 	region = cmp.Or(b.Region, region)
-	request := policy.Request{Action: action, Resource: "arn:" + account.Partition(region) + ":s3:::" + b.Name, Keys: policy.Keys{}}
+	request := policy.Request{Action: action, Resource: "arn:" + partition.Of(region) + ":s3:::" + b.Name, Keys: policy.Keys{}}
 	if key != "" {
 		request.Resource += "/" + key
 	}

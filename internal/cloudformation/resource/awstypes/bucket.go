@@ -4,9 +4,10 @@ import (
 	"context"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/aws/account"
+	"github.com/muster-hpc/muster/internal/aws/partition"
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/rights"
@@ -23,26 +24,26 @@ type bucket struct {
 
 func bucketType(buckets *s3.Store) resource.Type {
 	const ownName = "is for names in an account's own namespace, which Muster lacks; give a BucketName, or none"
-	idle := resource.Properties{"AbacStatus": resource.String(), "AccessControl": resource.String(), "ObjectLockEnabled": resource.Boolean()}
+	idle := schema.Properties{"AbacStatus": schema.String(), "AccessControl": schema.String(), "ObjectLockEnabled": schema.Boolean()}
 	for name := range strings.FieldsSeq(`AccelerateConfiguration BucketEncryption CorsConfiguration LifecycleConfiguration LoggingConfiguration
 		MetadataConfiguration MetadataTableConfiguration NotificationConfiguration ObjectLockConfiguration OwnershipControls
 		PublicAccessBlockConfiguration ReplicationConfiguration WebsiteConfiguration`) {
-		idle[name] = resource.Map(resource.Any())
+		idle[name] = schema.Map(schema.Any())
 	}
 	for name := range strings.FieldsSeq(`AnalyticsConfigurations IntelligentTieringConfigurations InventoryConfigurations MetricsConfigurations`) {
-		idle[name] = resource.List(resource.Map(resource.Any()))
+		idle[name] = schema.List(schema.Map(schema.Any()))
 	}
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::S3::Bucket", Description: "A bucket of Muster's object store.", Identifier: []string{"BucketName"}, Global: true,
-			Properties: withIdle(idle, "a bucket only keeps objects and their versions", resource.Properties{
+			Properties: withIdle(idle, "a bucket only keeps objects and their versions", schema.Properties{
 				"Arn": output(), "DomainName": output(), "DualStackDomainName": output(), "RegionalDomainName": output(), "WebsiteURL": output(),
-				"BucketName":       resource.String().Length(3, 63).Generated(resource.Naming{Longest: 63, LowerCase: true}),
-				"BucketNamePrefix": fixed().Refused(ownName), "BucketNamespace": resource.Enum("global").CreateOnly(),
-				"VersioningConfiguration": resource.Object(resource.Properties{
-					"Status": resource.Enum(string(s3.Enabled), string(s3.Suspended)).Required(),
+				"BucketName":       schema.String().Length(3, 63).Generated(schema.Naming{Longest: 63, LowerCase: true}),
+				"BucketNamePrefix": fixed().Refused(ownName), "BucketNamespace": schema.Enum("global").CreateOnly(),
+				"VersioningConfiguration": schema.Object(schema.Properties{
+					"Status": schema.Enum(string(s3.Enabled), string(s3.Suspended)).Required(),
 				}),
-				"Tags": resource.TagList(),
+				"Tags": schema.TagList(),
 			}),
 		},
 		Handler: bucketHandler{buckets: buckets, Stored: resource.Stored[bucket]{
@@ -62,10 +63,10 @@ func bucketType(buckets *s3.Store) resource.Type {
 // describe sets the names that the bucket would have on AWS.
 func (p *bucket) describe(region string) {
 	domain := "amazonaws.com"
-	if account.Partition(region) == "aws-cn" {
+	if partition.Of(region) == "aws-cn" {
 		domain += ".cn"
 	}
-	p.ARN = "arn:" + account.Partition(region) + ":s3:::" + p.Name
+	p.ARN = "arn:" + partition.Of(region) + ":s3:::" + p.Name
 	p.DomainName = p.Name + ".s3." + domain
 	p.RegionalDomainName = p.Name + ".s3." + region + "." + domain
 	p.DualStackDomainName = p.Name + ".s3.dualstack." + region + "." + domain
@@ -117,9 +118,9 @@ type bucketPolicy struct {
 
 func bucketPolicyType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::S3::BucketPolicy", Description: "A bucket's policy, which binds instances' roles.", Identifier: []string{"Bucket"},
-			Properties: resource.Properties{"Bucket": parent(), "PolicyDocument": resource.Document().Required()},
+			Properties: schema.Properties{"Bucket": parent(), "PolicyDocument": schema.Document().Required()},
 		},
 		Handler: resource.Stored[bucketPolicy]{
 			OnCreate: func(tx *store.Tx, _ resource.Call, p *bucketPolicy) error { return p.apply(tx) },

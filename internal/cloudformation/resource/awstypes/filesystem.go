@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -32,7 +33,7 @@ func (s synced) Create(ctx context.Context, r resource.Request) (resource.Result
 	if err != nil {
 		return resource.Result{}, err
 	}
-	model, err := resource.Decode(result.Properties)
+	model, err := schema.Decode(result.Properties)
 	result.Identifier, _ = model[r.Schema.Identifier[0]].(string)
 	return result, s.sync(ctx, r, err)
 }
@@ -63,22 +64,22 @@ func (p *efs) spec() filesystem.EFSSpec {
 }
 
 func efsType(storage filesystem.Storage) resource.Type {
-	onOrOff := resource.Enum("ENABLED", "DISABLED")
-	properties := resource.Properties{
-		"AvailabilityZoneName": fixed(), "Encrypted": resource.Boolean().CreateOnly(), "KmsKeyId": fixed(),
-		"PerformanceMode": resource.Enum("generalPurpose", "maxIO").CreateOnly(),
-		"ThroughputMode":  resource.Enum("bursting", "provisioned", "elastic"), "ProvisionedThroughputInMibps": resource.Number(),
-		"BackupPolicy":     resource.Object(resource.Properties{"Status": onOrOff.Required()}),
-		"FileSystemPolicy": resource.Document(), "BypassPolicyLockoutSafetyCheck": resource.Boolean(),
-		"FileSystemProtection": resource.Object(resource.Properties{"ReplicationOverwriteProtection": onOrOff}),
-		"LifecyclePolicies":    resource.List(resource.Object(membersOf[filesystem.LifecyclePolicy]())),
+	onOrOff := schema.Enum("ENABLED", "DISABLED")
+	properties := schema.Properties{
+		"AvailabilityZoneName": fixed(), "Encrypted": schema.Boolean().CreateOnly(), "KmsKeyId": fixed(),
+		"PerformanceMode": schema.Enum("generalPurpose", "maxIO").CreateOnly(),
+		"ThroughputMode":  schema.Enum("bursting", "provisioned", "elastic"), "ProvisionedThroughputInMibps": schema.Number(),
+		"BackupPolicy":     schema.Object(schema.Properties{"Status": onOrOff.Required()}),
+		"FileSystemPolicy": schema.Document(), "BypassPolicyLockoutSafetyCheck": schema.Boolean(),
+		"FileSystemProtection": schema.Object(schema.Properties{"ReplicationOverwriteProtection": onOrOff}),
+		"LifecyclePolicies":    schema.List(schema.Object(membersOf[filesystem.LifecyclePolicy]())),
 	}
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EFS::FileSystem", Description: "A directory that nodes share.", Identifier: []string{"FileSystemId"},
-			Properties: withIdle(properties, plainDirectory, resource.Properties{
-				"FileSystemId": output(), "Arn": output(), "FileSystemTags": resource.TagList(),
-				"ReplicationConfiguration": resource.Any().Refused("asks for a second copy of the files, which Muster cannot keep; remove it"),
+			Properties: withIdle(properties, plainDirectory, schema.Properties{
+				"FileSystemId": output(), "Arn": output(), "FileSystemTags": schema.TagList(),
+				"ReplicationConfiguration": schema.Any().Refused("asks for a second copy of the files, which Muster cannot keep; remove it"),
 			}),
 		},
 		Handler: synced{storage: storage, Handler: resource.Stored[efs]{
@@ -115,11 +116,11 @@ type mountTarget struct {
 
 func mountTargetType(storage filesystem.Storage) resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EFS::MountTarget", Description: "A record of a file system's place in a zone.", Identifier: []string{"Id"},
-			Properties: resource.Properties{
-				"Id": output(), "FileSystemId": parent(), "SubnetId": parent(), "SecurityGroups": resource.Strings().Required(),
-				"IpAddress": fixed().Attribute(), "Ipv6Address": fixed(), "IpAddressType": resource.Enum("IPV4_ONLY", "IPV6_ONLY", "DUAL_STACK").CreateOnly(),
+			Properties: schema.Properties{
+				"Id": output(), "FileSystemId": parent(), "SubnetId": parent(), "SecurityGroups": schema.Strings().Required(),
+				"IpAddress": fixed().Attribute(), "Ipv6Address": fixed(), "IpAddressType": schema.Enum("IPV4_ONLY", "IPV6_ONLY", "DUAL_STACK").CreateOnly(),
 			},
 		},
 		// A share's label says whether the file system has a mount target.
@@ -160,23 +161,23 @@ func fsxType(storage filesystem.Storage) resource.Type {
 		otherKind = "is for a kind of file system that Muster lacks; use LUSTRE or OPENZFS"
 	)
 	lustre := membersOf[filesystem.LustreSpec]("LogConfiguration", "RootSquashConfiguration")
-	lustre["ImportPath"], lustre["ExportPath"] = resource.String().Refused(linksToS3), resource.String().Refused(linksToS3)
+	lustre["ImportPath"], lustre["ExportPath"] = schema.String().Refused(linksToS3), schema.String().Refused(linksToS3)
 	zfs := membersOf[filesystem.OpenZFSSpec]()
-	zfs["DeploymentType"], zfs["Options"] = resource.String().Required(), resource.Strings()
-	properties := resource.Properties{
-		"StorageCapacity": resource.Integer(), "StorageType": resource.String(), "FileSystemTypeVersion": resource.String(), "NetworkType": resource.String(),
-		"KmsKeyId": fixed(), "SecurityGroupIds": resource.Strings().CreateOnly(),
-		"LustreConfiguration": resource.Object(lustre), "OpenZFSConfiguration": resource.Object(zfs),
+	zfs["DeploymentType"], zfs["Options"] = schema.String().Required(), schema.Strings()
+	properties := schema.Properties{
+		"StorageCapacity": schema.Integer(), "StorageType": schema.String(), "FileSystemTypeVersion": schema.String(), "NetworkType": schema.String(),
+		"KmsKeyId": fixed(), "SecurityGroupIds": schema.Strings().CreateOnly(),
+		"LustreConfiguration": schema.Object(lustre), "OpenZFSConfiguration": schema.Object(zfs),
 	}
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::FSx::FileSystem", Description: "A directory that nodes share.", Identifier: []string{"Id"},
-			Properties: withIdle(properties, plainDirectory, resource.Properties{
+			Properties: withIdle(properties, plainDirectory, schema.Properties{
 				"Id": output(), "ResourceARN": output(), "DNSName": output(), "LustreMountName": output(), "RootVolumeId": output(),
-				"FileSystemType": resource.Enum(filesystem.Lustre, filesystem.OpenZFS).Required().CreateOnly(),
-				"SubnetIds":      resource.Strings().Required().CreateOnly(), "Tags": resource.TagList(),
+				"FileSystemType": schema.Enum(filesystem.Lustre, filesystem.OpenZFS).Required().CreateOnly(),
+				"SubnetIds":      schema.Strings().Required().CreateOnly(), "Tags": schema.TagList(),
 				"BackupId":           fixed().Refused("names a backup, and Muster has none, so the file system would be empty; remove it"),
-				"OntapConfiguration": resource.Any().Refused(otherKind), "WindowsConfiguration": resource.Any().Refused(otherKind),
+				"OntapConfiguration": schema.Any().Refused(otherKind), "WindowsConfiguration": schema.Any().Refused(otherKind),
 			}),
 		},
 		Handler: synced{storage: storage, Handler: resource.Stored[fsx]{

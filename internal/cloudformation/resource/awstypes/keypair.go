@@ -7,6 +7,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -20,11 +21,11 @@ type keyPair struct {
 
 func keyPairType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::KeyPair", Description: "An SSH key. The private half of a new one is the parameter /ec2/keypair/KeyPairId.", Identifier: []string{"KeyName"},
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"KeyPairId": output(), "KeyFingerprint": output(), "KeyName": parent(), "PublicKeyMaterial": fixed(),
-				"KeyType": resource.Enum("rsa", "ed25519").CreateOnly(), "KeyFormat": resource.Enum("pem", "ppk").CreateOnly(), "Tags": resource.TagList(),
+				"KeyType": schema.Enum("rsa", "ed25519").CreateOnly(), "KeyFormat": schema.Enum("pem", "ppk").CreateOnly(), "Tags": schema.TagList(),
 			},
 		},
 		Handler: keyPairHandler{resource.Stored[keyPair]{

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -28,14 +29,14 @@ type launchTemplate struct {
 func launchTemplateType() resource.Type {
 	data := membersOf[ec2.LaunchTemplateData]("ElasticGpuSpecifications", "ElasticInferenceAccelerators", "Operator")
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::LaunchTemplate", Description: "How a node group's instances are set up.", Identifier: []string{"LaunchTemplateId"},
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"LaunchTemplateId": output(), "DefaultVersionNumber": output(), "LatestVersionNumber": output().Varies(),
-				"LaunchTemplateName": generatedName(128), "VersionDescription": resource.String(),
-				"LaunchTemplateData": resource.Object(data).Required().WriteOnly(), // user data may hold secrets
-				"TagSpecifications": resource.List(resource.Object(resource.Properties{
-					"ResourceType": resource.Enum(account.TypeLaunchTemplate), "Tags": resource.TagList(),
+				"LaunchTemplateName": generatedName(128), "VersionDescription": schema.String(),
+				"LaunchTemplateData": schema.Object(data).Required().WriteOnly(), // user data may hold secrets
+				"TagSpecifications": schema.List(schema.Object(schema.Properties{
+					"ResourceType": schema.Enum(account.TypeLaunchTemplate), "Tags": schema.TagList(),
 				})),
 			},
 		},

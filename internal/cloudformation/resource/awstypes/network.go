@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -30,15 +31,15 @@ type vpc struct {
 
 func vpcType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::VPC", Description: "A record of a network.", Identifier: []string{"VpcId"},
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"VpcId": output(), "DefaultNetworkAcl": output(), "DefaultSecurityGroup": output(),
-				"CidrBlockAssociations": resource.Strings().ReadOnly(), "Ipv6CidrBlocks": resource.Strings().ReadOnly(),
+				"CidrBlockAssociations": schema.Strings().ReadOnly(), "Ipv6CidrBlocks": schema.Strings().ReadOnly(),
 				"CidrBlock":      parent().Attribute(),
-				"Ipv4IpamPoolId": fixed().Refused(noPools), "Ipv4NetmaskLength": resource.Integer().CreateOnly().Refused(noPools),
-				"EnableDnsHostnames": resource.Boolean(), "EnableDnsSupport": resource.Boolean(),
-				"InstanceTenancy": resource.Enum("default", "dedicated"), "Tags": resource.TagList(),
+				"Ipv4IpamPoolId": fixed().Refused(noPools), "Ipv4NetmaskLength": schema.Integer().CreateOnly().Refused(noPools),
+				"EnableDnsHostnames": schema.Boolean(), "EnableDnsSupport": schema.Boolean(),
+				"InstanceTenancy": schema.Enum("default", "dedicated"), "Tags": schema.TagList(),
 			},
 		},
 		Handler: resource.Stored[vpc]{
@@ -85,14 +86,14 @@ type vpcCIDRBlock struct {
 
 func vpcCIDRBlockType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::VPCCidrBlock", Description: "A record of a further range of a VPC.", Identifier: []string{"Id", "VpcId"}, Ref: "Id",
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"Id": output(), "IpSource": output(), "Ipv6AddressAttribute": output(),
 				"VpcId": parent(), "CidrBlock": fixed(), "Ipv6CidrBlock": fixed().Attribute(), "Ipv6Pool": fixed(),
-				"AmazonProvidedIpv6CidrBlock": resource.Boolean().CreateOnly(), "Ipv6CidrBlockNetworkBorderGroup": fixed(),
-				"Ipv4IpamPoolId": fixed().Refused(noPools), "Ipv4NetmaskLength": resource.Integer().CreateOnly().Refused(noPools),
-				"Ipv6IpamPoolId": fixed(), "Ipv6NetmaskLength": resource.Integer().CreateOnly(),
+				"AmazonProvidedIpv6CidrBlock": schema.Boolean().CreateOnly(), "Ipv6CidrBlockNetworkBorderGroup": fixed(),
+				"Ipv4IpamPoolId": fixed().Refused(noPools), "Ipv4NetmaskLength": schema.Integer().CreateOnly().Refused(noPools),
+				"Ipv6IpamPoolId": fixed(), "Ipv6NetmaskLength": schema.Integer().CreateOnly(),
 			},
 		},
 		Handler: resource.Stored[vpcCIDRBlock]{
@@ -141,21 +142,21 @@ type subnet struct {
 }
 
 func subnetType() resource.Type {
-	flag := resource.Boolean()
+	flag := schema.Boolean()
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::Subnet", Description: "A record of a part of a VPC.", Identifier: []string{"SubnetId"},
-			Properties: resource.Properties{
-				"SubnetId": output(), "NetworkAclAssociationId": output(), "Ipv6CidrBlocks": resource.Strings().ReadOnly().Varies(),
+			Properties: schema.Properties{
+				"SubnetId": output(), "NetworkAclAssociationId": output(), "Ipv6CidrBlocks": schema.Strings().ReadOnly().Varies(),
 				"VpcId": parent().Attribute(), "CidrBlock": parent().Attribute(), "OutpostArn": fixed().Attribute(),
 				"AvailabilityZone": fixed().Attribute(), "AvailabilityZoneId": fixed().Attribute(),
-				"Ipv4IpamPoolId": fixed().Refused(noPools), "Ipv4NetmaskLength": resource.Integer().CreateOnly().Refused(noPools),
-				"Ipv6CidrBlock": resource.String(), "Ipv6IpamPoolId": fixed(), "Ipv6NetmaskLength": resource.Integer().CreateOnly(), "Ipv6Native": flag.CreateOnly(),
-				"AssignIpv6AddressOnCreation": flag, "EnableDns64": flag, "EnableLniAtDeviceIndex": resource.Integer(), "MapPublicIpOnLaunch": flag,
-				"PrivateDnsNameOptionsOnLaunch": resource.Object(resource.Properties{
-					"EnableResourceNameDnsAAAARecord": flag, "EnableResourceNameDnsARecord": flag, "HostnameType": resource.Enum("ip-name", "resource-name"),
+				"Ipv4IpamPoolId": fixed().Refused(noPools), "Ipv4NetmaskLength": schema.Integer().CreateOnly().Refused(noPools),
+				"Ipv6CidrBlock": schema.String(), "Ipv6IpamPoolId": fixed(), "Ipv6NetmaskLength": schema.Integer().CreateOnly(), "Ipv6Native": flag.CreateOnly(),
+				"AssignIpv6AddressOnCreation": flag, "EnableDns64": flag, "EnableLniAtDeviceIndex": schema.Integer(), "MapPublicIpOnLaunch": flag,
+				"PrivateDnsNameOptionsOnLaunch": schema.Object(schema.Properties{
+					"EnableResourceNameDnsAAAARecord": flag, "EnableResourceNameDnsARecord": flag, "HostnameType": schema.Enum("ip-name", "resource-name"),
 				}),
-				"Tags": resource.TagList(),
+				"Tags": schema.TagList(),
 			},
 		},
 		Handler: resource.Stored[subnet]{
@@ -197,16 +198,16 @@ type placementGroup struct {
 func placementGroupType() resource.Type {
 	const typeName = "AWS::EC2::PlacementGroup"
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: typeName, Description: "A record of a wish for where instances run.", Identifier: []string{"GroupName"},
-			Properties: resource.Properties{
-				"GroupName": output(), "Strategy": resource.Enum("cluster", "spread", "partition").CreateOnly(),
-				"SpreadLevel": resource.Enum("rack", "host").CreateOnly(), "PartitionCount": resource.Integer().CreateOnly(), "Tags": resource.TagList(),
+			Properties: schema.Properties{
+				"GroupName": output(), "Strategy": schema.Enum("cluster", "spread", "partition").CreateOnly(),
+				"SpreadLevel": schema.Enum("rack", "host").CreateOnly(), "PartitionCount": schema.Integer().CreateOnly(), "Tags": schema.TagList(),
 			},
 		},
 		Handler: resource.Stored[placementGroup]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *placementGroup) error {
-				p.Name = resource.Naming{Longest: 255}.Name(call, typeName)
+				p.Name = resource.GenerateName(schema.Naming{Longest: 255}, call, typeName)
 				return errorOf(ec2.CreatePlacementGroup(tx, call.Region, ec2.PlacementGroupSpec{
 					Name: p.Name, Strategy: p.Strategy, SpreadLevel: p.SpreadLevel, PartitionCount: p.PartitionCount, Tags: p.Tags,
 				}))

@@ -6,6 +6,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -29,15 +30,15 @@ func (p *parameter) spec() ssm.ParameterSpec {
 func parameterType() resource.Type {
 	const typeName, longestGenerated = "AWS::SSM::Parameter", 128
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: typeName, Description: "A named value that templates and nodes can read.", Identifier: []string{"Name"},
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"Arn": output(), "Name": generatedName(longestGenerated).Length(1, 2048).Attribute(),
-				"Type":  resource.Enum(ssm.ParameterString, ssm.ParameterStringList).Required().Attribute(),
-				"Value": resource.String().Required().Attribute(),
-				"Tier":  resource.Enum("Standard", "Advanced", "Intelligent-Tiering"), "DataType": resource.Enum("text", "aws:ec2:image"),
-				"Description": resource.String(), "AllowedPattern": resource.String(), "Tags": resource.TagMap(),
-				"Policies": resource.String().NoEffect("parameters do not expire"),
+				"Type":  schema.Enum(ssm.ParameterString, ssm.ParameterStringList).Required().Attribute(),
+				"Value": schema.String().Required().Attribute(),
+				"Tier":  schema.Enum("Standard", "Advanced", "Intelligent-Tiering"), "DataType": schema.Enum("text", "aws:ec2:image"),
+				"Description": schema.String(), "AllowedPattern": schema.String(), "Tags": schema.TagMap(),
+				"Policies": schema.String().NoEffect("parameters do not expire"),
 			},
 		},
 		Handler: resource.Stored[parameter]{

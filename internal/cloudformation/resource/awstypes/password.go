@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 )
@@ -34,7 +34,7 @@ func (r *passwordRecipe) generate() (string, error) {
 	if err != nil || r.SecretStringTemplate == "" && r.GenerateStringKey == "" {
 		return password, err
 	}
-	members, err := resource.Decode(json.RawMessage(r.SecretStringTemplate))
+	members, err := schema.Decode(json.RawMessage(r.SecretStringTemplate))
 	switch _, taken := members[r.GenerateStringKey]; {
 	case err != nil || r.SecretStringTemplate == "":
 		return "", fault.Invalid("GenerateSecretString.SecretStringTemplate", `must be a JSON object, such as {"username": "admin"}`)

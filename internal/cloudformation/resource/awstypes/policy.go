@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -24,16 +25,16 @@ type policy struct {
 func policyType() resource.Type {
 	const typeName = "AWS::IAM::Policy"
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: typeName, Description: "An inline policy of some roles.", Identifier: []string{"Id"}, Global: true,
-			Properties: resource.Properties{
-				"Id": output(), "PolicyName": resource.String().Required(), "PolicyDocument": resource.Document().Required(),
-				"Roles": resource.Strings(), "Users": resource.Strings().NoEffect(noUsers), "Groups": resource.Strings().NoEffect(noUsers),
+			Properties: schema.Properties{
+				"Id": output(), "PolicyName": schema.String().Required(), "PolicyDocument": schema.Document().Required(),
+				"Roles": schema.Strings(), "Users": schema.Strings().NoEffect(noUsers), "Groups": schema.Strings().NoEffect(noUsers),
 			},
 		},
 		Handler: resource.Stored[policy]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *policy) error {
-				p.ID = resource.Naming{Longest: longestIAMName}.Name(call, typeName)
+				p.ID = resource.GenerateName(schema.Naming{Longest: longestIAMName}, call, typeName)
 				return p.give(tx)
 			},
 			OnUpdate: func(tx *store.Tx, _ resource.Call, old, p *policy) error { return cmp.Or(old.take(tx), p.give(tx)) },
@@ -60,9 +61,9 @@ type rolePolicy struct {
 
 func rolePolicyType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::IAM::RolePolicy", Description: "An inline policy of a role.", Identifier: []string{"PolicyName", "RoleName"}, Global: true,
-			Properties: resource.Properties{"PolicyName": parent(), "RoleName": parent(), "PolicyDocument": resource.Document().Required()},
+			Properties: schema.Properties{"PolicyName": parent(), "RoleName": parent(), "PolicyDocument": schema.Document().Required()},
 		},
 		Handler: resource.Stored[rolePolicy]{
 			OnCreate: func(tx *store.Tx, _ resource.Call, p *rolePolicy) error {
@@ -103,15 +104,15 @@ type managedPolicy struct {
 }
 
 func managedPolicyType() resource.Type {
-	count := resource.Integer().ReadOnly().Varies()
+	count := schema.Integer().ReadOnly().Varies()
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::IAM::ManagedPolicy", Description: "A managed policy.", Identifier: []string{"PolicyArn"}, Global: true,
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"PolicyArn": output(), "PolicyId": output(), "CreateDate": output(), "UpdateDate": output().Varies(), "DefaultVersionId": output().Varies(),
-				"IsAttachable": resource.Boolean().ReadOnly(), "AttachmentCount": count, "PermissionsBoundaryUsageCount": count,
-				"ManagedPolicyName": generatedName(longestIAMName), "Path": fixed(), "Description": fixed(), "PolicyDocument": resource.Document().Required(),
-				"Roles": resource.Strings(), "Users": resource.Strings().NoEffect(noUsers), "Groups": resource.Strings().NoEffect(noUsers),
+				"IsAttachable": schema.Boolean().ReadOnly(), "AttachmentCount": count, "PermissionsBoundaryUsageCount": count,
+				"ManagedPolicyName": generatedName(longestIAMName), "Path": fixed(), "Description": fixed(), "PolicyDocument": schema.Document().Required(),
+				"Roles": schema.Strings(), "Users": schema.Strings().NoEffect(noUsers), "Groups": schema.Strings().NoEffect(noUsers),
 			},
 		},
 		Handler: resource.Stored[managedPolicy]{

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -23,7 +24,7 @@ type plainRecord struct {
 	identifier []string
 	ref        string
 	stackOnly  bool
-	properties resource.Properties
+	properties schema.Properties
 	// outputs, if set, returns the read-only properties of a new resource.
 	outputs func(region string, written values) values
 	// follow, if set, returns those read-only properties that follow from others, at every change.
@@ -41,7 +42,7 @@ func (v values) text(name string) string {
 func plainRecords() (types []resource.Type) {
 	for _, r := range append(networkRecords(), otherRecords()...) {
 		types = append(types, resource.Type{
-			Schema: resource.Schema{
+			Schema: schema.Schema{
 				Name: r.name, Description: "A record of " + r.what + ".",
 				Identifier: r.identifier, Ref: r.ref, StackOnly: r.stackOnly, Properties: r.properties,
 			},
@@ -99,42 +100,42 @@ func unroutedAddress() string {
 }
 
 func networkRecords() []plainRecord {
-	text, list, flag, count := resource.String(), resource.Strings(), resource.Boolean(), resource.Integer()
+	text, list, flag, count := schema.String(), schema.Strings(), schema.Boolean(), schema.Integer()
 	return []plainRecord{{
 		name: "AWS::EC2::EgressOnlyInternetGateway", what: "a VPC's way out for IPv6", identifier: []string{"Id"},
-		properties: resource.Properties{"Id": output(), "VpcId": parent(), "Tags": resource.TagList()},
+		properties: schema.Properties{"Id": output(), "VpcId": parent(), "Tags": schema.TagList()},
 		outputs:    withID("eigw"),
 	}, {
 		name: "AWS::EC2::EIP", what: "a public address", identifier: []string{"PublicIp", "AllocationId"}, ref: "PublicIp",
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"PublicIp": output(), "AllocationId": output(), "Address": fixed(), "IpamPoolId": fixed(), "NetworkBorderGroup": fixed(),
-			"TransferAddress": fixed(), "Domain": text, "InstanceId": text, "PublicIpv4Pool": text, "Tags": resource.TagList(),
+			"TransferAddress": fixed(), "Domain": text, "InstanceId": text, "PublicIpv4Pool": text, "Tags": schema.TagList(),
 		},
 		outputs: func(_ string, v values) values {
 			return values{"PublicIp": cmp.Or(v.text("Address"), v.text("TransferAddress"), unroutedAddress()), "AllocationId": ids.EC2("eipalloc")}
 		},
 	}, {
 		name: "AWS::EC2::FlowLog", what: "a wish to log a network's traffic", identifier: []string{"Id"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Id": output(), "ResourceId": parent(), "ResourceType": parent(), "DeliverCrossAccountRole": fixed(), "DeliverLogsPermissionArn": fixed(),
 			"LogDestination": fixed(), "LogFormat": fixed(), "LogGroupName": fixed(), "MaxAggregationInterval": count.CreateOnly(),
-			"LogDestinationType": resource.Enum("cloud-watch-logs", "s3", "kinesis-data-firehose").CreateOnly(),
-			"TrafficType":        resource.Enum("ACCEPT", "ALL", "REJECT").CreateOnly(),
-			"DestinationOptions": resource.Object(resource.Properties{"FileFormat": text, "HiveCompatiblePartitions": flag, "PerHourPartition": flag}).CreateOnly(),
-			"Tags":               resource.TagList(),
+			"LogDestinationType": schema.Enum("cloud-watch-logs", "s3", "kinesis-data-firehose").CreateOnly(),
+			"TrafficType":        schema.Enum("ACCEPT", "ALL", "REJECT").CreateOnly(),
+			"DestinationOptions": schema.Object(schema.Properties{"FileFormat": text, "HiveCompatiblePartitions": flag, "PerHourPartition": flag}).CreateOnly(),
+			"Tags":               schema.TagList(),
 		},
 		outputs: withID("fl"),
 	}, {
 		name: "AWS::EC2::NatGateway", what: "a subnet's way out", identifier: []string{"NatGatewayId"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"NatGatewayId": output(), "EniId": output(), "AutoProvisionZones": output(), "AutoScalingIps": output(), "RouteTableId": output(),
 			"AllocationId": fixed(), "PrivateIpAddress": fixed(), "SubnetId": fixed(), "VpcId": fixed(),
-			"AvailabilityMode": resource.Enum("zonal", "regional").CreateOnly(), "ConnectivityType": resource.Enum("public", "private").CreateOnly(),
-			"AvailabilityZoneAddresses": resource.List(resource.Object(resource.Properties{
+			"AvailabilityMode": schema.Enum("zonal", "regional").CreateOnly(), "ConnectivityType": schema.Enum("public", "private").CreateOnly(),
+			"AvailabilityZoneAddresses": schema.List(schema.Object(schema.Properties{
 				"AllocationIds": list.Required(), "AvailabilityZone": text, "AvailabilityZoneId": text,
 			})),
 			"MaxDrainDurationSeconds": count, "SecondaryAllocationIds": list, "SecondaryPrivateIpAddressCount": count,
-			"SecondaryPrivateIpAddresses": list, "Tags": resource.TagList(),
+			"SecondaryPrivateIpAddresses": list, "Tags": schema.TagList(),
 		},
 		outputs: func(_ string, v values) values {
 			if v.text("AvailabilityMode") == "regional" {
@@ -144,7 +145,7 @@ func networkRecords() []plainRecord {
 		},
 	}, {
 		name: "AWS::EC2::SubnetCidrBlock", what: "a subnet's IPv6 range", identifier: []string{"Id"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Id": output(), "IpSource": output(), "Ipv6AddressAttribute": output(),
 			"SubnetId": parent(), "Ipv6CidrBlock": fixed(), "Ipv6IpamPoolId": fixed(), "Ipv6NetmaskLength": count.CreateOnly(),
 		},
@@ -153,16 +154,16 @@ func networkRecords() []plainRecord {
 		},
 	}, {
 		name: "AWS::EC2::VPCEndpoint", what: "a private way to a service", identifier: []string{"Id"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Id": output(), "CreationTimestamp": output(), "DnsEntries": list.ReadOnly(), "NetworkInterfaceIds": list.ReadOnly(),
 			"VpcId": parent(), "ResourceConfigurationArn": fixed(), "ServiceName": fixed(), "ServiceNetworkArn": fixed(), "ServiceRegion": fixed(),
-			"VpcEndpointType": resource.Enum("Interface", "Gateway", "GatewayLoadBalancer", "ServiceNetwork", "Resource").CreateOnly(),
-			"DnsOptions": resource.Object(resource.Properties{
+			"VpcEndpointType": schema.Enum("Interface", "Gateway", "GatewayLoadBalancer", "ServiceNetwork", "Resource").CreateOnly(),
+			"DnsOptions": schema.Object(schema.Properties{
 				"DnsRecordIpType": text, "PrivateDnsOnlyForInboundResolverEndpoint": text,
 				"PrivateDnsPreference": fixed(), "PrivateDnsSpecifiedDomains": list.CreateOnly(),
 			}),
-			"IpAddressType": text, "PolicyDocument": resource.Document(), "PrivateDnsEnabled": flag,
-			"RouteTableIds": list, "SecurityGroupIds": list, "SubnetIds": list, "Tags": resource.TagList(),
+			"IpAddressType": text, "PolicyDocument": schema.Document(), "PrivateDnsEnabled": flag,
+			"RouteTableIds": list, "SecurityGroupIds": list, "SubnetIds": list, "Tags": schema.TagList(),
 		},
 		outputs: func(_ string, v values) values {
 			id, entries, interfaces := ids.EC2("vpce"), []string{}, []string{}
@@ -175,26 +176,26 @@ func networkRecords() []plainRecord {
 }
 
 func otherRecords() []plainRecord {
-	text, list, flag := resource.String(), resource.Strings(), resource.Boolean()
+	text, list, flag := schema.String(), schema.Strings(), schema.Boolean()
 	logsARN := func(region, kind, name string) string { return account.ARN("logs", region, kind+":"+name) }
 	deliveryName := parent().Pattern(`[\w-]{1,60}`, "1 to 60 letters, digits, hyphens and underscores")
 	return []plainRecord{{
 		name: "AWS::Logs::LogGroup", what: "a log group", identifier: []string{"LogGroupName"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Arn": output(), "LogGroupName": generatedName(512).Pattern(`[.\-_/#A-Za-z0-9]+`, "letters, digits and any of ._/#-"),
-			"BearerTokenAuthenticationEnabled": flag, "DataProtectionPolicy": resource.Document(), "DeletionProtectionEnabled": flag,
-			"FieldIndexPolicies": resource.List(resource.Document()), "KmsKeyId": text, "ResourcePolicyDocument": resource.Document(),
-			"LogGroupClass":   resource.Enum("STANDARD", "INFREQUENT_ACCESS", "DELIVERY"),
-			"RetentionInDays": resource.Integer().Range(1, 3653), "Tags": resource.TagList(),
+			"BearerTokenAuthenticationEnabled": flag, "DataProtectionPolicy": schema.Document(), "DeletionProtectionEnabled": flag,
+			"FieldIndexPolicies": schema.List(schema.Document()), "KmsKeyId": text, "ResourcePolicyDocument": schema.Document(),
+			"LogGroupClass":   schema.Enum("STANDARD", "INFREQUENT_ACCESS", "DELIVERY"),
+			"RetentionInDays": schema.Integer().Range(1, 3653), "Tags": schema.TagList(),
 		},
 		outputs: func(region string, v values) values {
 			return values{"Arn": logsARN(region, "log-group", v.text("LogGroupName")+":*")}
 		},
 	}, {
 		name: "AWS::Logs::DeliverySource", what: "a source of logs", identifier: []string{"Name"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Arn": output(), "ResourceArns": list.ReadOnly().Varies(), "Service": output().Varies(),
-			"Name": deliveryName, "LogType": text, "ResourceArn": text, "Tags": resource.TagList(),
+			"Name": deliveryName, "LogType": text, "ResourceArn": text, "Tags": schema.TagList(),
 		},
 		outputs: func(region string, v values) values {
 			return values{"Arn": logsARN(region, "delivery-source", v.text("Name"))}
@@ -204,20 +205,20 @@ func otherRecords() []plainRecord {
 		},
 	}, {
 		name: "AWS::Logs::DeliveryDestination", what: "a destination for logs", identifier: []string{"Name"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Arn": output(), "Name": deliveryName, "DeliveryDestinationType": fixed(), "DestinationResourceArn": fixed(), "OutputFormat": fixed(),
-			"DeliveryDestinationPolicy": resource.Object(resource.Properties{"DeliveryDestinationName": text, "DeliveryDestinationPolicy": resource.Document()}),
-			"Tags":                      resource.TagList(),
+			"DeliveryDestinationPolicy": schema.Object(schema.Properties{"DeliveryDestinationName": text, "DeliveryDestinationPolicy": schema.Document()}),
+			"Tags":                      schema.TagList(),
 		},
 		outputs: func(region string, v values) values {
 			return values{"Arn": logsARN(region, "delivery-destination", v.text("Name"))}
 		},
 	}, {
 		name: "AWS::Logs::Delivery", what: "a link from a source of logs to a destination", identifier: []string{"DeliveryId"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Arn": output(), "DeliveryId": output(), "DeliveryDestinationType": output(),
 			"DeliveryDestinationArn": parent(), "DeliverySourceName": parent(), "FieldDelimiter": text, "RecordFields": list,
-			"S3EnableHiveCompatiblePath": flag, "S3SuffixPath": text, "Tags": resource.TagList(),
+			"S3EnableHiveCompatiblePath": flag, "S3SuffixPath": text, "Tags": schema.TagList(),
 		},
 		outputs: func(region string, _ values) values {
 			id := ids.Upper(16)
@@ -225,28 +226,28 @@ func otherRecords() []plainRecord {
 		},
 	}, {
 		name: "AWS::SSM::Document", what: "a document, which nothing runs", identifier: []string{"Name"},
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Name": generatedName(128).Pattern(`[\w.-]{3,}`, "three or more letters, digits and any of _.-"), "DocumentType": fixed(),
-			"Content": resource.Any().Required(), "DocumentFormat": resource.Enum("YAML", "JSON", "TEXT"),
-			"Attachments": resource.List(resource.Object(resource.Properties{"Key": text, "Name": text, "Values": list})),
-			"Requires":    resource.List(resource.Object(resource.Properties{"Name": text, "Version": text})),
-			"TargetType":  text, "UpdateMethod": resource.Enum("Replace", "NewVersion"), "VersionName": text, "Tags": resource.TagList(),
+			"Content": schema.Any().Required(), "DocumentFormat": schema.Enum("YAML", "JSON", "TEXT"),
+			"Attachments": schema.List(schema.Object(schema.Properties{"Key": text, "Name": text, "Values": list})),
+			"Requires":    schema.List(schema.Object(schema.Properties{"Name": text, "Version": text})),
+			"TargetType":  text, "UpdateMethod": schema.Enum("Replace", "NewVersion"), "VersionName": text, "Tags": schema.TagList(),
 		},
 	}, {
 		name: "AWS::Lambda::Permission", what: "leave to call a function", identifier: []string{"FunctionName", "Id"}, ref: "Id",
-		properties: resource.Properties{
+		properties: schema.Properties{
 			"Id": output(), "Action": parent(), "FunctionName": parent(), "Principal": parent(), "EventSourceToken": fixed(),
-			"FunctionUrlAuthType": resource.Enum("AWS_IAM", "NONE").CreateOnly(), "InvokedViaFunctionUrl": flag.CreateOnly(),
+			"FunctionUrlAuthType": schema.Enum("AWS_IAM", "NONE").CreateOnly(), "InvokedViaFunctionUrl": flag.CreateOnly(),
 			"PrincipalOrgID": fixed(), "SourceAccount": fixed(), "SourceArn": fixed(),
 		},
 		outputs: func(string, values) values { return values{"Id": uuid.NewString()} },
 	}, {
 		name: "AWS::CDK::Metadata", what: "the libraries that wrote a template", identifier: []string{"Id"}, stackOnly: true,
-		properties: resource.Properties{"Id": output(), "Analytics": text, "Modules": text},
+		properties: schema.Properties{"Id": output(), "Analytics": text, "Modules": text},
 		outputs:    func(string, values) values { return values{"Id": uuid.NewString()} },
 	}, {
 		name: "AWS::CloudFormation::WaitConditionHandle", what: "an address for signals, at which nothing listens", identifier: []string{"Id"}, stackOnly: true,
-		properties: resource.Properties{"Id": output()},
+		properties: schema.Properties{"Id": output()},
 		outputs:    func(string, values) values { return values{"Id": "https://wait-condition.invalid/" + uuid.NewString()} },
 	}}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/iam"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -35,16 +36,16 @@ type inlinePolicy struct {
 
 func roleType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::IAM::Role", Description: "A role, whose policies say what its instances may call.", Identifier: []string{"RoleName"}, Global: true,
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"Arn": output(), "RoleId": output(), "RoleName": generatedName(longestRoleName), "Path": fixed(),
-				"AssumeRolePolicyDocument": resource.Document().Required(), "Description": resource.String(), "PermissionsBoundary": resource.String(),
-				"MaxSessionDuration": resource.Integer().Range(defaultSessionSeconds, 12*defaultSessionSeconds), "ManagedPolicyArns": resource.Strings(),
-				"Policies": resource.List(resource.Object(resource.Properties{
-					"PolicyName": resource.String().Required(), "PolicyDocument": resource.Document().Required(),
+				"AssumeRolePolicyDocument": schema.Document().Required(), "Description": schema.String(), "PermissionsBoundary": schema.String(),
+				"MaxSessionDuration": schema.Integer().Range(defaultSessionSeconds, 12*defaultSessionSeconds), "ManagedPolicyArns": schema.Strings(),
+				"Policies": schema.List(schema.Object(schema.Properties{
+					"PolicyName": schema.String().Required(), "PolicyDocument": schema.Document().Required(),
 				})),
-				"Tags": resource.TagList(),
+				"Tags": schema.TagList(),
 			},
 		},
 		Handler: resource.Stored[role]{
@@ -105,9 +106,9 @@ type serviceLinkedRole struct {
 
 func serviceLinkedRoleType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::IAM::ServiceLinkedRole", Description: "A record of a service's own role.", Identifier: []string{"RoleName"}, Global: true,
-			Properties: resource.Properties{"RoleName": output(), "AWSServiceName": parent(), "CustomSuffix": fixed(), "Description": resource.String()},
+			Properties: schema.Properties{"RoleName": output(), "AWSServiceName": parent(), "CustomSuffix": fixed(), "Description": schema.String()},
 		},
 		Handler: resource.Stored[serviceLinkedRole]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *serviceLinkedRole) error {
@@ -137,10 +138,10 @@ type instanceProfile struct {
 
 func instanceProfileType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::IAM::InstanceProfile", Description: "What gives instances a role.", Identifier: []string{"InstanceProfileName"}, Global: true,
-			Properties: resource.Properties{
-				"Arn": output(), "InstanceProfileName": generatedName(longestIAMName), "Path": fixed(), "Roles": resource.Strings().Length(0, 1).Required(),
+			Properties: schema.Properties{
+				"Arn": output(), "InstanceProfileName": generatedName(longestIAMName), "Path": fixed(), "Roles": schema.Strings().Length(0, 1).Required(),
 			},
 		},
 		Handler: resource.Stored[instanceProfile]{

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
@@ -18,9 +19,9 @@ type internetGateway struct {
 
 func internetGatewayType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::InternetGateway", Description: "A record of a VPC's way out.", Identifier: []string{"InternetGatewayId"},
-			Properties: resource.Properties{"InternetGatewayId": output(), "Tags": resource.TagList()},
+			Properties: schema.Properties{"InternetGatewayId": output(), "Tags": schema.TagList()},
 		},
 		Handler: resource.Stored[internetGateway]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *internetGateway) error {
@@ -51,11 +52,11 @@ type gatewayAttachment struct {
 
 func gatewayAttachmentType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::VPCGatewayAttachment", Description: "A record of a gateway's place in a VPC.", Identifier: []string{"AttachmentType", "VpcId"},
-			Properties: resource.Properties{
-				"AttachmentType": output(), "VpcId": parent(), "InternetGatewayId": resource.String().Required(),
-				"VpnGatewayId": resource.String().Refused("names a VPN gateway, and Muster has none; remove the attachment"),
+			Properties: schema.Properties{
+				"AttachmentType": output(), "VpcId": parent(), "InternetGatewayId": schema.String().Required(),
+				"VpnGatewayId": schema.String().Refused("names a VPN gateway, and Muster has none; remove the attachment"),
 			},
 		},
 		Handler: resource.Stored[gatewayAttachment]{
@@ -96,9 +97,9 @@ type routeTable struct {
 
 func routeTableType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::RouteTable", Description: "A record of where a VPC's traffic would go.", Identifier: []string{"RouteTableId"},
-			Properties: resource.Properties{"RouteTableId": output(), "VpcId": parent(), "Tags": resource.TagList()},
+			Properties: schema.Properties{"RouteTableId": output(), "VpcId": parent(), "Tags": schema.TagList()},
 		},
 		Handler: resource.Stored[routeTable]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *routeTable) error {
@@ -133,18 +134,18 @@ var (
 type route map[string]string
 
 func routeType() resource.Type {
-	properties := resource.Properties{"RouteTableId": parent(), "CidrBlock": output()}
+	properties := schema.Properties{"RouteTableId": parent(), "CidrBlock": output()}
 	for _, name := range routeDestinations {
 		properties[name] = fixed()
 	}
 	for _, name := range routeTargets {
-		properties[name] = resource.String()
+		properties[name] = schema.String()
 	}
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::Route", Description: "A record of one entry of a route table.", Identifier: []string{"RouteTableId", "CidrBlock"},
 			Properties: properties,
-			Rules: func(route map[string]any) []resource.Problem {
+			Rules: func(route map[string]any) []schema.Problem {
 				return append(exactlyOne(nil, route, routeDestinations...), exactlyOne(nil, route, routeTargets...)...)
 			},
 		},
@@ -196,10 +197,10 @@ type routeTableAssociation struct {
 
 func routeTableAssociationType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::EC2::SubnetRouteTableAssociation", Description: "A record of a subnet's route table.", Identifier: []string{"Id"},
 			// The table changes in place, because a subnet cannot have the new association beside the old one.
-			Properties: resource.Properties{"Id": output(), "SubnetId": parent(), "RouteTableId": resource.String().Required()},
+			Properties: schema.Properties{"Id": output(), "SubnetId": parent(), "RouteTableId": schema.String().Required()},
 		},
 		Handler: resource.Stored[routeTableAssociation]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *routeTableAssociation) (err error) {

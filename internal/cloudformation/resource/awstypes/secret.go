@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -18,22 +19,22 @@ type secret struct {
 }
 
 func secretType() resource.Type {
-	text, flag := resource.String(), resource.Boolean()
+	text, flag := schema.String(), schema.Boolean()
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: "AWS::SecretsManager::Secret", Description: "A secret that templates and nodes can read.", Identifier: []string{"Id"},
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"Id": output(), "Name": generatedName(256).Length(1, 512), "Description": text, "SecretString": text.WriteOnly(),
-				"GenerateSecretString": resource.Object(resource.Properties{
-					"PasswordLength": resource.Integer().Range(1, maxPasswordLength), "ExcludeCharacters": text.Length(0, maxPasswordLength),
+				"GenerateSecretString": schema.Object(schema.Properties{
+					"PasswordLength": schema.Integer().Range(1, maxPasswordLength), "ExcludeCharacters": text.Length(0, maxPasswordLength),
 					"ExcludeLowercase": flag, "ExcludeUppercase": flag, "ExcludeNumbers": flag, "ExcludePunctuation": flag,
 					"IncludeSpace": flag, "RequireEachIncludedType": flag, "SecretStringTemplate": text, "GenerateStringKey": text,
 				}).WriteOnly(),
 				"KmsKeyId": text.NoEffect("Muster encrypts nothing; only the state file's mode guards a secret"),
 				"Type":     text.NoEffect("Muster rotates no secrets"),
-				"ReplicaRegions": resource.List(resource.Object(resource.Properties{"Region": text.Required(), "KmsKeyId": text})).
+				"ReplicaRegions": schema.List(schema.Object(schema.Properties{"Region": text.Required(), "KmsKeyId": text})).
 					NoEffect("a secret is only in its own region"),
-				"Tags": resource.TagList(),
+				"Tags": schema.TagList(),
 			},
 		},
 		Handler: resource.Stored[secret]{

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/filesystem"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -43,29 +44,29 @@ func otherEnds(egress bool) []string {
 }
 
 // trafficProperties returns those of a rule that say what it allows.
-func trafficProperties(egress bool) resource.Properties {
-	properties := resource.Properties{"IpProtocol": resource.String().Required(), "FromPort": resource.Integer(), "ToPort": resource.Integer()}
+func trafficProperties(egress bool) schema.Properties {
+	properties := schema.Properties{"IpProtocol": schema.String().Required(), "FromPort": schema.Integer(), "ToPort": schema.Integer()}
 	for _, name := range otherEnds(egress) {
-		properties[name] = resource.String()
+		properties[name] = schema.String()
 	}
 	if !egress {
-		properties["SourceSecurityGroupOwnerId"] = resource.String()
+		properties["SourceSecurityGroupOwnerId"] = schema.String()
 	}
 	return properties
 }
 
-func ruleList(egress bool) resource.Shape {
+func ruleList(egress bool) schema.Shape {
 	properties := trafficProperties(egress)
-	properties["Description"] = resource.String()
-	return resource.List(resource.Object(properties))
+	properties["Description"] = schema.String()
+	return schema.List(schema.Object(properties))
 }
 
 // checkRuleList holds each rule of one of a group's lists to one other end.
-func checkRuleList(group map[string]any, name string, egress bool) (problems []resource.Problem) {
+func checkRuleList(group map[string]any, name string, egress bool) (problems []schema.Problem) {
 	list, _ := group[name].([]any)
 	for i, item := range list {
 		if listed, known := item.(map[string]any); known {
-			problems = append(problems, exactlyOne(resource.Path{name, strconv.Itoa(i)}, listed, otherEnds(egress)...)...)
+			problems = append(problems, exactlyOne(schema.Path{name, strconv.Itoa(i)}, listed, otherEnds(egress)...)...)
 		}
 	}
 	return problems
@@ -114,14 +115,14 @@ const (
 
 func securityGroupType() resource.Type {
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: securityGroupTypeName, Description: "A record of a firewall.", Identifier: []string{"Id"},
-			Properties: resource.Properties{
+			Properties: schema.Properties{
 				"Id": output(), "GroupId": output(), "VpcId": fixed().Attribute(),
 				"GroupName": generatedName(longestGroupName).Length(1, 255).Attribute(), "GroupDescription": parent(),
-				"SecurityGroupIngress": ruleList(inbound), "SecurityGroupEgress": ruleList(outbound), "Tags": resource.TagList(),
+				"SecurityGroupIngress": ruleList(inbound), "SecurityGroupEgress": ruleList(outbound), "Tags": schema.TagList(),
 			},
-			Rules: func(group map[string]any) []resource.Problem {
+			Rules: func(group map[string]any) []schema.Problem {
 				return append(checkRuleList(group, "SecurityGroupIngress", inbound), checkRuleList(group, "SecurityGroupEgress", outbound)...)
 			},
 		},
@@ -209,23 +210,23 @@ type loneRule struct {
 }
 
 func ingressType() resource.Type {
-	return ruleType("AWS::EC2::SecurityGroupIngress", "inbound", inbound, resource.Properties{"GroupId": fixed(), "GroupName": fixed()})
+	return ruleType("AWS::EC2::SecurityGroupIngress", "inbound", inbound, schema.Properties{"GroupId": fixed(), "GroupName": fixed()})
 }
 
 func egressType() resource.Type {
-	return ruleType("AWS::EC2::SecurityGroupEgress", "outbound", outbound, resource.Properties{"GroupId": parent()})
+	return ruleType("AWS::EC2::SecurityGroupEgress", "outbound", outbound, schema.Properties{"GroupId": parent()})
 }
 
-func ruleType(name, direction string, egress bool, group resource.Properties) resource.Type {
-	properties := resource.Properties{"Id": output(), "Description": resource.String()}
+func ruleType(name, direction string, egress bool, group schema.Properties) resource.Type {
+	properties := schema.Properties{"Id": output(), "Description": schema.String()}
 	maps.Copy(properties, group)
 	for name, shape := range trafficProperties(egress) {
 		properties[name] = shape.CreateOnly()
 	}
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name: name, Description: "A record of an " + direction + " rule of a security group.", Identifier: []string{"Id"}, Properties: properties,
-			Rules: func(lone map[string]any) []resource.Problem { return exactlyOne(nil, lone, otherEnds(egress)...) },
+			Rules: func(lone map[string]any) []schema.Problem { return exactlyOne(nil, lone, otherEnds(egress)...) },
 		},
 		Handler: resource.Stored[loneRule]{
 			OnCreate: func(tx *store.Tx, call resource.Call, p *loneRule) error { return p.create(tx, call.Region, egress) },

@@ -17,7 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/aws/secrets"
 	"github.com/muster-hpc/muster/internal/aws/ssm"
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 )
@@ -217,6 +217,6 @@ func TestBadInputMakesNothing(t *testing.T) {
 	apitest.Equal(t, "rows", f.rows(), nil)
 
 	route := apitest.Call(f.Schema("AWS::EC2::Route")).OK(t)
-	later := resource.Unknown{}
+	later := schema.Unknown{}
 	f.ok(route.Check(map[string]any{"RouteTableId": later, "DestinationCidrBlock": "0.0.0.0/0", "GatewayId": later, "NatGatewayId": later}).Err())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/apitest"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/awstypes"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
@@ -79,7 +80,7 @@ func (f *fixture) readsAsWritten(m *made) {
 	f.t.Helper()
 	read := apitest.Call(f.Read(f.t.Context(), region, m.typ, m.Identifier)).OK(f.t)
 	apitest.Equal(f.t, m.typ+" read", []any{read.Ref, read.Attributes}, []any{m.Ref, m.Attributes})
-	got, written := apitest.Call(resource.Decode(read.Properties)).OK(f.t), apitest.Call(resource.Decode(m.properties)).OK(f.t)
+	got, written := apitest.Call(schema.Decode(read.Properties)).OK(f.t), apitest.Call(schema.Decode(m.properties)).OK(f.t)
 	for name, value := range written {
 		writeOnly := name == "LaunchTemplateData" || name == "GenerateSecretString"
 		if writeOnly {

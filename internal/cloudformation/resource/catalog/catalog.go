@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/awstypes"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/lambda"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource/pcs"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 )
@@ -39,18 +40,18 @@ func Schemas() *resource.Registry { return New(Env{}) }
 
 // nestedStack has no handler: the stack engine carries it out.
 func nestedStack() resource.Type {
-	return resource.Type{Schema: resource.Schema{
+	return resource.Type{Schema: schema.Schema{
 		Name:        "AWS::CloudFormation::Stack",
 		Description: "A stack within a stack.",
 		Identifier:  []string{"StackId"},
 		StackOnly:   true, OpenAttributes: true, AttributePrefix: "Outputs.",
-		Properties: resource.Properties{
-			"StackId":          resource.String().ReadOnly(),
-			"TemplateURL":      resource.String().Length(1, 5120).Required(),
-			"Parameters":       resource.Map(resource.String()),
-			"Tags":             resource.TagList(),
-			"TimeoutInMinutes": resource.Integer().Range(1, 1<<31-1),
-			"NotificationARNs": resource.Strings().NoEffect("Muster sends no notifications"),
+		Properties: schema.Properties{
+			"StackId":          schema.String().ReadOnly(),
+			"TemplateURL":      schema.String().Length(1, 5120).Required(),
+			"Parameters":       schema.Map(schema.String()),
+			"Tags":             schema.TagList(),
+			"TimeoutInMinutes": schema.Integer().Range(1, 1<<31-1),
+			"NotificationARNs": schema.Strings().NoEffect("Muster sends no notifications"),
 		},
 	}}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/s3"
 	"github.com/muster-hpc/muster/internal/cloudformation/function"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -25,13 +26,13 @@ type Runner interface {
 func CustomResources(runner Runner, buckets *s3.Store) (types []resource.Type) {
 	for _, name := range []string{"Custom::*", "AWS::CloudFormation::CustomResource"} {
 		types = append(types, resource.Type{
-			Schema: resource.Schema{
+			Schema: schema.Schema{
 				Name:        name,
 				Description: "Whatever a function makes of it.",
 				StackOnly:   true, OpenProperties: true, OpenAttributes: true,
-				Properties: resource.Properties{
-					"ServiceToken":   resource.String().Required(),
-					"ServiceTimeout": resource.Integer().Range(1, 3600),
+				Properties: schema.Properties{
+					"ServiceToken":   schema.String().Required(),
+					"ServiceTimeout": schema.Integer().Range(1, 3600),
 				},
 			},
 			Handler: custom{runner, buckets},
@@ -151,7 +152,7 @@ func findFunction(ctx context.Context, r resource.Request, serviceToken string) 
 }
 
 func propertiesAsStrings(properties json.RawMessage) (json.RawMessage, error) {
-	values, err := resource.Decode(properties)
+	values, err := schema.Decode(properties)
 	if err != nil {
 		return nil, err
 	}

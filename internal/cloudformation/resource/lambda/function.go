@@ -15,6 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/account"
 	"github.com/muster-hpc/muster/internal/cloudformation/function"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
@@ -43,7 +44,7 @@ type functionModel struct {
 
 // Function returns AWS::Lambda::Function.
 func Function() resource.Type {
-	text, unused := resource.String(), func(why string) resource.Shape { return resource.Any().NoEffect(why) }
+	text, unused := schema.String(), func(why string) schema.Shape { return schema.Any().NoEffect(why) }
 	const (
 		alone     = "a function here is called only by custom resources"
 		noLogs    = "a function's output is shown when it fails, and is not kept"
@@ -51,26 +52,26 @@ func Function() resource.Type {
 		plainText = "Muster neither signs nor encrypts functions"
 	)
 	return resource.Type{
-		Schema: resource.Schema{
+		Schema: schema.Schema{
 			Name:        functionType,
 			Description: "A function that custom resources can call, if it is inline Python.",
 			Identifier:  []string{"FunctionName"},
-			Properties: resource.Properties{
-				"FunctionName": text.Length(1, 64).Pattern(`[-_A-Za-z0-9]+`, "letters, digits, hyphens and underscores").Generated(resource.Naming{Longest: 64}),
+			Properties: schema.Properties{
+				"FunctionName": text.Length(1, 64).Pattern(`[-_A-Za-z0-9]+`, "letters, digits, hyphens and underscores").Generated(schema.Naming{Longest: 64}),
 				"Arn":          text.ReadOnly(),
-				"Code": resource.Object(resource.Properties{
+				"Code": schema.Object(schema.Properties{
 					"ZipFile":  text.Length(1, maxCodeBytes).WriteOnly(),
 					"S3Bucket": text, "S3Key": text, "S3ObjectVersion": text, "ImageUri": text, "SourceKMSKeyArn": text,
 				}).Required(),
 				"Description": text.Length(0, 256),
-				"Environment": resource.Object(resource.Properties{"Variables": resource.Map(text)}),
+				"Environment": schema.Object(schema.Properties{"Variables": schema.Map(text)}),
 				"Handler":     text.Length(1, 128),
-				"MemorySize":  resource.Integer().Range(defaultMemoryMiB, 10240),
-				"PackageType": resource.Enum("Zip", "Image").CreateOnly(),
+				"MemorySize":  schema.Integer().Range(defaultMemoryMiB, 10240),
+				"PackageType": schema.Enum("Zip", "Image").CreateOnly(),
 				"Role":        text.Pattern(`arn:aws[-a-z]*:iam::\d{12}:role/.+`, "a role's ARN, such as !GetAtt MyRole.Arn gives").Required(),
 				"Runtime":     text,
-				"Tags":        resource.TagList(),
-				"Timeout":     resource.Integer().Range(1, 900),
+				"Tags":        schema.TagList(),
+				"Timeout":     schema.Integer().Range(1, 900),
 
 				"Architectures":                unused("functions run on this host's architecture"),
 				"CodeSigningConfigArn":         unused(plainText),

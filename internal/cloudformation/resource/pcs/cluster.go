@@ -6,40 +6,40 @@ import (
 	"reflect"
 	"strconv"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 )
 
-func clusterSchema() resource.Schema {
+func clusterSchema() schema.Schema {
 	mode := enum(cluster.ModeStandard, cluster.ModeNone).Required()
-	secret := resource.Object(resource.Properties{"SecretArn": resource.String().Required(), "SecretVersion": resource.String().Required()})
-	return schemaOf(cluster.KindCluster, "A Slurm cluster: its controller and settings.", resource.Properties{
-		"Networking": resource.Object(resource.Properties{
-			"SubnetIds":        resource.Strings(),
-			"SecurityGroupIds": resource.Strings(),
-			"NetworkType":      resource.Enum(cluster.NetworkTypes()...),
+	secret := schema.Object(schema.Properties{"SecretArn": schema.String().Required(), "SecretVersion": schema.String().Required()})
+	return schemaOf(cluster.KindCluster, "A Slurm cluster: its controller and settings.", schema.Properties{
+		"Networking": schema.Object(schema.Properties{
+			"SubnetIds":        schema.Strings(),
+			"SecurityGroupIds": schema.Strings(),
+			"NetworkType":      schema.Enum(cluster.NetworkTypes()...),
 		}).Required().CreateOnly(),
-		"Scheduler": resource.Object(resource.Properties{
-			"Type":    resource.Enum("SLURM").Required(),
-			"Version": resource.Enum(cluster.Versions()...).Required(),
+		"Scheduler": schema.Object(schema.Properties{
+			"Type":    schema.Enum("SLURM").Required(),
+			"Version": schema.Enum(cluster.Versions()...).Required(),
 		}).Required(),
 		"Size": enum(cluster.Sizes()...).Required().CreateOnly(),
-		"SlurmConfiguration": resource.Object(resource.Properties{
+		"SlurmConfiguration": schema.Object(schema.Properties{
 			"ScaleDownIdleTimeInSeconds": idleSecondsShape(),
 			"SlurmCustomSettings":        settingsShape(),
 			"CgroupCustomSettings":       settingsShape(),
 			"SlurmdbdCustomSettings":     settingsShape(),
-			"Accounting":                 resource.Object(resource.Properties{"Mode": mode, "DefaultPurgeTimeInDays": resource.Integer().Range(-1, cluster.MaxPurgeDays)}),
-			"SlurmRest":                  resource.Object(resource.Properties{"Mode": mode}),
+			"Accounting":                 schema.Object(schema.Properties{"Mode": mode, "DefaultPurgeTimeInDays": schema.Integer().Range(-1, cluster.MaxPurgeDays)}),
+			"SlurmRest":                  schema.Object(schema.Properties{"Mode": mode}),
 			"AuthKey":                    secret,
-			"JwtAuth":                    resource.Object(resource.Properties{"JwtKey": secret}),
+			"JwtAuth":                    schema.Object(schema.Properties{"JwtKey": secret}),
 		}),
-		"Endpoints": resource.List(resource.Object(resource.Properties{
-			"Type":             resource.Enum("SLURMCTLD", "SLURMDBD", "SLURMRESTD").Required(),
-			"PrivateIpAddress": resource.String().Required(),
-			"Port":             resource.String().Required(),
-			"PublicIpAddress":  resource.String(),
-			"Ipv6Address":      resource.String(),
+		"Endpoints": schema.List(schema.Object(schema.Properties{
+			"Type":             schema.Enum("SLURMCTLD", "SLURMDBD", "SLURMRESTD").Required(),
+			"PrivateIpAddress": schema.String().Required(),
+			"Port":             schema.String().Required(),
+			"PublicIpAddress":  schema.String(),
+			"Ipv6Address":      schema.String(),
 		})).ReadOnly(),
 	})
 }

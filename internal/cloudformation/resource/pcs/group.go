@@ -6,7 +6,7 @@ import (
 	"math"
 	"reflect"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -17,38 +17,38 @@ const (
 	modeManaged = "MANAGED"
 )
 
-func groupSchema() resource.Schema {
-	count := resource.Integer().Range(0, math.MaxInt32).Required()
-	schema := schemaOf(cluster.KindGroup, "Compute nodes of one kind, and how many of them a cluster may have.", resource.Properties{
-		"InstanceConfigs":       resource.List(resource.Object(resource.Properties{"InstanceType": resource.String()})).Required().CreateOnly(),
-		"ScalingConfiguration":  resource.Object(resource.Properties{"MinInstanceCount": count, "MaxInstanceCount": count}).Required(),
-		"SubnetIds":             resource.Strings().Required(),
-		"IamInstanceProfileArn": resource.String().Required(),
-		"LaunchTemplateMode":    resource.Enum(modeCustom, modeManaged),
-		"CustomLaunchTemplate":  resource.Object(resource.Properties{"TemplateId": resource.String(), "Version": resource.String()}),
-		"AmiId":                 resource.String(),
-		"SshKeyName":            resource.String(),
-		"SecurityGroupIds":      resource.Strings(),
-		"PurchaseOption":        resource.Enum(cluster.PurchaseOptions()...),
-		"SpotOptions": resource.Object(resource.Properties{
-			"AllocationStrategy": resource.Enum(cluster.SpotStrategies()...),
+func groupSchema() schema.Schema {
+	count := schema.Integer().Range(0, math.MaxInt32).Required()
+	s := schemaOf(cluster.KindGroup, "Compute nodes of one kind, and how many of them a cluster may have.", schema.Properties{
+		"InstanceConfigs":       schema.List(schema.Object(schema.Properties{"InstanceType": schema.String()})).Required().CreateOnly(),
+		"ScalingConfiguration":  schema.Object(schema.Properties{"MinInstanceCount": count, "MaxInstanceCount": count}).Required(),
+		"SubnetIds":             schema.Strings().Required(),
+		"IamInstanceProfileArn": schema.String().Required(),
+		"LaunchTemplateMode":    schema.Enum(modeCustom, modeManaged),
+		"CustomLaunchTemplate":  schema.Object(schema.Properties{"TemplateId": schema.String(), "Version": schema.String()}),
+		"AmiId":                 schema.String(),
+		"SshKeyName":            schema.String(),
+		"SecurityGroupIds":      schema.Strings(),
+		"PurchaseOption":        schema.Enum(cluster.PurchaseOptions()...),
+		"SpotOptions": schema.Object(schema.Properties{
+			"AllocationStrategy": schema.Enum(cluster.SpotStrategies()...),
 		}),
-		"SlurmConfiguration": resource.Object(resource.Properties{
+		"SlurmConfiguration": schema.Object(schema.Properties{
 			"ScaleDownIdleTimeInSeconds": idleSecondsShape(),
 			"SlurmCustomSettings":        settingsShape(),
-			"GresCustomSettings":         resource.List(resource.Map(resource.String())),
+			"GresCustomSettings":         schema.List(schema.Map(schema.String())),
 		}),
 		"NodeLifecycleActions": lifecycleShape(),
 	})
-	schema.Rules = launchRules
-	return schema
+	s.Rules = launchRules
+	return s
 }
 
 // launchRules checks that a group has what its LaunchTemplateMode needs.
-func launchRules(p map[string]any) (problems []resource.Problem) {
+func launchRules(p map[string]any) (problems []schema.Problem) {
 	when := func(broken bool, message string, path ...string) {
 		if broken {
-			problems = append(problems, resource.Problem{Path: path, Message: message})
+			problems = append(problems, schema.Problem{Path: path, Message: message})
 		}
 	}
 	template, hasTemplate := p["CustomLaunchTemplate"].(map[string]any)

@@ -1,27 +1,27 @@
 package pcs
 
 import (
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-func lifecycleShape() resource.Shape {
-	stage := resource.List(resource.Object(resource.Properties{
-		"Name": resource.String().Length(1, cluster.MaxScriptName).Required(),
-		"ScriptSource": resource.Object(resource.Properties{
-			"ScriptLocation": resource.String().Length(1, cluster.MaxScriptLocation).
+func lifecycleShape() schema.Shape {
+	stage := schema.List(schema.Object(schema.Properties{
+		"Name": schema.String().Length(1, cluster.MaxScriptName).Required(),
+		"ScriptSource": schema.Object(schema.Properties{
+			"ScriptLocation": schema.String().Length(1, cluster.MaxScriptLocation).
 				Pattern(`(s3|https)://.+`, "s3://BUCKET/KEY or an https:// URL").Required(),
-			"S3VersionId": resource.String().Length(0, cluster.MaxScriptVersionID),
-			"Checksum":    resource.String().Pattern(cluster.ChecksumPattern, "a SHA-256 in 64 hexadecimal digits"),
+			"S3VersionId": schema.String().Length(0, cluster.MaxScriptVersionID),
+			"Checksum":    schema.String().Pattern(cluster.ChecksumPattern, "a SHA-256 in 64 hexadecimal digits"),
 		}).Required(),
-		"Arguments":       resource.List(resource.String().Length(0, cluster.MaxScriptArgument)).Length(0, cluster.MaxScriptArguments),
-		"OnError":         resource.Enum(link.Terminate, link.StopSequence, link.Continue),
-		"ExecutionPolicy": resource.Enum(link.FirstBootOnly, link.EveryBoot),
+		"Arguments":       schema.List(schema.String().Length(0, cluster.MaxScriptArgument)).Length(0, cluster.MaxScriptArguments),
+		"OnError":         schema.Enum(link.Terminate, link.StopSequence, link.Continue),
+		"ExecutionPolicy": schema.Enum(link.FirstBootOnly, link.EveryBoot),
 	})).Length(1, cluster.MaxScriptsPerStage)
-	return resource.Object(resource.Properties{
-		"ScriptCachingPolicy": resource.Enum(link.CacheOnce, link.RefreshOnReboot),
-		"Stages":              resource.Object(resource.Properties{"NodeBootstrapped": stage, "NodeReady": stage}).Required(),
+	return schema.Object(schema.Properties{
+		"ScriptCachingPolicy": schema.Enum(link.CacheOnce, link.RefreshOnReboot),
+		"Stages":              schema.Object(schema.Properties{"NodeBootstrapped": stage, "NodeReady": stage}).Required(),
 	})
 }
 

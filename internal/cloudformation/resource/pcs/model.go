@@ -6,7 +6,7 @@ import (
 	"maps"
 	"reflect"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -47,42 +47,42 @@ func (c common) firstTags() map[string]string {
 }
 
 // schemaOf adds the common properties to a type's own.
-func schemaOf(kind cluster.Kind, description string, own resource.Properties) resource.Schema {
+func schemaOf(kind cluster.Kind, description string, own schema.Properties) schema.Schema {
 	// The names of groups and queues are in host names and on command lines.
-	naming := resource.Naming{Longest: cluster.MaxChildName, LowerCase: true, Brief: true}
-	schema := resource.Schema{Name: string(kind), Description: description, Identifier: []string{"Arn"}, Properties: own}
+	naming := schema.Naming{Longest: cluster.MaxChildName, LowerCase: true, Brief: true}
+	s := schema.Schema{Name: string(kind), Description: description, Identifier: []string{"Arn"}, Properties: own}
 	if kind == cluster.KindCluster {
-		naming = resource.Naming{Longest: cluster.MaxClusterName, LowerCase: true}
+		naming = schema.Naming{Longest: cluster.MaxClusterName, LowerCase: true}
 	} else {
-		own["ClusterId"], schema.ListedBy = resource.String().Required().CreateOnly(), []string{"ClusterId"}
+		own["ClusterId"], s.ListedBy = schema.String().Required().CreateOnly(), []string{"ClusterId"}
 	}
-	maps.Copy(own, resource.Properties{
-		"Name": resource.String().Length(cluster.MinName, int64(naming.Longest)).
+	maps.Copy(own, schema.Properties{
+		"Name": schema.String().Length(cluster.MinName, int64(naming.Longest)).
 			Pattern(cluster.NamePattern, "letters, digits and hyphens, starting with a letter").Generated(naming),
-		"Tags": resource.TagMap(),
-		"Arn":  resource.String().ReadOnly(),
-		"Id":   resource.String().ReadOnly(),
+		"Tags": schema.TagMap(),
+		"Arn":  schema.String().ReadOnly(),
+		"Id":   schema.String().ReadOnly(),
 		"Status": enum(cluster.Creating, cluster.Active, cluster.Updating, cluster.Deleting,
 			cluster.CreateFailed, cluster.UpdateFailed, cluster.DeleteFailed).ReadOnly().Varies(),
-		"ErrorInfo": resource.List(resource.Object(resource.Properties{"Code": resource.String(), "Message": resource.String()})).ReadOnly().Varies(),
+		"ErrorInfo": schema.List(schema.Object(schema.Properties{"Code": schema.String(), "Message": schema.String()})).ReadOnly().Varies(),
 	})
-	return schema
+	return s
 }
 
-func enum[S ~string](choices ...S) resource.Shape {
-	return resource.Enum(each(choices, func(choice S) string { return string(choice) })...)
+func enum[S ~string](choices ...S) schema.Shape {
+	return schema.Enum(each(choices, func(choice S) string { return string(choice) })...)
 }
 
-func idleSecondsShape() resource.Shape { return resource.Integer().Range(1, cluster.MaxIdleSeconds) }
+func idleSecondsShape() schema.Shape { return schema.Integer().Range(1, cluster.MaxIdleSeconds) }
 
 type setting struct {
 	Name  string `json:"ParameterName"`
 	Value string `json:"ParameterValue"`
 }
 
-func settingsShape() resource.Shape {
-	return resource.List(resource.Object(resource.Properties{
-		"ParameterName": resource.String().Required(), "ParameterValue": resource.String().Required(),
+func settingsShape() schema.Shape {
+	return schema.List(schema.Object(schema.Properties{
+		"ParameterName": schema.String().Required(), "ParameterValue": schema.String().Required(),
 	}))
 }
 
@@ -119,11 +119,11 @@ func withEmptyValues(model any, written json.RawMessage) (json.RawMessage, error
 	if err != nil {
 		return nil, err
 	}
-	values, err := resource.Decode(encoded)
+	values, err := schema.Decode(encoded)
 	if err != nil {
 		return nil, err
 	}
-	empties, err := resource.Decode(written)
+	empties, err := schema.Decode(written)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 )
@@ -43,8 +43,8 @@ var fieldOrQuotation = sync.OnceValue(func() *regexp.Regexp {
 
 var propertyNames = sync.OnceValue(func() map[string]bool {
 	names := map[string]bool{}
-	for _, schema := range []resource.Schema{clusterSchema(), groupSchema(), queueSchema()} {
-		for _, path := range schema.Paths() {
+	for _, s := range []schema.Schema{clusterSchema(), groupSchema(), queueSchema()} {
+		for _, path := range s.Paths() {
 			names[path[len(path)-1]] = true
 			names[strings.Join(path[max(0, len(path)-2):], ".")] = true
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
 	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/ids"
 	"github.com/muster-hpc/muster/internal/lib/store"
@@ -107,9 +108,9 @@ func (l *lab) refuses(_ resource.Result, err error) func(fault.Kind, string) {
 // has checks top-level properties. One that is null must be absent.
 func (l *lab) has(result resource.Result, properties json.RawMessage) {
 	l.t.Helper()
-	got, err := resource.Decode(result.Properties)
+	got, err := schema.Decode(result.Properties)
 	l.must(err)
-	want, err := resource.Decode(properties)
+	want, err := schema.Decode(properties)
 	l.must(err)
 	for name := range want {
 		if fmt.Sprint(got[name]) != fmt.Sprint(want[name]) {

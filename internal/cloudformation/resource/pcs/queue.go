@@ -5,14 +5,14 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/cloudformation/resource"
+	"github.com/muster-hpc/muster/internal/cloudformation/schema"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 )
 
-func queueSchema() resource.Schema {
-	return schemaOf(cluster.KindQueue, "A Slurm partition over some compute node groups.", resource.Properties{
-		"ComputeNodeGroupConfigurations": resource.List(resource.Object(resource.Properties{"ComputeNodeGroupId": resource.String()})),
-		"SlurmConfiguration":             resource.Object(resource.Properties{"SlurmCustomSettings": settingsShape()}),
+func queueSchema() schema.Schema {
+	return schemaOf(cluster.KindQueue, "A Slurm partition over some compute node groups.", schema.Properties{
+		"ComputeNodeGroupConfigurations": schema.List(schema.Object(schema.Properties{"ComputeNodeGroupId": schema.String()})),
+		"SlurmConfiguration":             schema.Object(schema.Properties{"SlurmCustomSettings": settingsShape()}),
 	})
 }
 

@@ -1,4 +1,4 @@
-package resource
+package schema
 
 // Kind is the JSON type of a Shape.
 type Kind string

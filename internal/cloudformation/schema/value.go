@@ -1,4 +1,4 @@
-package resource
+package schema
 
 import (
 	"bytes"
@@ -59,8 +59,8 @@ func Decode(properties json.RawMessage) (map[string]any, error) {
 	return object, nil
 }
 
-// encode is for values that came from JSON, which always go back.
-func encode(value any) json.RawMessage {
+// Encode is for values that came from JSON, which always go back.
+func Encode(value any) json.RawMessage {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)

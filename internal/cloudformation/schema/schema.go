@@ -1,4 +1,6 @@
-package resource
+// Package schema describes resource types, and checks and compares their properties.
+// It is pure, so that a template can be checked with no server.
+package schema
 
 import (
 	"encoding/json"
@@ -100,34 +102,25 @@ func (s *Schema) Attribute(name string) (Shape, error) {
 	return Shape{}, invalid("%s has no attribute %.100q%s", s.Name, name, hint)
 }
 
-// describe completes a handler's result.
-func (s *Schema) describe(result Result) (Result, error) {
-	model, err := Decode(result.Properties)
-	if err != nil {
-		return result, err
-	}
-	if result.Identifier == "" {
-		result.Identifier = s.identifierOf(model)
-	}
-	if result.Ref == "" {
-		if result.Ref, _ = text(model[s.Ref]); result.Ref == "" {
-			result.Ref = result.Identifier
-		}
-	}
-	if result.Attributes == nil {
-		result.Attributes = map[string]json.RawMessage{}
-		for name := range s.Attributes() {
-			if value := valueAt(model, strings.Split(name, ".")); value != nil {
-				result.Attributes[name] = encode(value)
-			}
-		}
-	}
-	result.Properties = encode(s.root().without(model, func(s Shape) bool { return s.writeOnly }))
-	return result, nil
+// RefOf returns what Ref gives for a resource, or "" if that is its identifier.
+func (s *Schema) RefOf(model map[string]any) string {
+	ref, _ := text(model[s.Ref])
+	return ref
 }
 
-// identifierOf returns "" if the model lacks every part.
-func (s *Schema) identifierOf(model map[string]any) string {
+// AttributesOf returns those of a resource's attributes that have a value.
+func (s *Schema) AttributesOf(model map[string]any) map[string]json.RawMessage {
+	attributes := map[string]json.RawMessage{}
+	for name := range s.Attributes() {
+		if value := valueAt(model, strings.Split(name, ".")); value != nil {
+			attributes[name] = Encode(value)
+		}
+	}
+	return attributes
+}
+
+// IdentifierOf returns a resource's identifier, or "" if the model lacks every part.
+func (s *Schema) IdentifierOf(model map[string]any) string {
 	parts := make([]string, len(s.Identifier))
 	for i, name := range s.Identifier {
 		parts[i], _ = text(model[name])
@@ -136,6 +129,22 @@ func (s *Schema) identifierOf(model map[string]any) string {
 		return ""
 	}
 	return strings.Join(parts, "|")
+}
+
+// Readable returns a resource's properties without the write-only ones.
+func (s *Schema) Readable(model map[string]any) map[string]any {
+	readable, _ := s.root().without(model, func(s Shape) bool { return s.writeOnly }).(map[string]any)
+	return readable
+}
+
+// WriteOnly returns the top-level properties that are write-only, or have a part that is.
+func (s *Schema) WriteOnly() (names []string) {
+	s.root().walk(nil, func(path Path, shape Shape) {
+		if shape.writeOnly {
+			names = append(names, path[0])
+		}
+	})
+	return names
 }
 
 // Writable returns a resource's properties without the read-only ones.

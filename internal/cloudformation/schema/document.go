@@ -1,4 +1,4 @@
-package resource
+package schema
 
 import (
 	"encoding/json"
