@@ -19,7 +19,7 @@ func main() {
 	case len(args) > 0 && args[0] == "agent":
 		err = agent.Main(args[1:])
 	case len(args) == 2 && args[0] == server.SupervisorCommand:
-		err = local.RunHolder(args[1])
+		err = local.RunSupervisor(args[1])
 	default:
 		os.Exit(cli.Main(args))
 	}

@@ -46,7 +46,7 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 	keeper := &imageKeeper{server: s, names: map[string]string{}}
 	s.addChore(chore{failure: "cannot check the image cache", every: imageCheckInterval, turn: keeper.check})
 	p, err := s.openOnHost(ctx, local.Options{
-		Dir: s.dir.ProviderDir(), Binary: binary, HolderArgs: []string{SupervisorCommand},
+		Dir: s.dir.ProviderDir(), Binary: binary, SupervisorArgs: []string{SupervisorCommand},
 		Egress: local.Egress(s.settings.Egress), Range: addresses, Overcommit: s.Config.Overcommit, Log: s.Log,
 		Rootfs: keeper.rootfs,
 	})

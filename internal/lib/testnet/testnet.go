@@ -21,7 +21,7 @@ const marker = "MUSTER_TEST_NETNS"
 // sysctls it sets end with it.
 //
 // Call it in TestMain before anything with an effect; a binary that doubles as
-// a holder or an instance's command takes that role first. It needs root, and
+// a supervisor or an instance's command takes that role first. It needs root, and
 // exits on failure.
 func Isolate() {
 	if err := isolate(); err != nil {

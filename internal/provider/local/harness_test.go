@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	var err error
 	switch role {
 	case "holder":
-		err = local.RunHolder(os.Args[2])
+		err = local.RunSupervisor(os.Args[2])
 	case "guest":
 		err = runGuest()
 	case "exit":
@@ -86,7 +86,7 @@ func newOptions(t testing.TB, egress local.Egress) (local.Options, local.Rootfs)
 	dir := filepath.Join(parent, "provider")
 	t.Cleanup(func() { must(t, local.Shutdown(context.Background(), dir)) })
 	return local.Options{
-		Dir: dir, Binary: self, HolderArgs: []string{"holder"}, Egress: egress,
+		Dir: dir, Binary: self, SupervisorArgs: []string{"holder"}, Egress: egress,
 		Rootfs: func(_ context.Context, id string) (local.Rootfs, error) {
 			if id != imageID {
 				return local.Rootfs{}, fmt.Errorf("no image %s", id)

@@ -44,9 +44,9 @@ type Options struct {
 	// Binary is Muster's executable. A copy runs the supervisor and is bound into
 	// every instance.
 	Binary string
-	// HolderArgs are the arguments that make Binary call RunHolder. Dir is appended.
-	HolderArgs []string
-	Egress     Egress
+	// SupervisorArgs are the arguments that make Binary call RunSupervisor. Dir is appended.
+	SupervisorArgs []string
+	Egress         Egress
 	// Range is the /16 for instances' addresses. If it is zero, a free one is found.
 	Range netip.Prefix
 	// Overcommit allows launches whose Limits together pass the host's Capacity.
@@ -173,8 +173,8 @@ func (p *Provider) untilClosed(parent context.Context) (context.Context, context
 	return ctx, cancel
 }
 
-// RunHolder is the main function of the supervisor process. It returns only on failure.
-func RunHolder(dir string) error { return supervisor.Run(supervisor.Dir(dir)) }
+// RunSupervisor is the main function of the supervisor process. It returns only on failure.
+func RunSupervisor(dir string) error { return supervisor.Run(supervisor.Dir(dir)) }
 
 // Shutdown ends the supervisor and every instance, and removes all that they had on
 // the host and on disk, except volumes, shares and the record of addresses. It

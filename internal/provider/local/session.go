@@ -44,7 +44,7 @@ func (p *Provider) connect(ctx context.Context) (*supervisor.Session, error) {
 		return nil, err
 	}
 	attach := supervisor.Attach{Ranges: ranges, Port: apiPort, Ports: p.options.Ports}
-	session, err := supervisor.Connect(ctx, p.dir, p.options.HolderArgs, attach)
+	session, err := supervisor.Connect(ctx, p.dir, p.options.SupervisorArgs, attach)
 	if err != nil {
 		return nil, err
 	}
