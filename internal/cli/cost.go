@@ -23,8 +23,8 @@ func costCommand() *cobra.Command {
 		Use:   "cost [CLUSTER] [--by cluster|group|instance|queue|user|job]",
 		Short: "Show what nodes have cost, and which jobs used them",
 		Long: `Shows what instances have cost at their types' hourly prices, in US dollars, also
-in clusters that have been deleted. A job pays for the part of its nodes' cores
-that it holds. The rest is boot and idle time.
+in clusters that have been deleted. A job pays for its largest share of its
+nodes' cores, memory or GPUs. The rest is boot and idle time.
 
 A time is a month (2026-01), a day (2026-01-31), a moment (2026-01-31T09:00:00+01:00),
 or how long ago it was (90m, 12h, 7d). Months and days begin at midnight in UTC.`,
