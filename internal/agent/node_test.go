@@ -31,8 +31,8 @@ type testInstance struct {
 
 	node *node
 	log  *bootlogtest.Reader
-	// slurmd is the context in which that would run.
-	slurmd context.Context
+	// slurmdEnded returns nil for as long as slurmd would run.
+	slurmdEnded func() error
 }
 
 func (i *testInstance) call(name string) error {
@@ -61,7 +61,7 @@ func (i *testInstance) configureSlurm(registration) (link.Daemon, error) {
 }
 
 func (i *testInstance) keepSlurm(ctx context.Context, _ link.Daemon) error {
-	i.slurmd = ctx
+	i.slurmdEnded = ctx.Err
 	return i.call("slurmd")
 }
 
@@ -200,7 +200,7 @@ func TestAShutdownEndsSlurmdFirstAndRunsItsScriptOnce(t *testing.T) {
 	shutdown := i.shutdownScript("exit 1")
 	i.start()
 	i.awaitBoot()
-	if i.slurmd.Err() != nil {
+	if i.slurmdEnded() != nil {
 		t.Fatal("slurmd ended with the boot")
 	}
 	leave := i.node.leaveCluster
@@ -211,8 +211,8 @@ func TestAShutdownEndsSlurmdFirstAndRunsItsScriptOnce(t *testing.T) {
 
 	i.node.shutDown(t.Context(), shutdown)
 	i.node.shutDown(t.Context(), shutdown)
-	if order, _ := i.until(link.EntryShutDown); order != "left, on-shutdown" || i.slurmd.Err() == nil {
-		t.Errorf("the shutdown ran %s; slurmd's context has %v", order, i.slurmd.Err())
+	if order, _ := i.until(link.EntryShutDown); order != "left, on-shutdown" || i.slurmdEnded() == nil {
+		t.Errorf("the shutdown ran %s; slurmd's context has %v", order, i.slurmdEnded())
 	}
 }
 

@@ -105,7 +105,9 @@ func (r *Runner) fromStore(ctx context.Context, object s3url.Object) ([]byte, er
 		}
 		response, err := client.Do(request)
 		if err == nil {
-			return readObject(response)
+			saved, err := readObject(response)
+			_ = response.Body.Close()
+			return saved, err
 		}
 		// A server that is away says nothing about the script, so this does not count as a try.
 		if !reachServer.Wait(ctx, failures) {
@@ -130,9 +132,7 @@ func (r *Runner) signedGet(ctx context.Context, object s3url.Object) (*http.Requ
 	return request, v4.NewSigner(escapeOnce).SignHTTP(ctx, key, request, emptyBodyHash, "s3", r.Boot.Region, time.Now())
 }
 
-// readObject closes the response.
 func readObject(response *http.Response) ([]byte, error) {
-	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode == http.StatusOK {
 		return readScript(response.Body)
 	}
