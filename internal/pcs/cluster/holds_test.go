@@ -171,7 +171,7 @@ func TestABreakerStoredWithoutHoldsStillPausesItsGroup(t *testing.T) {
 }
 
 func TestAFailedBootAndAStopOnlyDelayLaunches(t *testing.T) {
-	withClock(t, func(t *testing.T, l *lab) {
+	withClock(t, func(_ *testing.T, l *lab) {
 		now := time.Now().UTC()
 		l.failLaunches(BootstrapFailed, l.add(l.group, 1)...)
 		l.wantLimits("after a failed boot", LaunchLimits{RetryAt: now.Add(time.Second)})
