@@ -9,7 +9,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/protocol/userdata"
-	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -77,9 +76,6 @@ func (c *Cluster) notices(host Host, now time.Time) (n notes) {
 	n.when(endOfLife[spec.Version] < now.Format(time.DateOnly),
 		"AWS would refuse scheduler.version %s, which is past its end of life there.", asked)
 	lack := cmp.Or(host.WhyNoCgroups, "This host has no cgroup v2")
-	if host.Provider == provider.Kubernetes {
-		lack = "A Pod cannot make cgroups"
-	}
 	n.when(!host.Uncapped && !host.Slurm.Cgroups,
 		"%s, so Slurm cannot enforce a job's --mem or end its stray processes. Each node's own cap holds.", lack)
 	n.when(host.Uncapped,
