@@ -14,7 +14,6 @@ import (
 // leave their nodes, then nodes run their shutdown scripts, and last Slurm saves its queue.
 func (a api) prepareToStop(ctx context.Context, _ *wire.Request, _ client.Empty) (stopping client.Stopping, err error) {
 	a.Clusters.HoldLaunches(time.Now().Add(downtime.Lease))
-	a.Clusters.HoldLaunches(time.Now().Add(downtime.Lease))
 	progress := a.Downtime.Stop()
 	if !progress.Done {
 		return client.Stopping{WarningJobs: true, EndingJobs: progress.Ending, JobsDeadline: progress.Deadline}, nil
