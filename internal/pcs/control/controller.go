@@ -120,7 +120,8 @@ func (l *Loop) ReplaceOutdatedController(snapshot *cluster.Snapshot) bool {
 	return true
 }
 
-// replaceControllerIfOutdated has the daemons save their state first. Running jobs go on, and clients wait out the few seconds as at any restart.
+// replaceControllerIfOutdated has the daemons save their state first.
+// Running jobs go on, and clients wait out the few seconds as at any restart.
 func (p *pass) replaceControllerIfOutdated(ctx context.Context) error {
 	id := p.outdated.Swap(nil)
 	if id == nil || *id != p.controller.instanceID {

@@ -131,7 +131,8 @@ func (w *HealthWatch) noteSilence(ctx context.Context, askedAt time.Time, cause 
 	p := problem.Problem{
 		Code: CodeControllerDown, Severity: problem.Critical, Since: w.silentSince,
 		Cause: fmt.Sprintf("The controller does not answer (%.300s), so no node is launched or ended.", cause),
-		Fix:   fmt.Sprintf("If it stays so, `muster inject %s node-failure controller` has it replaced. Running jobs go on.", w.cluster.Name),
+		Fix: fmt.Sprintf("If it stays so, `muster inject %s node-failure controller` has it replaced. Running jobs go on.",
+			w.cluster.Name),
 	}
 	if unwatched {
 		p.Fix = "Muster replaces its instance shortly. Running jobs go on."

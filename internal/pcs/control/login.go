@@ -94,7 +94,8 @@ func (p *pass) replaceLoginIfItLacks(ctx context.Context, record *cluster.Instan
 	for _, mount := range mounts {
 		lacks, err := p.options.Instances.LacksShare(ctx, p.Cluster, record, mount.FileSystemID)
 		if lacks {
-			_, err = p.end(ctx, []*cluster.Instance{record}, cluster.NodeGroupUpdate, "it was launched before "+mount.FileSystemID+" existed")
+			detail := "it was launched before " + mount.FileSystemID + " existed"
+			_, err = p.end(ctx, []*cluster.Instance{record}, cluster.NodeGroupUpdate, detail)
 		}
 		if err != nil {
 			p.options.Log.Warn("the login node may lack a file system", "error", err)

@@ -71,7 +71,10 @@ func (e *evacuation) interrupted(clusterName string) []InterruptedJob {
 		}
 	}
 	return slices.Concat(
-		withFate(clusterName, e.ordered.Cancel, Lost), withFate(clusterName, waitForRelease, Held), withFate(clusterName, again, StartsAgain))
+		withFate(clusterName, e.ordered.Cancel, Lost),
+		withFate(clusterName, waitForRelease, Held),
+		withFate(clusterName, again, StartsAgain),
+	)
 }
 
 // withFate has each job once, in the order of their ids.

@@ -48,7 +48,9 @@ func (l *Loop) backendsInUse(p *pass) []*backend {
 		case open == nil:
 			p.report(missingProvider(name))
 		case l.backends[name] == nil:
-			l.backends[name] = &backend{name: name, provider: open, launchSlots: newSlots(), terminateSlots: newSlots(), getSlots: newSlots()}
+			l.backends[name] = &backend{
+				name: name, provider: open, launchSlots: newSlots(), terminateSlots: newSlots(), getSlots: newSlots(),
+			}
 		}
 	}
 	var backends []*backend

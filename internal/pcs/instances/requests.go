@@ -11,7 +11,8 @@ import (
 	"github.com/muster-hpc/muster/internal/provider"
 )
 
-// This file has the calls to a provider whose answer somebody waits for. They run on the caller's goroutine, and touch none of the loop's state.
+// This file has the calls to a provider whose answer somebody waits for.
+// They run on the caller's goroutine, and touch none of the loop's state.
 
 // CanPublish reports whether a cluster's provider listens on addresses of the operator's choice.
 func (l *Loop) CanPublish(c *cluster.Cluster) bool {

@@ -50,7 +50,9 @@ func (a *launchAttempt) spec(ctx context.Context) (spec provider.Spec, err error
 		}
 		spec.Image = group.Applied.Launch.Image
 		spec.Limits = provider.Resources{CPUs: group.Shape.VCPUs, MemoryMiB: group.Shape.MemoryMiB}
-		spec.Placement = provider.Placement{InstanceType: compute.Type, Zone: compute.Placement.Zone, Spot: compute.Spot, GPUs: group.Shape.GPUs}
+		spec.Placement = provider.Placement{
+			InstanceType: compute.Type, Zone: compute.Placement.Zone, Spot: compute.Spot, GPUs: group.Shape.GPUs,
+		}
 		spec.Mounts, err = a.userMounts(ctx)
 	default:
 		spec.Mounts, err = a.userMounts(ctx)

@@ -79,7 +79,9 @@ func (l *Loop) orphaned(ctx context.Context, p *pass, i *instance) {
 // terminate makes the next of the calls of Terminate, which go on until one returns ErrNotFound. Gone is then called.
 // That call is made even if Get has said the same, as it lets the provider release what the instance had.
 func (l *Loop) terminate(ctx context.Context, p *pass, i *instance, gone func()) {
-	i.backend.expectsChange = true
+	if !i.isStuck(p.now) {
+		i.backend.expectsChange = true
+	}
 	if i.termination.began.IsZero() {
 		if i.call.underWay() { // A launch that has begun must finish first, or it could outlast the termination.
 			i.call.withdraw()
@@ -135,7 +137,8 @@ func (i *instance) isStuck(now time.Time) bool {
 	if i.termination.began.IsZero() || i.seen.gone {
 		return false
 	}
-	return now.Sub(i.termination.began) >= i.backend.terminationPatience() || i.call.err != nil && now.Sub(i.call.failingSince) >= stuckSooner
+	keepsFailing := i.call.err != nil && now.Sub(i.call.failingSince) >= stuckSooner
+	return keepsFailing || now.Sub(i.termination.began) >= i.backend.terminationPatience()
 }
 
 func (b *backend) terminationPatience() time.Duration {

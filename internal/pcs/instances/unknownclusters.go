@@ -18,7 +18,8 @@ type Sweeper struct {
 	Clusters *cluster.Service
 	Provider provider.Provider
 	Log      *slog.Logger
-	// networks has the ids of the unknown clusters whose networks have yet to be deleted. Once their instances have gone, nothing else tells of them.
+	// networks has the ids of the unknown clusters whose networks have yet to be deleted.
+	// Once their instances have gone, nothing else tells of them.
 	networks []string
 }
 

@@ -92,7 +92,8 @@ func (i *instance) status() Status {
 	if i.record.Role != link.Compute || i.record.State == cluster.Terminating {
 		return status
 	}
-	if i.seen.Failure != nil && status.InterruptAt.IsZero() { // This loop moves it or ends it, and the scaler should not take it for a failed boot.
+	// This loop moves or ends a launch that has failed, and the scaler should not take it for a failed boot.
+	if i.seen.Failure != nil && status.InterruptAt.IsZero() {
 		status.Death = ""
 	}
 	if i.record.State == cluster.Booting && status.Retirement.CutOff { // It cannot register, so it can never join.
@@ -148,6 +149,7 @@ func (b *backend) view() ProviderView {
 }
 
 func (v ProviderView) differsFrom(other ProviderView) bool {
-	return v.Readable != other.Readable || (v.ListErr == nil) != (other.ListErr == nil) || (v.NetworkErr == nil) != (other.NetworkErr == nil) ||
-		(v.hosts == nil) != (other.hosts == nil) || !maps.Equal(v.hosts, other.hosts)
+	sameErrors := (v.ListErr == nil) == (other.ListErr == nil) && (v.NetworkErr == nil) == (other.NetworkErr == nil)
+	sameHosts := (v.hosts == nil) == (other.hosts == nil) && maps.Equal(v.hosts, other.hosts)
+	return v.Readable != other.Readable || !sameErrors || !sameHosts
 }

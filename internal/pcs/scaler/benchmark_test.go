@@ -42,9 +42,10 @@ func BenchmarkMakePlan(b *testing.B) {
 		done func(plan Plan, nodes, jobs int) bool
 	}{
 		{
-			name: "all lost", node: slurm.Node{Power: slurm.On, Allocated: true}, instance: Instance{State: cluster.Running, Dead: "crashed"},
-			job:  slurm.Job{State: slurm.JobCompleting, Failed: true, Requeues: true},
-			done: func(p Plan, nodes, jobs int) bool { return len(p.Lost) == nodes && len(p.RunAgain) == jobs },
+			name: "all lost", node: slurm.Node{Power: slurm.On, Allocated: true},
+			instance: Instance{State: cluster.Running, Dead: "crashed"},
+			job:      slurm.Job{State: slurm.JobCompleting, Failed: true, Requeues: true},
+			done:     func(p Plan, nodes, jobs int) bool { return len(p.Lost) == nodes && len(p.RunAgain) == jobs },
 		},
 		{
 			name: "all turned away", group: Group{Shortage: "no room"}, node: slurm.Node{Power: slurm.PoweringUp, Allocated: true},

@@ -104,6 +104,11 @@ type pass struct {
 	slurm        Slurm
 }
 
+// newPass takes the view. The caller adds the store's snapshot afterwards, so that this is never the older of the two.
+func (l *Loop) newPass(controllerID string) *pass {
+	return &pass{Loop: l, view: l.options.Instances.View(), controllerID: controllerID, slurm: l.options.Slurm(controllerID)}
+}
+
 // Pass observes, plans and acts once, and returns how long to wait for the next pass if nothing happens.
 func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
 	controllerID, isUp := l.options.Control.Controller()
@@ -114,7 +119,7 @@ func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
 	defer stop()
 
 	err = l.options.ConfigLock.Do(ctx, func() error {
-		p := &pass{Loop: l, view: l.options.Instances.View(), controllerID: controllerID, slurm: l.options.Slurm(controllerID)}
+		p := l.newPass(controllerID)
 		snapshot, err := l.options.Clusters.Snapshot(ctx, l.options.ClusterID)
 		if err != nil {
 			return err
@@ -228,7 +233,8 @@ func (l *Loop) DrainForUpdate(ctx context.Context, controllerID string, snapshot
 	if !slices.ContainsFunc(snapshot.Instances, func(i *cluster.Instance) bool { return i.Compute.GroupID == g.ID }) {
 		return nil
 	}
-	p := &pass{Loop: l, Snapshot: snapshot, view: l.options.Instances.View(), controllerID: controllerID, slurm: l.options.Slurm(controllerID)}
+	p := l.newPass(controllerID)
+	p.Snapshot = snapshot
 	nodes, err := p.slurm.Nodes(ctx)
 	if err != nil {
 		return err

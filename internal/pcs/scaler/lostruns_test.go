@@ -61,7 +61,8 @@ func TestOnlyARunThatStaysMissingIsLost(t *testing.T) {
 		var search lostRunSearch
 		var lost []slurm.Script
 		for _, l := range c.looks {
-			lost = slices.Concat(lost, must(search.look(t.Context(), time.Unix(1000+l.second, 0), answers{"squeue": l.runs, "BOOT_TIME": l.boot},
+			lost = slices.Concat(lost, must(search.look(t.Context(), time.Unix(1000+l.second, 0),
+				answers{"squeue": l.runs, "BOOT_TIME": l.boot},
 				func(string) slurm.Runner { return answers{"show slurmd": "Active Steps = " + l.steps + "\n"} })))
 		}
 		if len(lost) > 0 != c.isLost {

@@ -29,6 +29,8 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const mostNodes = 6
 
+var liveStates = []cluster.InstanceState{cluster.Running, cluster.Pending, cluster.Booting, cluster.Registered, cluster.Terminating}
+
 // anyWorld draws every mix of states, also those that should never arise.
 func anyWorld(t *rapid.T) World {
 	flag := func(name string) bool { return rapid.IntRange(0, 3).Draw(t, name) == 3 }
@@ -55,7 +57,7 @@ func anyWorld(t *rapid.T) World {
 		if rapid.Bool().Draw(t, "occupied") {
 			world.Instances[name] = Instance{
 				ID:          name,
-				State:       rapid.SampledFrom([]cluster.InstanceState{cluster.Running, cluster.Pending, cluster.Booting, cluster.Registered, cluster.Terminating}).Draw(t, "state"),
+				State:       rapid.SampledFrom(liveStates).Draw(t, "state"),
 				Outdated:    rapid.Bool().Draw(t, "outdated"),
 				InterruptAt: rapid.SampledFrom([]time.Time{{}, {}, epoch.Add(time.Second), epoch.Add(time.Hour)}).Draw(t, "interruption"),
 				LaunchedAt:  epoch.Add(-rapid.SampledFrom([]time.Duration{time.Second, time.Hour}).Draw(t, "age")),
@@ -69,7 +71,8 @@ func anyWorld(t *rapid.T) World {
 // checkSafety holds what must be true of every plan.
 func checkSafety(t *rapid.T, world World, plan Plan) {
 	group := world.Groups[0]
-	if size := len(world.Instances) + len(plan.Launch); len(plan.Launch) > 0 && (size > group.Max || group.Paused != "" || group.Shortage != "" && size > group.Fits) {
+	size := len(world.Instances) + len(plan.Launch)
+	if len(plan.Launch) > 0 && (size > group.Max || group.Paused != "" || group.Shortage != "" && size > group.Fits) {
 		t.Fatalf("launches %v with %d instances, for %+v", plan.Launch, len(world.Instances), group)
 	}
 	for _, launch := range plan.Launch {
@@ -83,7 +86,8 @@ func checkSafety(t *rapid.T, world World, plan Plan) {
 		ended := slices.ContainsFunc(plan.End, func(e End) bool { return occupied && e.InstanceID == instance.ID })
 		reset := slices.Contains(slices.Concat(slices.Collect(maps.Values(plan.Reset))...), name)
 		drained := slices.Contains(slices.Concat(slices.Collect(maps.Values(plan.Drain))...), name)
-		healthy := occupied && instance.Dead == "" && instance.State != cluster.Terminating && (!node.Lapsed() || node.Busy()) && node.Power == slurm.On
+		healthy := occupied && instance.Dead == "" && instance.State != cluster.Terminating &&
+			(!node.Lapsed() || node.Busy()) && node.Power == slurm.On
 		_, index := slurm.SplitNodeName(name)
 		keeps, shrinks := plan.Shrink[group.Name]
 
@@ -94,7 +98,9 @@ func checkSafety(t *rapid.T, world World, plan Plan) {
 			t.Fatalf("powers down %s, which is busy", name)
 		case shrinks && index > keeps && (occupied || node.Busy() || !node.OutOfService()):
 			t.Fatalf("drops %s, which has or may get a job", name)
-		case node.HeldByAdmin() && (drained && !slices.Contains(plan.Drain[node.Reason], name) || slices.Contains(plan.Resume, name) || slices.Contains(plan.Release, name) || reset && !slices.Contains(plan.Reset[node.Reason], name)):
+		case node.HeldByAdmin() && (drained && !slices.Contains(plan.Drain[node.Reason], name) ||
+			slices.Contains(plan.Resume, name) || slices.Contains(plan.Release, name) ||
+			reset && !slices.Contains(plan.Reset[node.Reason], name)):
 			t.Fatalf("overrides the administrator on %s", name)
 		case healthy && index > group.Max && instance.State == cluster.Running && !node.OutOfService() && !node.PowerDownAsked && !drained:
 			t.Fatalf("does not drain %s, which is surplus", name)
@@ -190,7 +196,8 @@ func TestWhichIdleStaticNodesArePoweredDown(t *testing.T) {
 		instance := Instance{State: cluster.Running, Outdated: c.outdated}
 		plan := MakePlan(World{
 			Observed: true, Groups: []Group{{Name: "grp", Min: 2, Max: 2, Nodes: 2, OnTrial: c.onTrial}},
-			Nodes: map[string]slurm.Node{"grp-1": c.first, "grp-2": c.second}, Instances: map[string]Instance{"grp-1": instance, "grp-2": instance},
+			Nodes:     map[string]slurm.Node{"grp-1": c.first, "grp-2": c.second},
+			Instances: map[string]Instance{"grp-1": instance, "grp-2": instance},
 		})
 		if !slices.Equal(plan.PowerDown, c.want) {
 			t.Errorf("%s: powers down %q, want %q", name, plan.PowerDown, c.want)
@@ -210,17 +217,21 @@ func TestJobsOfALostNode(t *testing.T) {
 			{Ref: "not begun, once only", Nodes: "grp-1", State: slurm.JobConfiguring},
 		},
 	})
-	if !slices.Equal(plan.Lost, []string{"grp-1"}) || !slices.Equal(plan.RunAgain, []slurm.JobRef{"failed"}) || !slices.Equal(slurm.RefsOf(plan.SendBack), []slurm.JobRef{"not begun, once only"}) ||
+	if !slices.Equal(plan.Lost, []string{"grp-1"}) || !slices.Equal(plan.RunAgain, []slurm.JobRef{"failed"}) ||
+		!slices.Equal(slurm.RefsOf(plan.SendBack), []slurm.JobRef{"not begun, once only"}) ||
 		plan.Restart["running"] != restartPromptly || plan.Restart["failed"] != restartAfterRetries {
 		t.Fatalf("the plan is %+v", plan)
 	}
 }
 
 func TestStaticGroupThatIsShortOfRoomStillGetsACanary(t *testing.T) {
-	drained, old := slurm.Node{Power: slurm.On, Drained: true, Reason: slurm.Reason("outdated")}, Instance{State: cluster.Running, Outdated: true}
+	drained := slurm.Node{Power: slurm.On, Drained: true, Reason: slurm.Reason("outdated")}
+	old := Instance{State: cluster.Running, Outdated: true}
 	world := World{
 		Observed: true, Groups: []Group{{Name: "grp", Min: 4, Max: 4, Nodes: 4, OnTrial: true, Shortage: "no room", Fits: 3}},
-		Nodes:     map[string]slurm.Node{"grp-1": drained, "grp-2": drained, "grp-3": drained, "grp-4": {Down: true, Reason: slurm.Reason("no room")}},
+		Nodes: map[string]slurm.Node{
+			"grp-1": drained, "grp-2": drained, "grp-3": drained, "grp-4": {Down: true, Reason: slurm.Reason("no room")},
+		},
 		Instances: map[string]Instance{"grp-1": old, "grp-2": old, "grp-3": old},
 	}
 	if plan := MakePlan(world); !slices.Equal(plan.PowerDown, []string{"grp-1"}) {
@@ -255,7 +266,9 @@ func TestNodeIsKeptFromJobsWhileItsLastInstanceLingers(t *testing.T) {
 		plan := MakePlan(World{
 			Now: epoch, Observed: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
 			Nodes: map[string]slurm.Node{"grp-1": c.node}, Jobs: c.jobs, JobsKnown: true,
-			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: cluster.Terminating, EndingAt: epoch.Add(-c.ending), Stuck: c.stuck}},
+			Instances: map[string]Instance{
+				"grp-1": {ID: "i-1", State: cluster.Terminating, EndingAt: epoch.Add(-c.ending), Stuck: c.stuck},
+			},
 		})
 		if len(plan.Reset) != c.reset || len(plan.SendBack) != c.sentBack || len(plan.Launch) > 0 {
 			t.Errorf("%s: the plan is %+v", name, plan)
