@@ -39,7 +39,7 @@ type supervised struct {
 
 func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 	o, log := m.options, m.options.Log.With("cluster", clusterID)
-	wakeInstances, wakeScaler, wakeControl, wakeFinder := loop.NewSignal(), loop.NewSignal(), loop.NewSignal(), loop.NewSignal()
+	wakeInstances, wakeScaler, wakeControl := loop.NewSignal(), loop.NewSignal(), loop.NewSignal()
 	configLock := loop.NewConfigLock()
 
 	instancesLoop := instances.New(instances.Options{
@@ -65,8 +65,10 @@ func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 	scalerLoop = scaler.New(scaler.Options{
 		ClusterID: clusterID, Clusters: o.Clusters, Instances: instancesLoop, Control: controlLoop, ConfigLock: configLock,
 		Slurm: func(id string) scaler.Slurm { return o.Scheduler(id) }, Machine: o.Machine, LaunchBar: o.LaunchBar,
-		Wake: wakeScaler.Send, WakeInstances: wakeInstances.Send, WakeControl: wakeControl.Send, Problems: o.Problems, Log: log,
+		Wake: wakeScaler.Send, WakeInstances: wakeInstances.Send, WakeControl: wakeControl.Send,
+		Problems: o.Problems, Log: log,
 	})
+	finder := scalerLoop.LostRunFinder()
 
 	return &clusterLoops{
 		id: clusterID, instances: instancesLoop, beforePass: o.BeforePass, log: log,
@@ -75,13 +77,12 @@ func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 			{"scaler", scalerLoop.Pass, wakeScaler},
 			{"control", controlLoop.Pass, wakeControl},
 			// These two only watch. They run apart because they wait for agents that may not answer.
-			{"lost runs", scalerLoop.LostRunFinder().Pass, wakeFinder},
+			{"lost runs", finder.Pass, finder.Signal()},
 			{"health", controlLoop.HealthWatch().Pass, nil},
 		},
 		wakeAll: func() {
 			wakeScaler.Send()
 			wakeControl.Send()
-			wakeFinder.Send()
 			instancesLoop.Refresh()
 		},
 		failures: &failureReport{

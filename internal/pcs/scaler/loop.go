@@ -62,6 +62,8 @@ type Loop struct {
 	options Options
 	// runningNodes has the instances that have joined, by node name, for the LostRunFinder.
 	runningNodes atomic.Pointer[map[string]string]
+	// quiet wakes the LostRunFinder after a pass that had nothing to do.
+	quiet loop.Signal
 
 	// The ConfigLock guards the rest.
 
@@ -81,7 +83,7 @@ type Loop struct {
 
 // New returns a Loop, which does nothing until Pass is called.
 func New(options Options) *Loop {
-	return &Loop{options: options, warned: map[string]bool{}, restarts: map[slurm.JobRef]restart{}}
+	return &Loop{options: options, quiet: loop.NewSignal(), warned: map[string]bool{}, restarts: map[slurm.JobRef]restart{}}
 }
 
 // How soon a pass asks for the next. The planner knows these by what it waits for.
@@ -168,7 +170,8 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	}
 	restartWait, restartErr := p.hastenRestarts(ctx)
 	wait, err = min(wait, restartWait), errors.Join(actErr, restartErr)
-	if err == nil && wait > afterActing { // Notes can take long, and launches come first.
+	if err == nil && wait > afterActing { // These can take long, and launches come first.
+		p.quiet.Send()
 		err = p.noteWaitingJobs(ctx, world.Groups)
 	}
 	return wait, err

@@ -35,6 +35,9 @@ type LostRunFinder struct {
 // LostRunFinder returns one that hands the jobs that it requeues to this loop's planner.
 func (l *Loop) LostRunFinder() *LostRunFinder { return &LostRunFinder{scaler: l} }
 
+// Signal is what wakes the finder.
+func (f *LostRunFinder) Signal() loop.Signal { return f.scaler.quiet }
+
 // lostRunSearch is what is kept between searches. Losing it costs only time.
 type lostRunSearch struct {
 	// seen has the runs that their nodes have vouched for since slurmctld's boot. Each is asked about once.
@@ -47,8 +50,8 @@ type lostRunSearch struct {
 // Pass makes one search, and returns how long to wait for the next. A search that fails is only logged, as nothing else waits for it.
 func (f *LostRunFinder) Pass(ctx context.Context) (wait time.Duration, err error) {
 	options := &f.scaler.options
-	if early := searchEvery - time.Since(f.searchedAt); early > 0 {
-		return early, nil
+	if time.Since(f.searchedAt) < searchEvery {
+		return f.nextSearch(), nil
 	}
 	controllerID, isUp := options.Control.Controller()
 	nodes := f.scaler.runningNodes.Load()
@@ -70,10 +73,14 @@ func (f *LostRunFinder) Pass(ctx context.Context) (wait time.Duration, err error
 		options.Log.Debug("cannot look for jobs that have gone from their nodes", "error", err)
 	}
 	f.searchedAt = time.Now()
-	if len(f.search.missing) > 0 {
-		return searchEvery, nil
+	return f.nextSearch(), nil
+}
+
+func (f *LostRunFinder) nextSearch() time.Duration {
+	if len(f.search.missing) == 0 {
+		return lookAtRest
 	}
-	return lookAtRest, nil
+	return searchEvery - time.Since(f.searchedAt)
 }
 
 func (f *LostRunFinder) settle(ctx context.Context, controller slurm.Machine, run slurm.Script, node slurm.Runner) error {
