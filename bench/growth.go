@@ -42,7 +42,7 @@ func (b *bench) judgeGrowth(measure, smallName string, t tenfold, limit float64)
 }
 
 func (b *bench) measureGrowth() {
-	fleet := b.goBenchmarks("fleet", "Pass|Launch|History")
+	fleet := b.goBenchmarks("simulation", "Pass|Launch|History")
 	api := b.goBenchmarks("muster", "Live|History")
 	ledger := b.goBenchmarks("history", "History")
 

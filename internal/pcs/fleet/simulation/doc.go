@@ -9,5 +9,5 @@
 // happen) and storm_test.go (random faults, from a seed).
 //
 //	go test ./internal/pcs/fleet/simulation -sim.seeds=1000
-//	go test ./internal/pcs/fleet/simulation -run 'TestSimulation/slow/^7$' -sim.trace=0
+//	go test ./internal/pcs/fleet/simulation -sim.seeds=1000 -run 'TestSimulation/slow/^7$' -sim.trace=0
 package simulation

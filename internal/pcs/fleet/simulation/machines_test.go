@@ -221,3 +221,7 @@ func (a agent) Do(ctx context.Context, request link.Request, output io.Writer) e
 
 func (a agent) Write(context.Context, ...link.File) error { return a.reach(func(*machine) {}) }
 func (a agent) Keep(context.Context, link.Daemon) error   { return a.reach(func(*machine) {}) }
+
+func (a agent) Run(context.Context, []string, io.Writer, io.Writer) (int, error) {
+	return 0, a.reach(func(*machine) {})
+}

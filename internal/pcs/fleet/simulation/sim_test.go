@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"hash/crc32"
 	"log/slog"
 	"maps"
 	"strconv"
@@ -168,6 +169,7 @@ func (s *sim) startServer() {
 	options.Log = slog.New(logHandler{trace: s.trace})
 	options.Scheduler = func(string) fleet.Scheduler { return lyingSlurm{s.slurm, s} }
 	options.Machine = func(id string) fleet.Machine { return agent{sim: s, id: id} }
+	options.BeforePass = stagger
 	options.Providers = map[string]provider.ClusterProvider{}
 	for name, cloud := range s.clouds {
 		options.Providers[name] = cloud
@@ -186,6 +188,11 @@ func (s *sim) startServer() {
 		s.locked(func() {}) // it begins once the test lets time pass
 		_ = manager.Run(ctx)
 	}()
+}
+
+// stagger delays each loop by a moment of its own, so that loops which are woken together run in the same order every time.
+func stagger(_ context.Context, loopName string) {
+	time.Sleep(time.Duration(1 + crc32.ChecksumIEEE([]byte(loopName))%997))
 }
 
 func (s *sim) stopServer() {
@@ -315,14 +322,18 @@ func (s *sim) updateCluster() {
 	must(s.clusters.UpdateCluster(s.ctx, call, "lab", cluster.Change{Settings: &slurm.Settings{{Name: "PreemptMode", Value: "x"}}}))
 }
 
-// deleteAll does what a user must to be rid of a cluster, and checks that nothing is left.
-func (s *sim) deleteAll() {
+func (s *sim) deleteQueueAndGroups() {
 	check(s.clusters.DeleteQueue(s.ctx, call, child("batch")))
 	s.awaitOperations()
 	for _, name := range s.groups {
 		check(s.clusters.DeleteGroup(s.ctx, call, child(name)))
 	}
 	s.awaitOperations()
+}
+
+// deleteAll does what a user must to be rid of a cluster, and checks that nothing is left.
+func (s *sim) deleteAll() {
+	s.deleteQueueAndGroups()
 	check(s.clusters.DeleteCluster(s.ctx, call, "lab"))
 	s.awaitOperations()
 	s.checkNothingIsLeft()

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"flag"
 	"maps"
 	"math/rand/v2"
@@ -15,19 +16,26 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-var seeds = flag.Int("sim.seeds", 100, "how many seeds the simulation runs on each cloud; -run 'TestSimulation/slow/^N$' repeats one")
+var seeds = flag.Int("sim.seeds", 0, "how many seeds to run on each cloud, if not the usual few; -run 'TestSimulation/slow/^N$' picks one")
 
 // slowLayouts have both providers in one cluster, with the controller on either. The seed picks one.
 var slowLayouts = []layout{{fast, slow, fast}, {slow, slow, fast}, {fast, fast, slow}, {slow, fast, slow}}
 
 // TestSimulation strikes a cluster with random jobs, updates and faults, and then has it come to rest.
 func TestSimulation(t *testing.T) {
-	for name, layouts := range map[string][]layout{fast: {allFast}, slow: slowLayouts} {
-		t.Run(name, func(t *testing.T) {
-			for seed := range *seeds {
+	for _, c := range []struct {
+		name       string
+		layouts    []layout
+		usualSeeds int
+	}{
+		{fast, []layout{allFast}, 100},
+		{slow, slowLayouts, 24}, // each takes far longer
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			for seed := range cmp.Or(*seeds, c.usualSeeds) {
 				t.Run(strconv.Itoa(seed), func(t *testing.T) {
 					t.Parallel()
-					runStorm(t, layouts[seed%len(layouts)], seed)
+					runStorm(t, c.layouts[seed%len(c.layouts)], seed)
 				})
 			}
 		})

@@ -1,0 +1,150 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/muster-hpc/muster/internal/aws/ec2"
+	"github.com/muster-hpc/muster/internal/lib/problem"
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/control"
+	"github.com/muster-hpc/muster/internal/pcs/fleet"
+	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/provider/memory"
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// These tests are like those of trouble_test.go, and are about getting past what has gone wrong.
+
+// zonedProvider has no room in some zones, and says so at the launch or only afterwards.
+type zonedProvider struct {
+	*memory.Provider
+	full []string
+	late bool
+}
+
+func (p zonedProvider) Launch(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
+	full := slices.Contains(p.full, spec.Placement.Zone)
+	if full && !p.late {
+		return provider.Instance{}, provider.ErrNoCapacity
+	}
+	launched, err := p.Provider.Launch(ctx, spec)
+	if full {
+		p.Refuse(spec.ID, provider.ErrNoCapacity)
+	}
+	return launched, err
+}
+
+func TestALaunchMovesOnFromAFullZone(t *testing.T) {
+	for _, late := range []bool{false, true} {
+		t.Run(fmt.Sprint("late=", late), func(t *testing.T) {
+			simulate(t, oneGroup, func(s *sim) {
+				zones := ec2.DefaultSubnets(call.Region)
+				zoned := zonedProvider{s.clouds[fast].Provider, []string{zones[0].Zone, zones[1].Zone}, late}
+				s.restartWith(func(o *fleet.Options) { o.Providers[fast] = zoned })
+				must(s.clusters.UpdateGroup(s.ctx, call, child("one"), cluster.GroupChange{
+					SubnetIDs: &[]string{zones[0].ID, zones[1].ID, zones[2].ID},
+				}))
+				s.settle()
+				s.slurm.allocate("one-1")
+				for range 3 { // each wake has the provider listed, which shows one more refusal
+					s.settle()
+				}
+				s.slurm.register("one-1")
+				s.settle()
+
+				history := slices.DeleteFunc(s.history(), func(i *cluster.Instance) bool { return i.Hostname != "one-1" })
+				i := history[0]
+				spec, _ := zoned.Spec(i.ID)
+				if len(history) != 1 || i.State != cluster.Running || i.Compute.SubnetID != zones[2].ID || spec.Placement.Zone != zones[2].Zone {
+					s.fail("of %d instances, the first is %s with %+v, and was launched in %+v", len(history), i.State, i.Compute, spec.Placement)
+				}
+			})
+		})
+	}
+}
+
+func TestStateIsKeptIfNobodyCanSayWhetherItHasAccounting(t *testing.T) {
+	simulate(t, oneGroup, func(s *sim) {
+		s.deleteQueueAndGroups()
+		s.stopServer()
+		s.crash(s.services[slurm.ControllerHost])
+		check(s.clusters.DeleteCluster(s.ctx, call, "lab"))
+		s.awaitOperations()
+		s.checkNothingIsLeft()
+		if volumes := s.clouds[fast].Volumes(); !slices.Contains(volumes, cluster.StateVolumePrefix+s.clusterID) {
+			s.fail("the volumes left are %q", volumes)
+		}
+	})
+}
+
+func TestAVolumeReaderDoesNotOutliveItsServer(t *testing.T) {
+	simulate(t, oneGroup, func(s *sim) {
+		reader := must(s.clusters.AddVolumeReader(s.ctx, s.snapshot().Cluster))
+		s.settle()
+		s.startServer()
+		s.settle()
+		if state := s.record(reader.ID).State; state != cluster.Terminated {
+			s.fail("the reader is %s", state)
+		}
+	})
+}
+
+// unreachableSlurm waits for its agent to connect again, as a real one's commands do.
+type unreachableSlurm struct {
+	*fakeSlurm
+	waits *int
+	sim   *sim
+}
+
+func (f unreachableSlurm) Nodes(ctx context.Context) (map[string]slurm.Node, error) {
+	f.sim.locked(func() { *f.waits++ })
+	defer f.sim.locked(func() { *f.waits-- })
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestAWaitEndsWithTheControllersInstance(t *testing.T) {
+	simulate(t, oneGroup, func(s *sim) {
+		old, waits := s.services[slurm.ControllerHost], 0
+		s.restartWith(func(o *fleet.Options) {
+			o.Scheduler = func(id string) fleet.Scheduler {
+				if id == old.id {
+					return unreachableSlurm{s.slurm, &waits, s}
+				}
+				return s.slurm
+			}
+		})
+		if waits == 0 {
+			s.fail("nothing waits for the controller")
+		}
+		s.crash(old)
+		s.startFirstNode()
+		if waits > 0 {
+			s.fail("a command still waits for the dead controller")
+		}
+		s.wantHosts("controller login one-1")
+	})
+}
+
+// unconfigurable is a Slurm that serves, and takes no configuration.
+type unconfigurable struct{ *fakeSlurm }
+
+func (unconfigurable) Apply(context.Context, slurm.Config, []byte) error { return syscall.ENOSPC }
+
+func TestNodesEndUnderANewControllerThatAFullDiskKeepsFromBeingSetUp(t *testing.T) {
+	simulate(t, oneGroup, func(s *sim) {
+		s.startFirstNode()
+		s.stopServer()
+		s.remove(s.services[slurm.ControllerHost])
+		s.slurm.nodes["one-1"] = slurm.Node{Power: slurm.PoweringDown}
+		s.restartWith(func(o *fleet.Options) {
+			o.Problems.Raise(problem.Problem{Code: control.CodeDiskFull})
+			o.Scheduler = func(string) fleet.Scheduler { return unconfigurable{s.slurm} }
+		})
+		s.wantHosts("controller login")
+	})
+}
