@@ -29,6 +29,7 @@ type measure struct {
 // measures are in the order of the table.
 var measures = []measure{
 	{"jobs", (*bench).measureJobs, false},
+	{"unkillable", (*bench).measureJobBesideUnkillableNode, false},
 	{"wide", (*bench).measureWideJob, false},
 	{"creation", (*bench).measureCreation, false},
 	{"api", (*bench).measureAPI, false},
