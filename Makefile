@@ -14,7 +14,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/golangci-lint
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help build install dist deps image demo test test-install lint generate bench chaos test-vm test-kubernetes bench-kubernetes
+.PHONY: help build install dist deps image demo test test-race test-install lint generate bench chaos test-vm test-kubernetes bench-kubernetes
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -52,6 +52,17 @@ test: image ## Run every test
 	@command -v chromium >/dev/null || scripts/install-packages chromium
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go test -count=1 -parallel=4 -timeout=30m -exec '"$(AS_ROOT)"' ./...
 
+# The race detector needs cgo. The binary, and some tests' binaries, are also the
+# first process of nodes, so they are linked statically and use none of the C library's look-ups.
+RACE := -race -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static'
+SIMULATION := ./internal/pcs/fleet/simulation
+test-race: image ## Run the unit tests and one journey under the race detector
+	@scripts/install-packages gcc libc6-dev
+	CGO_ENABLED=1 go test $(RACE) -count=1 -timeout=30m -exec '"$(AS_ROOT)"' $$(go list ./internal/... | grep -v '/simulation$$')
+	CGO_ENABLED=1 go test $(RACE) -count=1 -timeout=30m $(SIMULATION) -sim.seeds=4
+	CGO_ENABLED=1 go build $(RACE) -o bin/race/muster ./cmd/muster
+	MUSTER_TEST_BINARY="$(CURDIR)/bin/race/muster" go test -count=1 -exec '"$(AS_ROOT)"' ./test/e2e -run '^TestBusyClusterHasNoDataRace$$'
+
 test-install test-vm: ARCHES = $(shell go env GOARCH)
 
 test-install: image dist ## Test the .deb, a host without mmdebstrap, and the README in a fresh clone
@@ -77,7 +88,7 @@ generate: ## Regenerate the console's Go code and the manual's references
 # BENCH names some measures, after any flags: make bench BENCH='-nodes 512 scale'
 bench: image ## Measure speed and memory, each beside its baseline
 	@scripts/install-moto
-	go test -c -o bin/ ./internal/pcs/fleet ./internal/api/muster ./internal/pcs/history
+	go test -c -o bin/ $(SIMULATION) ./internal/api/muster ./internal/pcs/history
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go run -exec '"$(AS_ROOT)"' ./bench $(BENCH)
 
 # A SEED of 0 picks one, which the run prints.
@@ -87,7 +98,7 @@ FAULTS ?= 200
 LONGEST ?= 20
 SIM_SEEDS ?= 1000
 chaos: image ## Run 1,000 jobs through 200 faults on real Slurm
-	go test -count=1 -timeout=0 -run "^TestSimulation$$" ./internal/pcs/fleet -sim.seeds=$(SIM_SEEDS)
+	go test -count=1 -timeout=0 -run "^TestSimulation$$" $(SIMULATION) -sim.seeds=$(SIM_SEEDS)
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go test -v -count=1 -timeout=0 -exec '"$(AS_ROOT)"' ./test/chaos \
 		-seed=$(SEED) -jobs=$(JOBS) -faults=$(FAULTS) -longest=$(LONGEST)
 
