@@ -30,7 +30,7 @@ type Drainer interface {
 func KeepDowns(ctx context.Context, slurm Drainer, nodes map[string]Node) (drained bool, err error) {
 	byReason := map[string][]string{}
 	for name, node := range nodes {
-		if node.NeedsPinning() {
+		if node.hasLiftableDown() {
 			byReason[node.Reason] = append(byReason[node.Reason], name)
 		}
 	}
@@ -41,9 +41,9 @@ func KeepDowns(ctx context.Context, slurm Drainer, nodes map[string]Node) (drain
 	return len(byReason) > 0, err
 }
 
-// NeedsPinning reports whether an administrator's down would be lifted by the next word from the node.
+// hasLiftableDown reports whether an administrator's down would be lifted by the next word from the node.
 // A timed down is left to the DownKeeper, as Slurm would forget the time and keep the drain.
-func (n Node) NeedsPinning() bool {
+func (n Node) hasLiftableDown() bool {
 	return n.Power == On && n.Down && !n.Drained && !n.Timed && n.Reason != "" && n.HeldByAdmin()
 }
 

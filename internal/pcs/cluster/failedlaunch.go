@@ -42,7 +42,7 @@ func (s *Service) dropStaleFailure(g *Group, now time.Time) {
 	if hold == nil {
 		return
 	}
-	roomIsBack := hold.Cause == HoldNoCapacity && hold.inForce(now) && g.CapacityReturned(hold.FailedAt, now)
+	roomIsBack := hold.Cause == HoldNoCapacity && hold.inForce(now) && g.capacityReturned(hold.FailedAt, now)
 	if roomIsBack || hold.FailedAt.Before(s.startedAt) {
 		g.forgetFailedLaunches()
 	}

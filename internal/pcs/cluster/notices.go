@@ -22,16 +22,7 @@ type Notice struct {
 // Notices returns those of a cluster, its groups and its queues. They are worked out afresh
 // and never stored, because they depend on the hosts and on the date as well as on the resources.
 func (s *Service) Notices(f Family, now time.Time) []Notice {
-	return f.notices(s.HostOf(f.Cluster), func(g *Group) Host { return s.HostOfGroup(f.Cluster, g) }, now)
-}
-
-// Notices is Service.Notices for a family that is all on one host.
-func (f Family) Notices(host Host, now time.Time) []Notice {
-	return f.notices(host, func(*Group) Host { return host }, now)
-}
-
-func (f Family) notices(host Host, hostOf func(*Group) Host, now time.Time) []Notice {
-	c := f.Cluster
+	c, host := f.Cluster, s.HostOf(f.Cluster)
 	host.Slurm = c.Spec.withServices(host.Slurm)
 	var all []Notice
 	add := func(r *Resource, messages ...notes) {
@@ -41,7 +32,7 @@ func (f Family) notices(host Host, hostOf func(*Group) Host, now time.Time) []No
 	}
 	add(&c.Resource, c.notices(host, now), host.operatorNotices(c), c.providerTagNotices(c.Provider))
 	for _, g := range f.Groups {
-		groupHost := hostOf(g)
+		groupHost := s.HostOfGroup(c, g)
 		groupHost.Slurm = host.Slurm // the controller decides which settings take effect
 		asked := slurm.ParseVersion(c.Spec.Version)
 		add(&g.Resource, g.capacityNotices(now), g.notices(groupHost, asked), g.providerTagNotices(f.ProviderOfGroup(g)))

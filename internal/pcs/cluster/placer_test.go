@@ -137,7 +137,7 @@ func TestShortages(t *testing.T) {
 	l.wantPlaces(l.add(l.group, 1), "c7a.large/a")
 
 	g = l.family().Group(g.ID)
-	if len(g.CapacityNotes(start)) != 3 || len(g.CapacityNotes(later)) != 0 || g.CapacityReturned(start, time.Now()) || !g.CapacityReturned(start, later) {
+	if len(g.CapacityNotes(start)) != 3 || len(g.CapacityNotes(later)) != 0 || g.capacityReturned(start, time.Now()) || !g.capacityReturned(start, later) {
 		t.Errorf("the shortages do not end when they should: %+v", g.Shortages)
 	}
 	for _, step := range []struct {
@@ -150,7 +150,7 @@ func TestShortages(t *testing.T) {
 		}
 		l.wantPlaces(l.add(g, 1), step.next)
 	}
-	if !l.family().Group(g.ID).CapacityReturned(start, time.Now()) {
+	if !l.family().Group(g.ID).capacityReturned(start, time.Now()) {
 		t.Error("lifting did not count as a return of capacity")
 	}
 	l.refuses(l.AddShortage(ctx, g, Shortage{InstanceType: "z"}), fault.KindInvalid, "it has x, y")

@@ -1,21 +1,8 @@
 package cluster
 
 import (
-	"context"
 	"slices"
-
-	"github.com/muster-hpc/muster/internal/lib/store"
 )
-
-// RoomFor is roomFor, for a caller that has not read the places.
-func (s *Service) RoomFor(ctx context.Context, g *Group) (fits int, limit string, err error) {
-	held, err := store.Read(ctx, s.options.DB, placeCounts.All)
-	if err != nil {
-		return 0, "", err
-	}
-	fits, limit = s.roomFor(g, held)
-	return fits, limit, nil
-}
 
 // roomFor returns how many instances a group could have now, counting those that it has, within the limits that
 // Muster knows of: pools' capacities and injected shortages. Limit names them if that is less than the group's maximum.

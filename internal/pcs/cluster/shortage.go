@@ -50,8 +50,8 @@ func (g *Group) CapacityNotes(now time.Time) (all []string) {
 	return all
 }
 
-// CapacityReturned reports whether a shortage has ended or been replaced between two times.
-func (g *Group) CapacityReturned(since, now time.Time) bool {
+// capacityReturned reports whether a shortage has ended or been replaced between two times.
+func (g *Group) capacityReturned(since, now time.Time) bool {
 	between := func(t time.Time) bool { return t.After(since) && !t.After(now) }
 	return between(g.ShortagesChangedAt) || slices.ContainsFunc(g.Shortages, func(s Shortage) bool { return between(s.Until) })
 }
