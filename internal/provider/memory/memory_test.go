@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
@@ -16,7 +15,7 @@ import (
 func TestConformance(t *testing.T) { runSuite(t, memory.Delays{}) }
 
 func TestConformanceOfASlowCloud(t *testing.T) {
-	runSuite(t, memory.Delays{Boot: 3 * time.Minute, Termination: 2 * time.Minute, Listing: 30 * time.Second})
+	runSuite(t, cloudDelays)
 }
 
 func runSuite(t *testing.T, delays memory.Delays) {

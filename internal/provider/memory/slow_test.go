@@ -11,6 +11,8 @@ import (
 	"github.com/muster-hpc/muster/internal/provider/memory"
 )
 
+var cloudDelays = memory.Delays{Boot: 3 * time.Minute, Termination: 2 * time.Minute, Listing: 30 * time.Second}
+
 // launchOne returns a provider that has just accepted the launch of the instance "i".
 func launchOne(t *testing.T, options memory.Options) *memory.Provider {
 	p := memory.New(options)
@@ -47,7 +49,7 @@ func describe(t *testing.T, p *memory.Provider) string {
 
 func TestDelays(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := launchOne(t, memory.Options{Delays: memory.Delays{Boot: 3 * time.Minute, Termination: 2 * time.Minute, Listing: 30 * time.Second}})
+		p := launchOne(t, memory.Options{Delays: cloudDelays})
 		wantAfter := func(wait time.Duration, want string) {
 			t.Helper()
 			time.Sleep(wait)

@@ -59,8 +59,10 @@ func TestALaunchMovesOnFromAFullZone(t *testing.T) {
 				history := slices.DeleteFunc(s.history(), func(i *cluster.Instance) bool { return i.Hostname != "one-1" })
 				i := history[0]
 				spec, _ := zoned.Spec(i.ID)
-				if len(history) != 1 || i.State != cluster.Running || i.Compute.SubnetID != zones[2].ID || spec.Placement.Zone != zones[2].Zone {
-					s.fail("of %d instances, the first is %s with %+v, and was launched in %+v", len(history), i.State, i.Compute, spec.Placement)
+				moved := i.Compute.SubnetID == zones[2].ID && spec.Placement.Zone == zones[2].Zone
+				if len(history) != 1 || i.State != cluster.Running || !moved {
+					s.fail("of %d instances, the first is %s with %+v, and was launched in %+v",
+						len(history), i.State, i.Compute, spec.Placement)
 				}
 			})
 		})

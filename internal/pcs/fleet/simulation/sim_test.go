@@ -156,7 +156,8 @@ func (s *sim) createGroupsAndQueue() {
 		s.groups = append(s.groups, g.name)
 	}
 	s.awaitOperations()
-	must(s.clusters.CreateQueue(s.ctx, call, cluster.NewQueue{Cluster: "lab", Name: "batch", QueueChange: cluster.QueueChange{GroupIDs: &ids}}))
+	queue := cluster.NewQueue{Cluster: "lab", Name: "batch", QueueChange: cluster.QueueChange{GroupIDs: &ids}}
+	must(s.clusters.CreateQueue(s.ctx, call, queue))
 	s.awaitOperations()
 }
 

@@ -128,7 +128,8 @@ func (f *fakeSlurm) submit(job fakeJob) *fakeJob {
 
 func (f *fakeSlurm) available(name string) bool {
 	n, known := f.nodes[name]
-	return known && !n.OutOfService() && !f.fenced[name] && n.Power != slurm.PoweringDown && !n.Completing && len(f.jobsOn(name)) < jobsPerNode
+	inService := known && !n.OutOfService() && !f.fenced[name]
+	return inService && n.Power != slurm.PoweringDown && !n.Completing && len(f.jobsOn(name)) < jobsPerNode
 }
 
 func (f *fakeSlurm) give(job *fakeJob, nodes ...string) {
@@ -148,7 +149,8 @@ func (f *fakeSlurm) complete(job *fakeJob, outcome string) {
 	if job.State == slurm.JobConfiguring {
 		job.nodes = nil
 	}
-	if job.State, job.outcome = slurm.JobCompleting, outcome; outcome == slurm.JobPending {
+	job.State, job.outcome = slurm.JobCompleting, outcome
+	if outcome == slurm.JobPending {
 		job.restarts++
 	}
 	f.confirm(job, func(name string) bool { return f.nodes[name].Down })
@@ -156,7 +158,8 @@ func (f *fakeSlurm) complete(job *fakeJob, outcome string) {
 
 // confirm takes a completing job off some of its nodes.
 func (f *fakeSlurm) confirm(job *fakeJob, confirms func(name string) bool) {
-	if job.nodes = slices.DeleteFunc(job.nodes, confirms); len(job.nodes) == 0 {
+	job.nodes = slices.DeleteFunc(job.nodes, confirms)
+	if len(job.nodes) == 0 {
 		job.State, job.Eligible = job.outcome, time.Now().Add(requeueHold)
 	}
 }

@@ -40,7 +40,8 @@ func (f *fakeSlurm) Nodes(ctx context.Context) (nodes map[string]slurm.Node, err
 
 func (f *fakeSlurm) Drain(ctx context.Context, nodes []string, reason string) error {
 	return f.update(ctx, "drain", nodes, func(name string, n *slurm.Node) {
-		if n.Drained, n.Reason = true, reason; n.Power == slurm.Off || n.Power == slurm.PoweringUp {
+		n.Drained, n.Reason = true, reason
+		if n.Power == slurm.Off || n.Power == slurm.PoweringUp {
 			f.killJobs(name, reason, nil)
 		}
 	})
@@ -60,7 +61,8 @@ func (f *fakeSlurm) Disconnect(ctx context.Context, nodes []string) error {
 
 func (f *fakeSlurm) Resume(ctx context.Context, nodes []string) error {
 	return f.update(ctx, "resume", nodes, func(_ string, n *slurm.Node) {
-		if n.Drained, n.Down, n.Reason = false, false, ""; n.Power == slurm.PoweringDown {
+		n.Drained, n.Down, n.Reason = false, false, ""
+		if n.Power == slurm.PoweringDown {
 			n.Power = slurm.Off
 		}
 	})
@@ -119,7 +121,8 @@ func (f *fakeSlurm) Jobs(ctx context.Context) (jobs []slurm.Job, err error) {
 	err = f.command(ctx, func() {
 		jobs = slices.Grow(jobs, len(f.jobs))
 		for _, job := range f.jobs {
-			if job.Nodes = strings.Join(job.nodes, ","); !job.finished() {
+			job.Nodes = strings.Join(job.nodes, ",")
+			if !job.finished() {
 				jobs = append(jobs, job.Job)
 			}
 		}

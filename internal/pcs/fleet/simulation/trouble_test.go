@@ -173,7 +173,8 @@ func TestRejectedUpdateNeverReachesSlurm(t *testing.T) {
 		s.updateCluster()
 		s.settle()
 		c := s.snapshot().Cluster
-		if c.Status != cluster.UpdateFailed || len(c.Spec.Settings)+len(s.slurm.config.Settings) > 0 || c.Errors[0].Code != "InvalidSlurmConfiguration" {
+		applied := len(c.Spec.Settings)+len(s.slurm.config.Settings) > 0
+		if c.Status != cluster.UpdateFailed || applied || c.Errors[0].Code != "InvalidSlurmConfiguration" {
 			s.fail("the cluster is %+v, and Slurm has %v", c, s.slurm.config.Settings)
 		}
 	})
