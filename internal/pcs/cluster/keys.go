@@ -153,8 +153,8 @@ func (s *Service) EndRotation(ctx context.Context, clusterID string) error {
 	})
 }
 
-// HinderRotation records why a rotation cannot go on for now.
-func (s *Service) HinderRotation(ctx context.Context, clusterID string, cause error) error {
+// RecordRotationProblem records why a rotation cannot go on for now.
+func (s *Service) RecordRotationProblem(ctx context.Context, clusterID string, cause error) error {
 	return s.editRotation(ctx, clusterID, func(_ *store.Tx, c *Cluster) error {
 		c.Rotation.Problem, c.Rotation.FailedAt = cause.Error(), time.Now().UTC()
 		return nil

@@ -12,10 +12,10 @@ import (
 // changedInstances is filled by triggers on instances.
 var changedInstances = store.Table[Instance]{Name: "instance_news"}
 
-// TakeInstanceNews returns the instances that have changed since its last call,
+// TakeChangedInstances returns the instances that have changed since its last call,
 // as they now are but for their secrets, also if their cluster has gone since.
 // They are taken only if the transaction is kept.
-func TakeInstanceNews(tx *store.Tx) ([]*Instance, error) {
+func TakeChangedInstances(tx *store.Tx) ([]*Instance, error) {
 	changed, err := changedInstances.All(tx)
 	if err != nil || len(changed) == 0 {
 		return nil, err

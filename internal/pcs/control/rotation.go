@@ -49,7 +49,7 @@ func (p *pass) takeRotationStep(ctx context.Context) error {
 	for _, keys := range keyrings {
 		if err := controller.UseKeys(ctx, p.config(nil), others, keys...); err != nil {
 			p.options.Log.Warn("cannot rotate Slurm's key", "error", err, "retryIn", rotationPause)
-			return clusters.HinderRotation(ctx, p.Cluster.ID, err)
+			return clusters.RecordRotationProblem(ctx, p.Cluster.ID, err)
 		}
 	}
 	if !rotation.Switched {

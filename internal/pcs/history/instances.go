@@ -103,7 +103,7 @@ func (b *batch) store(tx *store.Tx) error {
 			return err
 		}
 	}
-	changed, err := cluster.TakeInstanceNews(tx)
+	changed, err := cluster.TakeChangedInstances(tx)
 	if err != nil {
 		return err
 	}

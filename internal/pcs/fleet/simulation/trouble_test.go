@@ -271,7 +271,7 @@ func TestWhatStartsDuringAHeldUpRotationGetsBothKeys(t *testing.T) {
 			}
 		})
 		must(s.clusters.RotateSecret(s.ctx, call.Region, s.snapshot().Cluster.KeyARN, ""))
-		check(s.clusters.HinderRotation(s.ctx, s.clusterID, errDown))
+		check(s.clusters.RecordRotationProblem(s.ctx, s.clusterID, errDown))
 		s.crash(s.services[loginHost])
 		s.crash(s.services[slurm.ControllerHost])
 		s.settle()
