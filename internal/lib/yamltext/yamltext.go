@@ -9,7 +9,7 @@ import (
 	"sort"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 // SyntaxError is why a text is not YAML.
@@ -56,26 +56,34 @@ func parse(text string) (documents []*yaml.Node, err error) {
 	return documents, nil
 }
 
-// explain looks for the first line with which the error appears. The library
-// names the start of the enclosing block, which may be far above, or no line at all.
+// explain looks for the first line with which the error appears. The library names the place where
+// it gave up, which for an open quote is the end of the file, and for a bad byte no line at all.
 func explain(text string, err error) *SyntaxError {
 	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
-	errorUpTo := func(last int) string {
-		// Without the line in front, an error in a block that starts on line 1 would be worded anew for each length.
-		_, err := parse("\n" + strings.Join(lines[:last+1], ""))
-		return fmt.Sprint(err)
-	}
-	whole := errorUpTo(len(lines) - 1)
-	index := sort.Search(len(lines)-1, func(last int) bool { return errorUpTo(last) == whole })
+	whole := symptomOf(err)
+	index := sort.Search(len(lines)-1, func(last int) bool {
+		_, err := parse(strings.Join(lines[:last+1], ""))
+		return symptomOf(err) == whole
+	})
 	line, previous := strings.TrimRight(lines[index], "\r\n"), ""
 	if index > 0 {
 		previous = lines[index-1]
 	}
-	cause := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.HasPrefix(cause, "line ") {
-		_, cause, _ = strings.Cut(cause, ": ")
+	return &SyntaxError{Line: index + 1, Text: line, Cause: fmt.Sprintf("%.200s", whole.cause), Fix: advise(whole.cause, previous, line)}
+}
+
+// symptom is the part of an error that stays the same however much text follows the mistake.
+type symptom struct {
+	cause string
+	// within is where the construct that has the mistake begins.
+	within yaml.Mark
+}
+
+func symptomOf(err error) symptom {
+	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
+		return symptom{bad.Message, bad.ContextMark}
 	}
-	return &SyntaxError{Line: index + 1, Text: line, Cause: fmt.Sprintf("%.200s", cause), Fix: advise(cause, previous, line)}
+	return symptom{cause: fmt.Sprint(err)}
 }
 
 // advise goes first by what the line shows, as the library's words for those mistakes vary with what surrounds them.
@@ -100,8 +108,6 @@ func advise(cause, previous, line string) string {
 		return "remove them"
 	case strings.Contains(cause, "escape"):
 		return "double the backslash, or use single quotes"
-	case strings.Contains(cause, "','") && strings.Contains(line, "?"):
-		return "quote text that has a ? in it, and close every bracket"
 	case strings.Contains(cause, "end of stream"), strings.Contains(cause, "','"):
 		return "close the quote or bracket, and quote text that has brackets or commas of its own"
 	}

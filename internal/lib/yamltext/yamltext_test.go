@@ -9,7 +9,6 @@ func TestAnErrorHasItsOwnLineAndAFix(t *testing.T) {
 	const above = "top:\n  a: 1\n  b: 2\n"
 	for line, fix := range map[string]string{
 		"\tc: 3":        "not tabs",
-		"  c: [d?e]":    "has a ? in it",
 		"  c: d: e":     `quote text that has ": "`,
 		" c: 3":         "check the indentation",
 		"  c: *d":       "anchor before its alias",
@@ -32,6 +31,18 @@ func TestAnErrorHasItsOwnLineAndAFix(t *testing.T) {
 func TestAQuoteLeftOpenOnTheFirstLine(t *testing.T) {
 	if _, err := Documents("a: \"x\nb: y\nc: z\n"); err == nil || err.Line != 1 {
 		t.Errorf("got %#v, want line 1", err)
+	}
+}
+
+func TestAddressesNeedNoQuotesInBrackets(t *testing.T) {
+	documents, err := Documents(`[:7276, ::1, https://example.org/?a=1, "a\/b"]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{":7276", "::1", "https://example.org/?a=1", "a/b"} {
+		if got := documents[0].Content[i].Value; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }
 

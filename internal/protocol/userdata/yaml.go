@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-hpc/muster/internal/lib/text"
 	"github.com/muster-hpc/muster/internal/lib/yamltext"

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster-hpc/muster/internal/provider"
@@ -94,8 +94,7 @@ func (t *PodTemplate) UnmarshalYAML(node *yaml.Node) error {
 	}
 	patch, err := json.Marshal(template)
 	if err != nil {
-		cause := fmt.Sprintf("line %d: kubernetes.podTemplate: a value has no form in JSON (%v); put it in quotes", node.Line, err)
-		return &yaml.TypeError{Errors: []string{cause}}
+		return fmt.Errorf("kubernetes.podTemplate: a value has no form in JSON (%w); put it in quotes", err)
 	}
 	*t = PodTemplate(patch)
 	return nil

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/lib/text"
@@ -119,14 +119,14 @@ func syntaxError(bad *yamltext.SyntaxError) error {
 
 // decodingError is for what the checks leave to the library, which is chiefly a key that is given twice.
 func decodingError(err error) error {
-	if bad, ok := errors.AsType[*yaml.TypeError](err); ok {
-		cause := strings.TrimPrefix(bad.Errors[0], "line ")
-		if strings.Contains(cause, "already defined") {
-			cause += "; keep one of them"
-		}
-		return errors.New(":" + cause)
+	bad, ok := errors.AsType[*yaml.LoadError](err)
+	switch {
+	case !ok:
+		return fmt.Errorf(": %w", err)
+	case strings.Contains(bad.Message, "already defined"):
+		return errorAt(bad.Mark.Line, "%s; keep one of them", bad.Message)
 	}
-	return errors.New(": " + strings.TrimPrefix(err.Error(), "yaml: "))
+	return errorAt(bad.Mark.Line, "%s", bad.Message)
 }
 
 // lineOf returns ":LINE" for a setting such as users[1].uid or, if that was left out, for what should hold it.

@@ -85,7 +85,7 @@ func TestLoadNamesTheLineAndTheCause(t *testing.T) {
 		{"\negress: \"none\nlisten: x\n", ":2: could not find end character"},
 		{"users:\n-\n", ":2: users[0]: the item is empty"},
 		{"egress: &open nat\nrequestsPerSecond: *open", ":1: requestsPerSecond: must be a whole number"},
-		{"quotas: &self {<<: *self}", ": anchor 'self' value contains itself"},
+		{"quotas: &self {<<: *self}", ":1: merge-key: cyclic merge alias"},
 		{"egress: *none", ":1: unknown anchor 'none' referenced; put an anchor before its alias"},
 		{types + "- {name: b, pricePerHour: NaN}", ":3: instanceTypes[1].pricePerHour: must be a number"},
 		{"kubernetes:\n  podTemplate: {a: .inf}", ":2: kubernetes.podTemplate: a value has no form in JSON"},

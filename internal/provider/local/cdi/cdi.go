@@ -16,7 +16,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 	specs "tags.cncf.io/container-device-interface/specs-go"
 
 	"github.com/muster-hpc/muster/internal/lib/text"
@@ -125,10 +125,10 @@ func read(path string) (spec specs.Spec, err error) {
 	if errors.Is(err, io.EOF) {
 		return spec, nil // An empty file has no devices.
 	}
-	if bad, ok := errors.AsType[*yaml.TypeError](err); ok {
+	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
 		// The library's words for an unknown field name a type of Go's, which means nothing to an operator.
 		unknown := regexp.MustCompile(`field (.*) not found in type .*`)
-		return spec, errors.New(unknown.ReplaceAllString(bad.Errors[0], `unknown field "$1"`))
+		return spec, fmt.Errorf("line %d: %s", bad.Mark.Line, unknown.ReplaceAllString(bad.Message, `unknown field "$1"`))
 	}
 	return spec, err
 }
