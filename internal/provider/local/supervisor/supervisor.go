@@ -79,8 +79,8 @@ type supervisor struct {
 	ports      *ports
 	// changes has the networks in which something happened that no reply has told of.
 	changes *provider.ChangeFeed
-	// starting bounds how many containers are started at once.
-	starting semaphore
+	// starting bounds how many containers are started at once, and cleaning how many are cleaned up after.
+	starting, cleaning semaphore
 	// killTimeout is how long one attempt at a termination waits for the first process to end.
 	killTimeout time.Duration
 
@@ -96,6 +96,7 @@ func newSupervisor(dir Dir) *supervisor {
 		dir:         dir,
 		changes:     provider.NewChangeFeed(),
 		starting:    newSemaphore(),
+		cleaning:    newSemaphore(),
 		killTimeout: time.Minute,
 		instances:   map[string]*instance{},
 	}

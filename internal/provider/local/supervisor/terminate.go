@@ -49,6 +49,9 @@ func (s *supervisor) kill(inst *instance) error {
 
 // cleanUp removes whichever of a dead container's link, cgroup and disk exist. It can be repeated.
 func (s *supervisor) cleanUp(inst *instance) error {
+	s.cleaning.acquire()
+	defer s.cleaning.release()
+
 	var linkErr error
 	if !inst.isTask {
 		// The kernel would remove the link with the namespace, but too late for a successor at the same address.
