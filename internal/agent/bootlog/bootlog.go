@@ -66,7 +66,7 @@ func (l *Log) Info(format string, args ...any) {
 func (l *Log) Crowded() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.size > link.MaxJournalBytes/2
+	return l.size > link.MaxBootLogBytes/2
 }
 
 // Follow copies the boot log from an offset, and then each new entry, until the context ends.

@@ -72,7 +72,7 @@ func (c *Copy) Close() error { return c.file.Close() }
 func (c *Copy) Write(p []byte) (int, error) {
 	for piece := range bytes.Lines(p) {
 		c.partial = append(c.partial, piece...)
-		if len(c.partial) > maxLineBytes || c.size+int64(len(c.partial)) > link.MaxJournalBytes {
+		if len(c.partial) > maxLineBytes || c.size+int64(len(c.partial)) > link.MaxBootLogBytes {
 			return 0, ErrFull
 		}
 		if piece[len(piece)-1] != '\n' {
@@ -117,7 +117,7 @@ func (s Store) read(clusterID, instanceID string, offset, limit int64) (Page, er
 		return page, err
 	}
 	defer func() { _ = file.Close() }()
-	lines := bufio.NewReader(io.NewSectionReader(file, offset, link.MaxJournalBytes))
+	lines := bufio.NewReader(io.NewSectionReader(file, offset, link.MaxBootLogBytes))
 	for page.Next-offset < limit {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
@@ -136,7 +136,7 @@ func (s Store) read(clusterID, instanceID string, offset, limit int64) (Page, er
 
 // All returns a whole boot log.
 func (s Store) All(clusterID, instanceID string) ([]link.Entry, error) {
-	page, err := s.Read(clusterID, instanceID, 0, link.MaxJournalBytes)
+	page, err := s.Read(clusterID, instanceID, 0, link.MaxBootLogBytes)
 	return page.Entries, err
 }
 

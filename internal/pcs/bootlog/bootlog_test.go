@@ -50,12 +50,12 @@ func TestNodeCannotFillTheDisk(t *testing.T) {
 	for _, piece := range []string{strings.Repeat("x", 1<<16), strings.Repeat("x", 1<<16) + "\n"} {
 		c := open(t, New(t.TempDir(), nil), "i", ignore)
 		var err error
-		for range 2 * link.MaxJournalBytes / len(piece) {
+		for range 2 * link.MaxBootLogBytes / len(piece) {
 			if _, err = c.Write([]byte(piece)); err != nil {
 				break
 			}
 		}
-		if !errors.Is(err, ErrFull) || c.Offset() > link.MaxJournalBytes {
+		if !errors.Is(err, ErrFull) || c.Offset() > link.MaxBootLogBytes {
 			t.Errorf("got %v with %d bytes stored", err, c.Offset())
 		}
 	}

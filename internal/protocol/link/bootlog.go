@@ -58,8 +58,8 @@ const (
 	StageDaemon       Stage = "daemon"
 )
 
-// MaxJournalBytes is the most that the server keeps of one instance's boot log.
-const MaxJournalBytes = 16 << 20
+// MaxBootLogBytes is the most that the server keeps of one instance's boot log.
+const MaxBootLogBytes = 16 << 20
 
 // Step names the step that an entry is about, or is "".
 func (e Entry) Step() string {
