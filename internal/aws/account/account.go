@@ -12,9 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/lib/fault"
-
 	"github.com/muster-hpc/muster/internal/aws/partition"
+	"github.com/muster-hpc/muster/internal/lib/fault"
 )
 
 const (

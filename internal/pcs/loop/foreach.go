@@ -3,8 +3,9 @@ package loop
 import (
 	"context"
 
-	"github.com/muster-hpc/muster/internal/lib/panics"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/muster-hpc/muster/internal/lib/panics"
 )
 
 // Parallelism is how many calls of one kind are made at once, to a provider or to agents.

@@ -167,7 +167,7 @@ func (plan addressPlan) topology(claimed netip.Prefix, peers []netip.Addr, way w
 		networks = append(networks, network)
 	}
 	return supervisor.Topology{
-		Networks: networks, Egress: way != noWayOut, Peers: peers, Routed: len(peers) > 0, Rules: hubRules(claimed, peers, way),
+		Networks: networks, Egress: way != noWayOut, Peers: peers, Routed: len(peers) > 0, Rules: routerRules(claimed, peers, way),
 	}
 }
 

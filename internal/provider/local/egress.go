@@ -11,7 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
-// wayOut is how instances' connections leave the hub. A supervisor outlives an
+// wayOut is how instances' connections leave the router. A supervisor outlives an
 // upgrade, so the last two are for that of commit 06faee1, which lacks Info.Relays.
 type wayOut int
 
@@ -38,7 +38,7 @@ func wayOutOf(egress Egress, info supervisor.Info) wayOut {
 	return masqueraded
 }
 
-// link is the one in the hub that the way out takes.
+// link is the one in the router that the way out takes.
 func (w wayOut) link() string {
 	if w == relayed {
 		return supervisor.RelayLink

@@ -30,15 +30,15 @@ func dropTable(name string) string {
 	return fmt.Sprintf("table ip %[1]s\ndelete table ip %[1]s\n", name)
 }
 
-// networkRules adds a network to hubRules. Where br_netfilter is on, even traffic within a bridge is forwarded.
+// networkRules adds a network to routerRules. Where br_netfilter is on, even traffic within a bridge is forwarded.
 func networkRules(network supervisor.Network) string {
 	return fmt.Sprintf(`add rule ip muster sources iifname %[1]q ip saddr != %[2]s drop
 add rule ip muster within iifname %[1]q oifname %[1]q accept
 `, network.Bridge, network.Subnet)
 }
 
-// hubRules is the hub's firewall. The hub has no IPv6.
-func hubRules(claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
+// routerRules is the router's firewall. The router has no IPv6.
+func routerRules(claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
 	var arriving, passing, leaving strings.Builder
 	for _, peer := range peers {
 		fmt.Fprintf(&arriving, "\n\t\tip daddr %s accept", peer)
@@ -91,7 +91,7 @@ func hubRules(claimed netip.Prefix, peers []netip.Addr, way wayOut) string {
 	})
 }
 
-// relayChain repeats the hub's guard of the host, with no delay after the host
+// relayChain repeats the router's guard of the host, with no delay after the host
 // gains an address. Only here can a translated destination be seen, which is how a
 // container's port or a Kubernetes Service is published.
 const relayChain = `
@@ -104,14 +104,14 @@ const relayChain = `
 	}`
 
 // closedChain keeps out what the host forwards for others, such as its
-// containers. If it masquerades for them, the hub takes them for the host.
+// containers. If it masquerades for them, the router takes them for the host.
 const closedChain = `
 	chain forward {
 		type filter hook forward priority filter; policy accept;
 		oifname "$link" goto refuse
 	}`
 
-// routingChains replace closedChain where the hub sends packets to the host.
+// routingChains replace closedChain where the router sends packets to the host.
 const routingChains = `
 	chain input {
 		type filter hook input priority filter; policy accept;

@@ -91,8 +91,8 @@ func (in *installation) addressRange() netip.Prefix {
 	return netip.PrefixFrom(gateway, 16).Masked()
 }
 
-// inHub finds the hub among the supervisor's descriptors, and runs work in it.
-func (in *installation) inHub(t *testing.T, work func()) {
+// inRouter finds the router among the supervisor's descriptors, and runs work in it.
+func (in *installation) inRouter(t *testing.T, work func()) {
 	t.Helper()
 	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", in.supervisorPID()))
 	must(t, err)
@@ -111,7 +111,7 @@ func (in *installation) inHub(t *testing.T, work func()) {
 		}
 	}
 	if !found {
-		t.Fatal("the supervisor has no hub")
+		t.Fatal("the supervisor has no router")
 	}
 }
 
@@ -140,7 +140,7 @@ func TestNetworksAreSeparate(t *testing.T) {
 			check()
 
 			// As when br_netfilter is loaded after the supervisor has started.
-			in.inHub(t, func() {
+			in.inRouter(t, func() {
 				if err := os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("1"), 0); !os.IsNotExist(err) {
 					must(t, err)
 				}
@@ -167,9 +167,9 @@ func TestEgress(t *testing.T) {
 			if rules := ruleset(t); strings.Contains(rules, "skgid") || in.relayPID() != 0 {
 				t.Errorf("under none slirp4netns runs, or has rules:\n%s", rules)
 			}
-			in.inHub(t, func() {
+			in.inRouter(t, func() {
 				if routes, err := netlink.RouteGet(net.ParseIP(outsideAddress)); err == nil {
-					t.Errorf("under none the hub has a way out: %v", routes)
+					t.Errorf("under none the router has a way out: %v", routes)
 				}
 			})
 		}
@@ -189,17 +189,17 @@ func TestRulesBlockLinkLocalAndForgedSources(t *testing.T) {
 	if rules := ruleset(t); !strings.Contains(rules, block) {
 		t.Errorf("the host lacks %q:\n%s", block, rules)
 	}
-	in.inHub(t, func() {
+	in.inRouter(t, func() {
 		rules := ruleset(t)
 		if _, after, _ := strings.Cut(rules, block); strings.Count(rules, wayOut) != 1 || !strings.Contains(after, wayOut) {
-			t.Errorf("the hub lacks %q ahead of its one way out:\n%s", block, rules)
+			t.Errorf("the router lacks %q ahead of its one way out:\n%s", block, rules)
 		}
 		octets := in.addressRange().Addr().As4()
 		if forged := fmt.Sprintf(`iifname "net256" ip saddr != 10.%d.1.0/26 drop`, octets[1]); !strings.Contains(rules, forged) {
-			t.Errorf("the hub lacks %q:\n%s", forged, rules)
+			t.Errorf("the router lacks %q:\n%s", forged, rules)
 		}
 		if first := "hook prerouting priority filter; policy accept;\n\t\tjump sources\n"; !strings.Contains(rules, first) {
-			t.Errorf("the hub does not check sources first:\n%s", rules)
+			t.Errorf("the router does not check sources first:\n%s", rules)
 		}
 	})
 }

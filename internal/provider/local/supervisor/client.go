@@ -123,7 +123,7 @@ func (s *Session) Close() {
 	discard(s.hints)
 }
 
-// Configure brings the hub to topology. It fails, changing nothing, if that
+// Configure brings the router to topology. It fails, changing nothing, if that
 // would remove a network that has instances.
 func (s *Session) Configure(ctx context.Context, topology Topology) error {
 	_, err := s.call(ctx, request{Configure: &topology})

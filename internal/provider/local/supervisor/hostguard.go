@@ -17,9 +17,9 @@ import (
 )
 
 // slirp4netns connects as the host, so it would reach the host's own services,
-// and other installations' instances, as readily as anything else. The hub
+// and other installations' instances, as readily as anything else. The router
 // refuses those addresses. They change while no server runs, so this is the
-// one part of the hub's firewall that the supervisor writes itself.
+// one part of the router's firewall that the supervisor writes itself.
 
 const hostGuardRules = `table ip host
 delete table ip host
@@ -36,9 +36,9 @@ table ip host {
 }
 `
 
-// startHostGuard refuses the host's addresses from now on, whatever they become. The caller holds h.mu.
-func (h *hub) startHostGuard() error {
-	if h.guarding {
+// startHostGuard refuses the host's addresses from now on, whatever they become. The caller holds r.mu.
+func (r *router) startHostGuard() error {
+	if r.guarding {
 		return nil
 	}
 	// Subscribing comes first, so that no change falls between the two.
@@ -46,20 +46,20 @@ func (h *hub) startHostGuard() error {
 	if err != nil {
 		return fmt.Errorf("watch the host's addresses: %w", err)
 	}
-	if err := h.guardHost(); err != nil {
+	if err := r.guardHost(); err != nil {
 		changes.Close()
 		return err
 	}
-	h.guarding = true
-	go h.followHost(changes)
+	r.guarding = true
+	go r.followHost(changes)
 	return nil
 }
 
-func (h *hub) followHost(changes *nl.NetlinkSocket) {
+func (r *router) followHost(changes *nl.NetlinkSocket) {
 	guard := func() error {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		err := h.guardHost()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		err := r.guardHost()
 		if err != nil {
 			slog.Error("cannot follow the host's addresses", "error", err)
 		}
@@ -75,17 +75,17 @@ func (h *hub) followHost(changes *nl.NetlinkSocket) {
 	}
 }
 
-// guardHost brings the rules up to date. The caller holds h.mu, and is in the host's network namespace.
-func (h *hub) guardHost() error {
+// guardHost brings the rules up to date. The caller holds r.mu, and is in the host's network namespace.
+func (r *router) guardHost() error {
 	addresses, err := hostAddresses()
-	if err != nil || slices.Equal(addresses, h.guarded) {
+	if err != nil || slices.Equal(addresses, r.guarded) {
 		return err
 	}
 	script := fmt.Sprintf(hostGuardRules, strings.Join(addresses, ", "), RelayLink)
-	if err := h.namespace.do(func() error { return h.runNft(script) }); err != nil {
+	if err := r.namespace.do(func() error { return r.runNft(script) }); err != nil {
 		return fmt.Errorf("keep instances from the host's addresses: %w", err)
 	}
-	h.guarded = addresses
+	r.guarded = addresses
 	return nil
 }
 

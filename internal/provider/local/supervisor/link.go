@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Uplink is the hub's end of its link to the host.
+	// Uplink is the router's end of its link to the host.
 	Uplink = "uplink"
 	// HostLinkPrefix begins the name of the host's end, for every installation.
 	HostLinkPrefix = "muster"
@@ -38,7 +38,7 @@ func HostLink(claimed netip.Prefix) string {
 // HostAddress is the host's address in a range.
 func HostAddress(claimed netip.Prefix) netip.Addr { return claimed.Addr().Next() }
 
-// Gateway is the hub's address in a range, where instances find the API and DNS.
+// Gateway is the router's address in a range, where instances find the API and DNS.
 func Gateway(claimed netip.Prefix) netip.Addr { return HostAddress(claimed).Next() }
 
 func portName(address netip.Addr) string { return fmt.Sprintf("port%x", address.AsSlice()) }
@@ -111,7 +111,7 @@ func deleteFound(link netlink.Link) error {
 	return nil
 }
 
-// removeHostLink does not wait for the link to go with the hub, which any
+// removeHostLink does not wait for the link to go with the router, which any
 // socket of a dead supervisor's can keep alive.
 func removeHostLink(ctx context.Context, dir Dir) error {
 	var links []netlink.Link

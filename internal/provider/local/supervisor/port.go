@@ -27,8 +27,8 @@ const (
 // translation in the kernel would need IP forwarding on the host, and rules
 // in its firewall.
 type ports struct {
-	hub *hub
-	// log has the clients' addresses, as an instance sees only the hub's.
+	router *router
+	// log has the clients' addresses, as an instance sees only the router's.
 	log *slog.Logger
 
 	mu   sync.Mutex
@@ -41,9 +41,9 @@ type port struct {
 	target   atomic.Pointer[provider.Target]
 }
 
-func newPorts(dir Dir, h *hub) *ports {
+func newPorts(dir Dir, r *router) *ports {
 	file := &lumberjack.Logger{Filename: dir.Join("ports.log"), MaxSize: 10, MaxBackups: 2}
-	return &ports{hub: h, log: slog.New(slog.NewTextHandler(file, nil)), open: map[string]*port{}}
+	return &ports{router: r, log: slog.New(slog.NewTextHandler(file, nil)), open: map[string]*port{}}
 }
 
 // listen makes the open ports exactly those wanted. Connections are left alone.
@@ -130,12 +130,12 @@ func (ps *ports) dial(target *provider.Target) (conn *net.TCPConn, err error) {
 	if target == nil {
 		return nil, errors.New("no instance serves the port yet")
 	}
-	network, _ := ps.hub.network(target.Network)
+	network, _ := ps.router.network(target.Network)
 	address, ok := network.Hosts[target.Hostname]
 	if !ok {
 		return nil, fmt.Errorf("network %s has no host %s", target.Network, target.Hostname)
 	}
-	err = ps.hub.namespace.do(func() error {
+	err = ps.router.namespace.do(func() error {
 		dialled, err := net.DialTimeout("tcp4", netip.AddrPortFrom(address, target.Port).String(), portDialTimeout)
 		conn, _ = dialled.(*net.TCPConn)
 		return err

@@ -87,16 +87,16 @@ type Info struct {
 	Relays bool `json:"relays,omitempty"`
 }
 
-// Topology is the whole wanted state of the hub.
+// Topology is the whole wanted state of the router.
 type Topology struct {
 	Networks []Network `json:"networks"`
-	// Egress gives the hub a way out and lets it forward DNS questions.
+	// Egress gives the router a way out and lets it forward DNS questions.
 	Egress bool `json:"egress"`
 	// Peers are the machines to which it has a route through the host.
 	Peers []netip.Addr `json:"peers,omitempty"`
 	// Routed says that there are peers, to a supervisor without Info.Relays.
 	Routed bool `json:"routed,omitempty"`
-	// Rules is an nft script that replaces the hub's firewall.
+	// Rules is an nft script that replaces the router's firewall.
 	Rules string `json:"rules"`
 }
 
@@ -115,7 +115,7 @@ type Network struct {
 	Bridge string                `json:"bridge"`
 	Subnet netip.Prefix          `json:"subnet"`
 	Hosts  map[string]netip.Addr `json:"hosts"`
-	// Rules is an nft script that adds the network to the hub's firewall.
+	// Rules is an nft script that adds the network to the router's firewall.
 	Rules string `json:"rules"`
 }
 

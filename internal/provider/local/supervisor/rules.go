@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// ruleset is the scripts that make up the hub's firewall: the one that replaces it, and then those that add to it.
+// ruleset is the scripts that make up the router's firewall: the one that replaces it, and then those that add to it.
 type ruleset []string
 
 func rulesetOf(topology Topology) ruleset {
@@ -29,26 +29,26 @@ func (rules ruleset) after(old ruleset) string {
 	return strings.Join(added, "")
 }
 
-func (h *hub) setRules(topology Topology) error {
+func (r *router) setRules(topology Topology) error {
 	rules := rulesetOf(topology)
-	script := rules.after(h.rules)
+	script := rules.after(r.rules)
 	if script == "" {
 		return nil
 	}
-	h.rules = nil // If nft fails, the next call replaces the whole firewall.
-	if err := h.runNft(script); err != nil {
+	r.rules = nil // If nft fails, the next call replaces the whole firewall.
+	if err := r.runNft(script); err != nil {
 		return err
 	}
-	h.rules = rules
+	r.rules = rules
 	return nil
 }
 
-func (h *hub) runNft(script string) error {
+func (r *router) runNft(script string) error {
 	nft, err := LookPath("nft")
 	if err != nil {
 		return err
 	}
-	path := h.dir.Join("hub.nft")
+	path := r.dir.Join("hub.nft")
 	if err := os.WriteFile(path, []byte(script), 0o600); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (h *hub) runNft(script string) error {
 	}
 	cmd := exec.Command(nft, "--file", path)
 	cmd.Stderr = pipe
-	err = runCommand(h.reaper, cmd)
+	err = runCommand(r.reaper, cmd)
 	discard(pipe)
 	if err != nil {
 		return fmt.Errorf("%w: %s", err, strings.TrimSpace(output.finish()))

@@ -16,7 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/retry"
 )
 
-// The hub's way out is a tap device, whose packets slirp4netns turns into
+// The router's way out is a tap device, whose packets slirp4netns turns into
 // ordinary connections from the host. The host forwards nothing, so it is no
 // router, and its firewall sees only a program that connects out.
 
@@ -39,23 +39,23 @@ type slirp struct {
 	ended   chan struct{}
 }
 
-// setSlirp starts or ends slirp4netns. The caller holds h.mu, and is in the host's network namespace.
-func (h *hub) setSlirp(on bool) (err error) {
-	switch running := h.slirp; {
+// setSlirp starts or ends slirp4netns. The caller holds r.mu, and is in the host's network namespace.
+func (r *router) setSlirp(on bool) (err error) {
+	switch running := r.slirp; {
 	case on && running == nil:
-		if err := h.startHostGuard(); err != nil {
+		if err := r.startHostGuard(); err != nil {
 			return err
 		}
-		h.slirp, err = h.startSlirp()
+		r.slirp, err = r.startSlirp()
 	case !on && running != nil:
-		h.slirp = nil
+		r.slirp = nil
 		_ = running.process.Kill() // it may have just ended
 		<-running.ended
 	}
 	return err
 }
 
-func (h *hub) startSlirp() (*slirp, error) {
+func (r *router) startSlirp() (*slirp, error) {
 	program, err := LookPath("slirp4netns")
 	if err != nil {
 		return nil, fmt.Errorf("%w, or use --egress none", err)
@@ -70,16 +70,16 @@ func (h *hub) startSlirp() (*slirp, error) {
 	if err != nil {
 		return nil, err
 	}
-	// It need not serve names, as the hub does.
-	cmd := exec.Command(program, "--configure", "--cidr", slirpSubnet(h.claimed).String(),
+	// It need not serve names, as the router does.
+	cmd := exec.Command(program, "--configure", "--cidr", slirpSubnet(r.claimed).String(),
 		"--disable-host-loopback", "--disable-dns",
 		"--mtu", strconv.Itoa(networkMTU), "--enable-sandbox", "--enable-seccomp",
 		"--ready-fd", "3", "--netns-type", "path", "/proc/self/fd/4", RelayLink)
-	cmd.ExtraFiles, cmd.Stderr = []*os.File{readyEnd, h.namespace.file}, pipe
+	cmd.ExtraFiles, cmd.Stderr = []*os.File{readyEnd, r.namespace.file}, pipe
 	if !idmap.Rootless() {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Gid: RelayGroup}}
 	}
-	exited, err := h.reaper.Start(cmd)
+	exited, err := r.reaper.Start(cmd)
 	discard(pipe)
 	discard(readyEnd)
 	if err != nil {
@@ -95,31 +95,31 @@ func (h *hub) startSlirp() (*slirp, error) {
 	go func() {
 		code := <-exited
 		close(s.ended)
-		h.restartSlirp(s, fmt.Errorf("status %d: %s", code, output.finish()))
+		r.restartSlirp(s, fmt.Errorf("status %d: %s", code, output.finish()))
 	}()
 	return s, nil
 }
 
 // restartSlirp replaces a run that has ended, and keeps trying for as long as that run is the wanted one.
-func (h *hub) restartSlirp(dead *slirp, cause error) {
+func (r *router) restartSlirp(dead *slirp, cause error) {
 	defer func() { _ = dead.process.Release() }()
 	backoff := retry.Backoff{First: time.Second, Longest: time.Minute}
 	for failures := 1; cause != nil; failures++ {
 		time.Sleep(backoff.After(failures))
-		cause = h.replaceSlirp(dead, cause)
+		cause = r.replaceSlirp(dead, cause)
 	}
 }
 
-func (h *hub) replaceSlirp(dead *slirp, cause error) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.slirp != dead {
+func (r *router) replaceSlirp(dead *slirp, cause error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.slirp != dead {
 		return nil // It was ended on purpose.
 	}
 	slog.Error("starting slirp4netns again", "error", cause)
-	next, err := h.startSlirp()
+	next, err := r.startSlirp()
 	if err == nil {
-		h.slirp = next
+		r.slirp = next
 	}
 	return err
 }

@@ -8,7 +8,7 @@
 //
 // In the process, serve.go reads each request, and launch.go, terminate.go and
 // task.go carry it out on the records of instance.go. Whatever needs root is
-// behind two interfaces: containerRuntime (runc.go) and networking (hub.go).
+// behind two interfaces: containerRuntime (runc.go) and networking (router.go).
 // The server's side is in client.go and process.go.
 //
 // On disk, in cgroups and on its command line the supervisor is called "holder".
@@ -148,13 +148,13 @@ func (s *supervisor) setUp() error {
 		LockedBytes: raiseLimit(unix.RLIMIT_MEMLOCK, unix.RLIM_INFINITY),
 	}
 	children := reaper.New(s.reaped)
-	hub, err := newHub(s.dir, children)
+	router, err := newRouter(s.dir, children)
 	if err != nil {
 		return err
 	}
 	s.containers = runc{dir: s.dir, reaper: children}
-	s.networks = hub
-	s.ports = newPorts(s.dir, hub)
+	s.networks = router
+	s.ports = newPorts(s.dir, router)
 	return nil
 }
 

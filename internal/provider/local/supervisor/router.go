@@ -18,9 +18,9 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/reaper"
 )
 
-// hub is the real networking: a network namespace with one bridge for each
+// router is the real networking: a network namespace with one bridge for each
 // cluster's network, which routes between those, the host and the way out.
-type hub struct {
+type router struct {
 	dir       Dir
 	reaper    *reaper.Reaper
 	namespace *namespace
@@ -41,14 +41,14 @@ type hub struct {
 	guarded  []string
 }
 
-func newHub(dir Dir, r *reaper.Reaper) (*hub, error) {
+func newRouter(dir Dir, children *reaper.Reaper) (*router, error) {
 	ns, err := newNamespace()
 	if err != nil {
 		return nil, err
 	}
-	h := &hub{dir: dir, reaper: r, namespace: ns, disconnecting: newSemaphore(), bridges: map[string]netip.Prefix{}}
-	h.topology.Store(&Topology{})
-	return h, ns.do(func() error {
+	r := &router{dir: dir, reaper: children, namespace: ns, disconnecting: newSemaphore(), bridges: map[string]netip.Prefix{}}
+	r.topology.Store(&Topology{})
+	return r, ns.do(func() error {
 		return errors.Join(
 			setSysctl("ipv4/ip_forward", "1"),
 			setSysctl("ipv4/icmp_ratelimit", "0"), // every refusal is prompt
@@ -67,25 +67,25 @@ func setSysctl(name, value string) error {
 	return err
 }
 
-// claim links the hub to the host with the first of ranges that no other
+// claim links the router to the host with the first of ranges that no other
 // installation has. Once it has a range, it returns that.
-func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.claimed.IsValid() {
-		return h.claimed, nil
+func (r *router) claim(ranges []netip.Prefix) (netip.Prefix, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.claimed.IsValid() {
+		return r.claimed, nil
 	}
 	if idmap.Rootless() && len(ranges) > 0 {
-		if err := h.claimRootless(ranges[0]); err != nil {
+		if err := r.claimRootless(ranges[0]); err != nil {
 			return netip.Prefix{}, err
 		}
-		h.claimed = ranges[0]
-		return h.claimed, nil
+		r.claimed = ranges[0]
+		return r.claimed, nil
 	}
 	for _, candidate := range ranges {
 		link := &netlink.Veth{
-			LinkAttrs: linkAttrs(HostLink(candidate), h.dir.linkMAC()),
-			PeerName:  Uplink, PeerNamespace: netlink.NsFd(h.namespace.fd()), PeerTxQLen: -1,
+			LinkAttrs: linkAttrs(HostLink(candidate), r.dir.linkMAC()),
+			PeerName:  Uplink, PeerNamespace: netlink.NsFd(r.namespace.fd()), PeerTxQLen: -1,
 		}
 		err := netlink.LinkAdd(link)
 		if errors.Is(err, unix.EEXIST) {
@@ -94,10 +94,10 @@ func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
 		if err != nil {
 			return netip.Prefix{}, fmt.Errorf("make link %s: %w", link.Name, err)
 		}
-		if err := h.route(link, candidate); err != nil {
+		if err := r.route(link, candidate); err != nil {
 			return netip.Prefix{}, errors.Join(fmt.Errorf("route %s: %w", candidate, err), netlink.LinkDel(link))
 		}
-		h.claimed = candidate
+		r.claimed = candidate
 		return candidate, nil
 	}
 	if len(ranges) == 1 {
@@ -107,20 +107,20 @@ func (h *hub) claim(ranges []netip.Prefix) (netip.Prefix, error) {
 }
 
 // claimRootless makes no link to the host, which only root could. Any range will therefore do.
-func (h *hub) claimRootless(claimed netip.Prefix) error {
-	return h.namespace.do(func() error {
+func (r *router) claimRootless(claimed netip.Prefix) error {
+	return r.namespace.do(func() error {
 		if err := addAddress(named("lo"), netip.PrefixFrom(Gateway(claimed), 32)); err != nil {
 			return err
 		}
 		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(claimed), Type: unix.RTN_UNREACHABLE}); err != nil {
 			return err
 		}
-		return serveDNS(claimed, h.topology.Load)
+		return serveDNS(claimed, r.topology.Load)
 	})
 }
 
-// route addresses both ends of the link between the host and the hub, and starts the name server.
-func (h *hub) route(hostLink netlink.Link, claimed netip.Prefix) error {
+// route addresses both ends of the link between the host and the router, and starts the name server.
+func (r *router) route(hostLink netlink.Link, claimed netip.Prefix) error {
 	host, gateway := HostAddress(claimed), Gateway(claimed)
 	if err := setSysctl("ipv6/conf/"+hostLink.Attrs().Name+"/disable_ipv6", "1"); err != nil {
 		return err
@@ -131,24 +131,24 @@ func (h *hub) route(hostLink netlink.Link, claimed netip.Prefix) error {
 	if err := netlink.RouteAdd(&netlink.Route{Dst: ipNet(claimed), Gw: gateway.AsSlice(), Src: host.AsSlice()}); err != nil {
 		return err
 	}
-	return h.namespace.do(func() error {
+	return r.namespace.do(func() error {
 		if err := bringUp(named(Uplink), netip.PrefixFrom(gateway, 30)); err != nil {
 			return err
 		}
-		// Without this, unused addresses would bounce between hub and host.
+		// Without this, unused addresses would bounce between router and host.
 		if err := netlink.RouteReplace(&netlink.Route{Dst: ipNet(claimed), Type: unix.RTN_UNREACHABLE}); err != nil {
 			return err
 		}
-		return serveDNS(claimed, h.topology.Load)
+		return serveDNS(claimed, r.topology.Load)
 	})
 }
 
-func (h *hub) listen(address netip.AddrPort) (*net.TCPListener, error) {
-	return h.namespace.listen(address)
+func (r *router) listen(address netip.AddrPort) (*net.TCPListener, error) {
+	return r.namespace.listen(address)
 }
 
 // isolate makes a namespace that has no link to anything. It needs no firewall, and no setting can open a way out of it.
-func (*hub) isolate(address netip.AddrPort) (*namespace, *net.TCPListener, error) {
+func (*router) isolate(address netip.AddrPort) (*namespace, *net.TCPListener, error) {
 	ns, err := newNamespace()
 	if err != nil {
 		return nil, nil, err
@@ -165,43 +165,43 @@ func (*hub) isolate(address netip.AddrPort) (*namespace, *net.TCPListener, error
 	return ns, listener, nil
 }
 
-func (h *hub) network(id string) (Network, bool) { return h.topology.Load().network(id) }
+func (r *router) network(id string) (Network, bool) { return r.topology.Load().network(id) }
 
 // configure can be repeated, with any topology, after a failure.
-func (h *hub) configure(topology Topology) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	err := h.namespace.do(func() error {
+func (r *router) configure(topology Topology) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err := r.namespace.do(func() error {
 		// Rules come first, so that nothing is ever connected without them.
-		if err := h.setRules(topology); err != nil {
+		if err := r.setRules(topology); err != nil {
 			return err
 		}
-		if err := h.setPeers(topology.Peers); err != nil {
+		if err := r.setPeers(topology.Peers); err != nil {
 			return err
 		}
-		return h.setBridges(topology.Networks)
+		return r.setBridges(topology.Networks)
 	})
 	if err != nil {
 		return err
 	}
-	if err := h.setSlirp(topology.Egress); err != nil {
+	if err := r.setSlirp(topology.Egress); err != nil {
 		return fmt.Errorf("set the way out: %w", err)
 	}
-	h.topology.Store(&topology)
+	r.topology.Store(&topology)
 	return nil
 }
 
-func (h *hub) setBridges(networks []Network) error {
-	for name, subnet := range h.bridges {
+func (r *router) setBridges(networks []Network) error {
+	for name, subnet := range r.bridges {
 		if !slices.ContainsFunc(networks, func(n Network) bool { return n.Bridge == name && n.Subnet == subnet }) {
 			if err := deleteLink(name); err != nil {
 				return err
 			}
-			delete(h.bridges, name)
+			delete(r.bridges, name)
 		}
 	}
 	for _, network := range networks {
-		if _, exists := h.bridges[network.Bridge]; exists {
+		if _, exists := r.bridges[network.Bridge]; exists {
 			continue
 		}
 		// A bridge without a MAC of its own takes a port's, and changes it as they go.
@@ -214,19 +214,19 @@ func (h *hub) setBridges(networks []Network) error {
 		if err != nil {
 			return errors.Join(fmt.Errorf("make the bridge of network %s: %w", network.ID, err), deleteLink(network.Bridge))
 		}
-		h.bridges[network.Bridge] = network.Subnet
+		r.bridges[network.Bridge] = network.Subnet
 	}
 	return nil
 }
 
-func (h *hub) setPeers(peers []netip.Addr) error {
-	if slices.Equal(peers, h.peers) {
+func (r *router) setPeers(peers []netip.Addr) error {
+	if slices.Equal(peers, r.peers) {
 		return nil
 	}
 	routeTo := func(peer netip.Addr) *netlink.Route {
-		return &netlink.Route{Dst: ipNet(netip.PrefixFrom(peer, 32)), Gw: HostAddress(h.claimed).AsSlice()}
+		return &netlink.Route{Dst: ipNet(netip.PrefixFrom(peer, 32)), Gw: HostAddress(r.claimed).AsSlice()}
 	}
-	for _, peer := range h.peers {
+	for _, peer := range r.peers {
 		if slices.Contains(peers, peer) {
 			continue
 		}
@@ -239,16 +239,16 @@ func (h *hub) setPeers(peers []netip.Addr) error {
 			return fmt.Errorf("add a route to %s: %w", peer, err)
 		}
 	}
-	h.peers = peers
+	r.peers = peers
 	return nil
 }
 
-func (*hub) namespaceOf(pid int) (*namespace, error) {
+func (*router) namespaceOf(pid int) (*namespace, error) {
 	return openNamespace(fmt.Sprintf("/proc/%d/ns/net", pid))
 }
 
 // connect gives an instance's namespace its link to a network.
-func (h *hub) connect(instance *namespace, network Network, address netip.Addr) error {
+func (r *router) connect(instance *namespace, network Network, address netip.Addr) error {
 	// The MAC follows the address, so neighbours' caches fit a successor too.
 	port := &netlink.Veth{
 		LinkAttrs: linkAttrs(portName(address), nil),
@@ -261,11 +261,11 @@ func (h *hub) connect(instance *namespace, network Network, address netip.Addr) 
 		in *namespace
 		do func() error
 	}{
-		{h.namespace, func() error { return netlink.LinkAdd(port) }},
-		{h.namespace, func() error { return netlink.LinkSetMaster(port, named(network.Bridge)) }},
-		{h.namespace, func() error { return netlink.LinkSetUp(port) }},
+		{r.namespace, func() error { return netlink.LinkAdd(port) }},
+		{r.namespace, func() error { return netlink.LinkSetMaster(port, named(network.Bridge)) }},
+		{r.namespace, func() error { return netlink.LinkSetUp(port) }},
 		{instance, func() error { return netlink.LinkSetUp(eth0) }},
-		{h.namespace, func() error { return awaitCarrier(port.Name, network.Bridge) }},
+		{r.namespace, func() error { return awaitCarrier(port.Name, network.Bridge) }},
 		{instance, func() error { return awaitCarrier(port.PeerName) }},
 		{instance, func() error { return addAddress(eth0, netip.PrefixFrom(address, network.Subnet.Bits())) }},
 		{instance, func() error { return netlink.RouteAdd(defaultRoute(network.Router())) }},
@@ -281,8 +281,8 @@ func (h *hub) connect(instance *namespace, network Network, address netip.Addr) 
 	return nil
 }
 
-func (h *hub) disconnect(address netip.Addr) error {
-	h.disconnecting.acquire()
-	defer h.disconnecting.release()
-	return h.namespace.do(func() error { return deleteLink(portName(address)) })
+func (r *router) disconnect(address netip.Addr) error {
+	r.disconnecting.acquire()
+	defer r.disconnecting.release()
+	return r.namespace.do(func() error { return deleteLink(portName(address)) })
 }
