@@ -371,3 +371,20 @@ func TestABurstOfLaunchesIsStoredInFewPasses(t *testing.T) {
 		}
 	})
 }
+
+func TestADeletedClusterIsEmptiedAsSoonAsItsLastInstanceHasGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := newRig(t, cloud{}, provider.Capabilities{})
+		ctx, request := t.Context(), cluster.Call{Region: account.DefaultRegion}
+		must(0, r.clusters.DeleteGroup(ctx, request, cluster.Child{Cluster: "lab", Identifier: "grp"}))
+		must(0, r.clusters.Finish(ctx, r.group.ID, nil))
+		login := r.cluster.NewInstance(link.Login, LoginHost, time.Now())
+		must(0, r.clusters.AddInstances(ctx, []*cluster.Instance{login}))
+		must(0, r.clusters.DeleteCluster(ctx, request, "lab"))
+		r.after(0)
+		r.want(cluster.Terminated, login)
+		if !r.View().Emptied {
+			t.Error("the view does not say so without a timer")
+		}
+	})
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/loop"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 )
@@ -59,6 +60,9 @@ func (l *Loop) shuttingDown(ctx context.Context, p *pass, i *instance) {
 func (l *Loop) terminating(ctx context.Context, p *pass, i *instance) {
 	if i.terminated {
 		p.progress = append(p.progress, cluster.Progress{InstanceID: i.id, State: cluster.Terminated})
+		if p.closing() { // The next pass may find the cluster empty, which its deletion waits for.
+			p.wait = loop.Again
+		}
 		return
 	}
 	record := i.record
