@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"sync"
+	"sync/atomic"
 )
 
 // connections is a set of connections to the file, and the statements that they have compiled.
@@ -14,6 +15,8 @@ type connections struct {
 	// compiled has a *sql.Stmt by its text. Texts hold no values, so they are few.
 	compiled sync.Map
 
+	// commitEdges counts the beginnings and the ends of commits, so it is odd during one. It is read without waiting for that.
+	commitEdges atomic.Uint64
 	// committing is held while a transaction that wrote commits, and guards the rest.
 	committing     sync.Mutex
 	version        uint64
@@ -52,6 +55,8 @@ func (c *connections) transact(ctx context.Context, fn func(*Tx) error) error {
 	c.committing.Lock()
 	defer c.committing.Unlock()
 	c.version++
+	c.commitEdges.Add(1)
+	defer c.commitEdges.Add(1)
 	if err := begun.Commit(); err != nil {
 		return err
 	}

@@ -110,6 +110,41 @@ func TestAMemoDecodesOnlyWhatHasChanged(t *testing.T) {
 	}
 }
 
+func TestAMemoSkipsItsQueryOnlyWhileNothingIsCommitted(t *testing.T) {
+	type note struct{ Text string }
+	table := Table[note]{Name: "records", Key: func(*note) Key { return Key{ID: "a", Name: "a"} }}
+	db, memo := openAt(t, storePath(t)), new(Memo[note])
+	set := func(text string) {
+		check(t, db.Update(t.Context(), func(tx *Tx) error { return table.Put(tx, &note{text}) }))
+	}
+	// view lists the note after its first query, and after whatever happens meanwhile.
+	view := func(want string, wantQuery bool, meanwhile func()) {
+		t.Helper()
+		check(t, db.View(t.Context(), func(tx *Tx) error {
+			check(t, errorOf(table.Get(tx, "a")))
+			meanwhile()
+			listed, err := memo.ListNamed(tx, table, "")
+			if queried := len(tx.prepared) > 1; len(listed) != 1 || listed[0].Text != want || queried != wantQuery {
+				t.Fatalf("got %v with a query %t, want %q and %t", listed, queried, want, wantQuery)
+			}
+			listed[0].Text = "a caller's"
+			return err
+		}))
+	}
+	nothing := func() {}
+	set("first")
+	view("first", true, nothing)
+	view("first", false, nothing)
+	set("second")
+	view("second", true, nothing)
+	view("second", true, func() {
+		set("third")
+		view("third", true, nothing)
+	})
+	view("third", true, nothing)
+	view("third", false, nothing)
+}
+
 func TestAMemoDecodesASharedTailOnce(t *testing.T) {
 	type tailed struct {
 		Name  string

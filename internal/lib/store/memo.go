@@ -9,16 +9,32 @@ import (
 )
 
 // Memo spares a listing that is read again and again from decoding the documents
-// that have not changed. It reads every one's text each time, so it is never
-// out of date. It serves one table.
+// that have not changed. It reads every one's text again unless nothing at all
+// has been committed since, so it is never out of date. It serves one table.
 //
 // Every pass of a cluster's loops lists its live instances. For 2,048 of them, that takes
-// about a fifth of the time with a Memo; see BenchmarkLiveInstances in package cluster.
+// about a quarter of the time with a Memo; see BenchmarkLiveInstances in package cluster.
 type Memo[T any] struct {
 	// AlikeFrom may name a member from which on many documents have the same text, which is then decoded once.
 	AlikeFrom string
-	// scopes has each scope's last listing, as a map[int64]*decoded[T] by seq that is never changed.
+	// scopes has each scope's last listing, as a *listing[T] that is never changed.
 	scopes sync.Map
+}
+
+type listing[T any] struct {
+	// at is zero if it is not certain which moment the listing is of.
+	at    moment
+	docs  []*decoded[T]
+	bySeq map[int64]*decoded[T]
+}
+
+// copies returns the documents' values, in order.
+func (l *listing[T]) copies() []*T {
+	values := make([]*T, len(l.docs))
+	for i, doc := range l.docs {
+		values[i] = new(doc.value)
+	}
+	return values
 }
 
 type decoded[T any] struct {
@@ -30,9 +46,15 @@ type decoded[T any] struct {
 // ListNamed is the table's, but its values are shallow copies: a caller may set
 // their fields, and must not change what their maps, slices and pointers refer to.
 func (m *Memo[T]) ListNamed(tx *Tx, t Table[T], scope string) ([]*T, error) {
-	stored, _ := m.scopes.Load(scope)
-	last, _ := stored.(map[int64]*decoded[T])
-	listed, fresh, err := readNamed(tx, t, scope, last)
+	last := new(listing[T])
+	if stored, found := m.scopes.Load(scope); found {
+		last = stored.(*listing[T])
+	}
+	if at, certain := tx.moment(); certain && at == last.at {
+		return last.copies(), nil
+	}
+
+	listed, fresh, err := readNamed(tx, t, scope, last.bySeq)
 	if err == nil {
 		err = m.decode(fresh)
 	}
@@ -43,18 +65,16 @@ func (m *Memo[T]) ListNamed(tx *Tx, t Table[T], scope string) ([]*T, error) {
 		m.Forget(scope)
 		return nil, nil
 	}
-	if len(fresh) > 0 || len(listed) != len(last) {
-		bySeq := make(map[int64]*decoded[T], len(listed))
+	next := &listing[T]{docs: listed, bySeq: last.bySeq}
+	next.at, _ = tx.moment()
+	if len(fresh) > 0 || len(listed) != len(last.docs) {
+		next.bySeq = make(map[int64]*decoded[T], len(listed))
 		for _, doc := range listed {
-			bySeq[doc.seq] = doc
+			next.bySeq[doc.seq] = doc
 		}
-		m.scopes.Store(scope, bySeq)
 	}
-	docs := make([]*T, len(listed))
-	for i, doc := range listed {
-		docs[i] = new(doc.value)
-	}
-	return docs, nil
+	m.scopes.Store(scope, next)
+	return next.copies(), nil
 }
 
 // readNamed takes from last what has not changed. The rest are also in fresh, and have yet to be decoded.

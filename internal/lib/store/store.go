@@ -114,12 +114,37 @@ type Tx struct {
 	// prepared has the statements that it has run, by their text.
 	prepared map[string]*sql.Stmt
 	from     *connections
-	wrote    bool
+	// writer is nil unless the transaction is a View. edgesAtStart is its commitEdges from before the View began.
+	writer       *connections
+	edgesAtStart uint64
+	wrote        bool
 }
 
 // View runs fn on a consistent snapshot.
 func (db *DB) View(ctx context.Context, fn func(*Tx) error) error {
-	return db.readers.transact(ctx, fn)
+	if db.writer == nil { // as in Peek
+		return db.readers.transact(ctx, fn)
+	}
+	edges := db.writer.commitEdges.Load()
+	return db.readers.transact(ctx, func(tx *Tx) error {
+		tx.writer, tx.edgesAtStart = db.writer, edges
+		return fn(tx)
+	})
+}
+
+// moment names a state of a store. Views of one moment see the same.
+type moment struct {
+	writer *connections
+	edges  uint64
+}
+
+// moment returns the one that a View sees, if that is certain: nothing has been committed since
+// just before it began, and it has run a query, at which SQLite fixes what a transaction sees.
+func (tx *Tx) moment() (at moment, certain bool) {
+	if tx.writer == nil || len(tx.prepared) == 0 || tx.edgesAtStart%2 == 1 || tx.writer.commitEdges.Load() != tx.edgesAtStart {
+		return moment{}, false
+	}
+	return moment{tx.writer, tx.edgesAtStart}, true
 }
 
 // Update runs fn alone among writers, and keeps its changes only if it returns nil.
