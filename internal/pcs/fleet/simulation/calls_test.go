@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -148,14 +150,19 @@ func (s *sim) setProviderFaults(faults memory.Faults) {
 func (c *cloud) Changes() <-chan string { return c.changes.Changes() }
 
 func (c *cloud) Launch(ctx context.Context, spec provider.Spec) (launched provider.Instance, err error) {
-	cut := c.sim.carry(ctx, "launch "+spec.Hostname, func() { launched, err = c.launch(ctx, spec) })
+	// An update may be done while the call is on its way, so the launch is held to the settings of when it was made.
+	var settings *cluster.GroupSpec
+	if group, _ := slurm.SplitNodeName(spec.Hostname); spec.Role == link.Compute {
+		settings = c.sim.group(group).Applied
+	}
+	cut := c.sim.carry(ctx, "launch "+spec.Hostname, func() { launched, err = c.launch(ctx, spec, settings) })
 	if cut != nil {
 		return provider.Instance{}, cut
 	}
 	return launched, err
 }
 
-func (c *cloud) launch(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
+func (c *cloud) launch(ctx context.Context, spec provider.Spec, settings *cluster.GroupSpec) (provider.Instance, error) {
 	s := c.sim
 	if _, repeat := c.Spec(spec.ID); repeat || spec.ClusterID != s.clusterID {
 		return c.Provider.Launch(ctx, spec)
@@ -173,7 +180,7 @@ func (c *cloud) launch(ctx context.Context, spec provider.Spec) (provider.Instan
 	err = errors.Unwrap(err) // the rest is the instance's id, which is random
 	s.note("launch %s: error %v, no room %t", spec.ID, err, full)
 	if _, exists := c.Spec(spec.ID); exists {
-		s.addMachine(c, spec, full)
+		s.addMachine(c, spec, settings, full)
 	}
 	return launched, err
 }

@@ -44,14 +44,14 @@ func (m *machine) healthy() bool {
 	return m != nil && !m.dead && (m.interruptAt.IsZero() || time.Now().Before(m.interruptAt))
 }
 
-func (s *sim) addMachine(c *cloud, spec provider.Spec, refused bool) {
+// addMachine is given the settings of a node's group, and nil for any other instance.
+func (s *sim) addMachine(c *cloud, spec provider.Spec, settings *cluster.GroupSpec, refused bool) {
 	m := &machine{id: spec.ID, host: spec.Hostname, cloud: c, runsAt: time.Now().Add(c.delays.Boot), refused: refused}
 	if spec.Role != link.Compute {
 		s.services[m.host] = m
 		return
 	}
 	group, index := slurm.SplitNodeName(m.host)
-	settings := s.group(group).Applied
 	m.bootsAt = m.runsAt.Add(time.Duration(index%3) * time.Second)
 	m.badScript = settings.Launch.TemplateVersion == badVersion
 	if refused {
