@@ -122,12 +122,12 @@ func (l *Loop) ReplaceOutdatedController(snapshot *cluster.Snapshot) bool {
 
 // replaceControllerIfOutdated has the daemons save their state first.
 // Running jobs go on, and clients wait out the few seconds as at any restart.
-func (p *pass) replaceControllerIfOutdated(ctx context.Context) error {
+func (p *pass) replaceControllerIfOutdated(ctx context.Context) (replaced bool, err error) {
 	id := p.outdated.Swap(nil)
 	if id == nil || *id != p.controller.instanceID {
-		return nil
+		return false, nil
 	}
-	return p.withConfigLock(ctx, func() error {
+	err = p.withConfigLock(ctx, func() error {
 		record := p.instanceOfRole(link.Controller)
 		if !p.isAlive(record) {
 			return nil
@@ -139,4 +139,5 @@ func (p *pass) replaceControllerIfOutdated(ctx context.Context) error {
 		_, err := p.end(ctx, []*cluster.Instance{record}, cluster.ReplacementRequested, "Muster was upgraded")
 		return err
 	})
+	return err == nil, err
 }

@@ -75,7 +75,7 @@ func (p *pass) lookIntoEnd(ctx context.Context, k *keeper) error {
 		k.failure = fmt.Errorf("start the %s: %s", k.role, ended.Detail)
 	default:
 		if k.role == link.Controller { // What failed under the old controller says nothing of how operations will go under the new.
-			p.failingSince = time.Time{}
+			p.failing = failingOperation{}
 		}
 		return nil
 	}

@@ -93,8 +93,7 @@ type Loop struct {
 	controllerKeeper, loginKeeper keeper
 	controller                    controller
 	login                         login
-	// failingSince is when the tries at the operations began to fail. It is zero while they do not.
-	failingSince time.Time
+	failing                       failingOperation
 }
 
 // New returns a Loop, which does nothing until Pass is called.
@@ -135,7 +134,8 @@ func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
 	switch p.Cluster.Status {
 	case cluster.Deleting:
 		l.offered.Store(nil)
-		err = p.failIfStuck(ctx, p.deleteCluster(ctx))
+		err = p.deleteCluster(ctx)
+		err = p.failIfStuck(ctx, &p.Cluster.Resource, err)
 	case cluster.CreateFailed, cluster.DeleteFailed:
 		l.offered.Store(nil)
 		_, err = p.end(ctx, p.Instances, cluster.BootstrapFailed, "the cluster failed")
@@ -163,9 +163,7 @@ func (p *pass) read(ctx context.Context) error {
 func (p *pass) withConfigLock(ctx context.Context, work func() error) error {
 	asked := time.Now()
 	return p.options.ConfigLock.Do(ctx, func() error {
-		if !p.failingSince.IsZero() { // The scaler's time is not held against an operation.
-			p.failingSince = p.failingSince.Add(time.Since(asked))
-		}
+		p.failing.since = p.failing.since.Add(time.Since(asked)) // The scaler's time is not held against an operation.
 		if err := p.read(ctx); err != nil {
 			return err
 		}
@@ -192,13 +190,14 @@ func (p *pass) serve(ctx context.Context) error {
 // serveWithoutSlurm is for a cluster with no controller to ask. Cause is errWaiting, or why there is none.
 func (p *pass) serveWithoutSlurm(ctx context.Context, cause error) error {
 	p.offered.Store(nil)
-	// To wait for a controller's boot is no failure of the operations, however long it takes.
+	// To wait for a controller's boot is no failure of an operation, however long it takes.
 	// If the last one failed, though, the cluster has been without one since.
 	failure := p.controllerKeeper.failure
 	if !errors.Is(cause, errWaiting) {
-		failure = p.failIfStuck(ctx, cause)
+		failure = p.failIfStuck(ctx, p.NextChange(), cause)
 	}
 	if failure == nil {
+		p.failing = failingOperation{}
 		return nil
 	}
 	// A broken cluster is the one most in need of deleting.
@@ -216,23 +215,30 @@ func (p *pass) serveWithController(ctx context.Context, record *cluster.Instance
 		return nil
 	}
 
+	// This comes first, as an agent that is too old may be why operations fail.
+	replaced, replaceErr := p.replaceControllerIfOutdated(ctx)
+	if replaced {
+		p.lookAgain(loop.Again)
+		return nil
+	}
+
+	tried := p.NextChange()
 	changed, err = p.operate(ctx)
 	if errors.Is(err, errWaiting) {
-		return nil
+		p.failing = failingOperation{}
+		return replaceErr
 	}
 	if err != nil && p.options.diskIsFull() {
 		// Slurm cannot be given a configuration until there is room, and to end nodes may be what makes it.
 		p.offerController()
 	}
-	err = p.failIfStuck(ctx, err)
+	err = p.failIfStuck(ctx, tried, err)
 	if changed || err != nil {
 		p.lookAgain(loop.Again)
-		return err
+		return errors.Join(replaceErr, err)
 	}
-
-	// No operation needs these, so their failures are not held against any.
-	loginErr := p.keepLogin(ctx)
-	return errors.Join(loginErr, p.replaceControllerIfOutdated(ctx))
+	// No operation needs the login instance, so its failures are not held against any.
+	return errors.Join(replaceErr, p.keepLogin(ctx))
 }
 
 // end stores that those of some instances which are not yet ending are to end. It reports whether there were any.

@@ -41,7 +41,7 @@ func (p *pass) operate(ctx context.Context) (changed bool, err error) {
 	return p.rotate(ctx)
 }
 
-// carryOut creates or updates a cluster, a group or a queue. The slow steps come first, and the scaler goes on through them.
+// carryOut creates or updates a cluster, a group or a queue. The trial is slow, and the scaler goes on through it.
 func (p *pass) carryOut(ctx context.Context, resource *cluster.Resource) error {
 	candidate := p.config(resource)
 	if err := p.checkNames(candidate); err != nil {
@@ -54,11 +54,6 @@ func (p *pass) carryOut(ctx context.Context, resource *cluster.Resource) error {
 	if err != nil {
 		return err
 	}
-	// The login instance has a group's mounts before a user can be told that the group is ready.
-	if record := p.instanceOfRole(link.Login); p.isAlive(record) && record.ID == p.login.mirrored.instanceID {
-		p.mirrorMounts(ctx, record, resource)
-	}
-
 	return p.withConfigLock(ctx, func() error {
 		current := p.NextChange()
 		if current == nil || current.ID != resource.ID || !current.ModifiedAt.Equal(resource.ModifiedAt) {
@@ -89,6 +84,11 @@ func (p *pass) putInForce(ctx context.Context, resource *cluster.Resource) error
 		if err != nil { // Slurm has the update, so it must not fail now.
 			p.options.Log.Warn("draining is left to a later pass", "group", g.Name, "error", err)
 		}
+	}
+	// The login instance has a group's mounts before a user can be told that the group is ready.
+	// That may mean replacing it, so it comes only once the change can no longer be refused.
+	if record := p.instanceOfRole(link.Login); p.isAlive(record) && record.ID == p.login.mirrored.instanceID {
+		p.mirrorMounts(ctx, record, resource)
 	}
 	return p.finish(ctx, resource, nil)
 }
@@ -130,18 +130,24 @@ func (p *pass) finish(ctx context.Context, resource *cluster.Resource, failure *
 	return nil
 }
 
-// failIfStuck is told how each try at the operations went, and returns the same error. It fails
-// the oldest operation once the tries have failed for too long, so that none stays in progress for ever.
-func (p *pass) failIfStuck(ctx context.Context, cause error) error {
+// failingOperation is an operation whose tries have been failing. The zero value is none.
+type failingOperation struct {
+	resourceID string
+	since      time.Time
+}
+
+// failIfStuck is told how each try at a resource's operation went, and returns the same error. It fails the operation
+// once the tries have failed for too long, so that none stays in progress for ever. Tried is nil if there is no operation.
+func (p *pass) failIfStuck(ctx context.Context, tried *cluster.Resource, cause error) error {
 	switch {
-	case cause == nil || len(p.InProgress()) == 0:
-		p.failingSince = time.Time{}
+	case cause == nil || tried == nil:
+		p.failing = failingOperation{}
 	case errors.Is(cause, provider.ErrThrottled), ctx.Err() != nil: // Neither says anything about the operation.
-	case p.failingSince.IsZero():
-		p.failingSince = time.Now()
-	case time.Since(p.failingSince) > operationPatience:
-		p.failingSince = time.Time{}
-		err := p.finish(ctx, p.InProgress()[0], &cluster.ErrorInfo{Code: codeInternal, Message: cause.Error()})
+	case p.failing.resourceID != tried.ID:
+		p.failing = failingOperation{tried.ID, time.Now()}
+	case time.Since(p.failing.since) > operationPatience:
+		p.failing = failingOperation{}
+		err := p.finish(ctx, tried, &cluster.ErrorInfo{Code: codeInternal, Message: cause.Error()})
 		return errors.Join(cause, err)
 	}
 	return cause

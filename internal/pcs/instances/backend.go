@@ -18,7 +18,7 @@ type backend struct {
 	name     string
 	provider provider.ClusterProvider
 	// Each kind of call has its own slots, so that terminations which hang delay no launch.
-	launchSlots, terminateSlots, getSlots slots
+	launchSlots, terminateSlots, getSlots *slots
 
 	listCall callState
 	listing  listing

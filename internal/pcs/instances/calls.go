@@ -15,7 +15,7 @@ import (
 const (
 	// callTimeout bounds every call to a provider.
 	callTimeout = 2 * time.Minute
-	// slowCall is how long a call may keep others of its kind waiting. It then gives up its slot, and goes on.
+	// slowCall is how long a call may keep others of its kind waiting. See slots.
 	slowCall = 10 * time.Second
 	// batchWindow is how long results gather during a burst of calls, so that they are stored together.
 	batchWindow = 100 * time.Millisecond
@@ -24,10 +24,42 @@ const (
 // callBackoff spaces the repeats of a call. Its cap is low because some providers need repeats to get on with a termination.
 var callBackoff = retry.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
 
-// slots bounds how many calls of one kind are made at once. Nil bounds nothing.
-type slots chan struct{}
+// slots bounds how many calls of one kind are made at once. A call that is slow moves from the usual
+// slots to the spare ones, if there is room, so that a few which hang keep no other waiting.
+type slots struct{ usual, spare chan struct{} }
 
-func newSlots() slots { return make(slots, loop.Parallelism) }
+const spareSlots = 3 * loop.Parallelism
+
+func newSlots() *slots {
+	return &slots{usual: make(chan struct{}, loop.Parallelism), spare: make(chan struct{}, spareSlots)}
+}
+
+// take waits for a slot. It returns nil if the context ends first.
+func (s *slots) take(ctx context.Context) (release func()) {
+	select {
+	case s.usual <- struct{}{}:
+	case <-ctx.Done():
+		return nil
+	}
+	held := make(chan chan struct{}, 1)
+	timer := time.AfterFunc(slowCall, func() {
+		select {
+		case s.spare <- struct{}{}:
+			<-s.usual
+			held <- s.spare
+		default:
+			held <- s.usual
+		}
+	})
+	return func() {
+		if timer.Stop() {
+			<-s.usual
+			return
+		}
+		kind := <-held
+		<-kind
+	}
+}
 
 // callState is the state of a series of calls that are made one at a time, such as those for one instance.
 type callState struct {
@@ -74,7 +106,8 @@ func (s *callState) finish(err error) {
 // call is work for a goroutine of its own.
 type call struct {
 	state *callState
-	slots slots
+	// slots is nil for a call of which there is only one at a time.
+	slots *slots
 	// work must not touch the loop's state. It leaves what it learns in variables that it shares with succeeded.
 	work func(ctx context.Context) error
 	// succeeded is called by a later pass, unless work failed. Began is when work was called.
@@ -116,14 +149,11 @@ func (c *calls) start(ctx context.Context, call call) {
 
 func (c call) run(ctx, queued context.Context) (began time.Time, err error) {
 	if c.slots != nil {
-		select {
-		case c.slots <- struct{}{}:
-		case <-queued.Done():
+		release := c.slots.take(queued)
+		if release == nil {
 			return began, errWithdrawn
 		}
-		release := sync.OnceFunc(func() { <-c.slots })
 		defer release()
-		defer time.AfterFunc(slowCall, release).Stop()
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

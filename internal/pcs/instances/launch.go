@@ -1,6 +1,7 @@
 package instances
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +20,11 @@ func (l *Loop) launching(ctx context.Context, p *pass, i *instance) {
 		p.end(i, cluster.ExternallyTerminated, passingInstanceDone[i.record.Role])
 		return
 	}
-	if reason, detail := p.whyUnwanted(i.record); reason != "" {
-		l.abandonLaunch(ctx, p, i, reason, detail)
+	if i.abandoned == nil {
+		i.abandoned = cmp.Or(p.whyUnwanted(i.record), i.whyGivenUp(p))
+	}
+	if i.abandoned != nil {
+		l.abandonLaunch(ctx, p, i)
 		return
 	}
 	// No pool had room for it. That takes no call to find out, and the sooner it is stored, the sooner the group is held back.
@@ -54,30 +58,79 @@ func (l *Loop) launching(ctx context.Context, p *pass, i *instance) {
 	})
 }
 
-// whyUnwanted says why an instance that has been stored should not be launched after all. The reason is empty if it should.
-func (p *pass) whyUnwanted(record *cluster.Instance) (reason cluster.Reason, detail string) {
+// ending is why an instance is to end.
+type ending struct {
+	reason cluster.Reason
+	detail string
+}
+
+// whyUnwanted says why an instance that has been stored should not be launched after all. It is nil if it should.
+func (p *pass) whyUnwanted(record *cluster.Instance) *ending {
 	if p.closing() {
-		return cluster.NodeGroupDeletion, "its cluster was deleted"
+		return &ending{cluster.NodeGroupDeletion, "its cluster was deleted"}
 	}
 	g := p.Group(record.Compute.GroupID)
 	if record.Role != link.Compute || g == nil {
-		return "", ""
+		return nil
 	}
 	_, index := slurm.SplitNodeName(record.Hostname)
 	if most := g.Applied.Scaling.Max; index > most || p.groupSizes[g.ID] > most {
-		return cluster.NodeGroupUpdate, "the group's maximum was lowered before it was launched"
+		return &ending{cluster.NodeGroupUpdate, "the group's maximum was lowered before it was launched"}
 	}
-	return "", ""
+	if p.standards[g.ID] == nil {
+		p.standards[g.ID] = g.Standard()
+	}
+	// It would boot with the new settings under a record of the old. A job keeps the node, which the scaler gives another instance.
+	if p.standards[g.ID].Outdated(record) {
+		return &ending{cluster.ReplacementRequested, "the group's launch settings changed before it was launched"}
+	}
+	return nil
+}
+
+// A job may be waiting for a launch, so none waits for ever. Time in which the provider cannot be read is not counted.
+const (
+	// orphanPatience is for a node whose host name an orphan has.
+	orphanPatience = 10 * time.Second
+	// errorPatience is for a launch that errors stand in the way of.
+	errorPatience = time.Minute
+	// throttlePatience is for one that is only throttled, or queued behind others. It is half of Slurm's ResumeTimeout.
+	throttlePatience = 15 * time.Minute
+)
+
+// whyGivenUp says why a launch is no longer waited for. It is nil while it is.
+func (i *instance) whyGivenUp(p *pass) *ending {
+	b := i.backend
+	if i.waitingSince.IsZero() || b.listCall.err != nil {
+		i.waitingSince = p.now
+	}
+	waited := p.now.Sub(i.waitingSince)
+	const taken = "an instance that has no record still has its host name"
+	switch {
+	case b.orphanHosts[i.hostname] && i.record.Role == link.Compute && waited >= orphanPatience:
+		// This is no failure of the group's. The scaler keeps jobs off just this node.
+		return &ending{cluster.ReplacementRequested, taken}
+	case waited < errorPatience:
+		return nil
+	case b.orphanHosts[i.hostname]:
+		return &ending{cluster.LaunchError, taken}
+	case i.call.err != nil:
+		return &ending{cluster.LaunchError, i.call.err.Error()}
+	case b.networkCall.err != nil && !b.mayLaunch(i.record):
+		return &ending{cluster.LaunchError, "prepare the cluster's network: " + b.networkCall.err.Error()}
+	case waited >= throttlePatience:
+		return &ending{cluster.LaunchError, fmt.Sprintf("the provider did not accept the launch within %s", throttlePatience)}
+	}
+	return nil
 }
 
 // abandonLaunch ends an instance only once the provider has said that it does not exist.
 // One that an earlier try did launch may have joined, and begun a job.
-func (l *Loop) abandonLaunch(ctx context.Context, p *pass, i *instance, reason cluster.Reason, detail string) {
+func (l *Loop) abandonLaunch(ctx context.Context, p *pass, i *instance) {
 	switch {
 	case i.call.underWay() && i.lastCallWasLaunch:
 		i.call.withdraw()
 	case i.seen.gone:
-		p.end(i, reason, detail)
+		p.end(i, i.abandoned.reason, i.abandoned.detail)
 	default:
 		l.get(ctx, p, i)
 	}

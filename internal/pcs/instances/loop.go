@@ -62,7 +62,7 @@ type Loop struct {
 	// These belong to the goroutine that calls Pass.
 	backends   map[string]*backend  // by provider name
 	tracked    map[string]*instance // by id
-	agentSlots slots
+	agentSlots *slots
 
 	// These are how other goroutines ask something of the next pass.
 	refresh       atomic.Bool
@@ -96,6 +96,8 @@ type pass struct {
 	now time.Time
 	// groupSizes counts the compute instances by group id, those that are ending too.
 	groupSizes map[string]int
+	// standards has, by group id, those that the pass has needed.
+	standards map[string]*cluster.Standard
 	// progress is written in one transaction, however many instances it tells of.
 	progress []cluster.Progress
 	// wait is how soon the next pass has something to do.
@@ -135,7 +137,10 @@ func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
 	if snapshot == nil {
 		return 0, loop.ErrClusterGone
 	}
-	p := &pass{Snapshot: snapshot, now: time.Now(), groupSizes: map[string]int{}, wait: loop.AtRest}
+	p := &pass{
+		Snapshot: snapshot, now: time.Now(), wait: loop.AtRest,
+		groupSizes: map[string]int{}, standards: map[string]*cluster.Standard{},
+	}
 
 	backends := l.backendsInUse(p)
 	all := l.track(p, backends)

@@ -388,3 +388,86 @@ func TestADeletedClusterIsEmptiedAsSoonAsItsLastInstanceHasGone(t *testing.T) {
 		}
 	})
 }
+
+func TestNoLaunchWaitsForEver(t *testing.T) {
+	for name, c := range map[string]struct {
+		launch func() error
+		within time.Duration
+	}{
+		"it panics":       {func() error { panic("a bug") }, errorPatience},
+		"it is throttled": {func() error { return provider.ErrThrottled }, throttlePatience},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r, _ := newRig(t, cloud{before: func(_ context.Context, verb string) error {
+				if verb == "launch" {
+					return c.launch()
+				}
+				return nil
+			}}, provider.Capabilities{})
+			records := r.store(1)
+			r.after(c.within - time.Second)
+			r.want(cluster.Pending, records...)
+			r.after(3 * callBackoff.Longest)
+			if ended := r.want(cluster.Terminated, records...); ended.Reason != cluster.LaunchError {
+				t.Errorf("%s: it ended with %s", name, ended.Reason)
+			}
+		})
+	}
+}
+
+func TestAnOrphanThatWillNotEndBarsOnlyItsOwnName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var hanging atomic.Bool
+		hanging.Store(true)
+		r, machines := newRig(t, cloud{before: hangs("terminate", &hanging)}, provider.Capabilities{})
+		must(machines.Launch(t.Context(), provider.Spec{ID: "i-orphan", ClusterID: r.cluster.ID, Hostname: "grp-1", Command: []string{"x"}}))
+		r.after(0)
+		records := r.store(2)
+		r.after(orphanPatience + 2*loop.WhileWaiting)
+		r.want(cluster.Terminating, records[0])
+		r.want(cluster.Booting, records[1])
+		if _, published := r.View().Orphans["grp-1"]; !published {
+			t.Error("the scaler is not told of the orphan")
+		}
+		if holds := must(r.clusters.Snapshot(t.Context(), r.cluster.ID)).Group(r.group.ID).Holds; len(holds) > 0 {
+			t.Errorf("the group is held: %v", holds)
+		}
+	})
+}
+
+func TestSlowLaunchesAreBoundedToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var begun atomic.Int64
+		r, _ := newRig(t, cloud{before: func(ctx context.Context, _ string) error {
+			begun.Add(1)
+			<-ctx.Done()
+			return ctx.Err()
+		}}, provider.Capabilities{})
+		r.store(groupSize)
+		r.after(callTimeout - time.Second)
+		if got := begun.Load(); got != loop.Parallelism+spareSlots {
+			t.Errorf("%d launches are under way", got)
+		}
+	})
+}
+
+func TestARecordOfOldSettingsIsNotLaunchedWithNewOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var launches atomic.Int64
+		r, _ := newRig(t, cloud{before: func(_ context.Context, verb string) error {
+			if verb == "launch" {
+				launches.Add(1)
+			}
+			return nil
+		}}, provider.Capabilities{})
+		change := cluster.GroupChange{Template: &cluster.TemplateRef{ID: r.group.Applied.Launch.Template.ID, Version: "2"}}
+		request, child := cluster.Call{Region: account.DefaultRegion}, cluster.Child{Cluster: "lab", Identifier: "grp"}
+		must(r.clusters.UpdateGroup(t.Context(), request, child, change))
+		must(0, r.clusters.Finish(t.Context(), r.group.ID, nil))
+		records := r.store(1) // The rig still has the group as it was.
+		r.after(0)
+		if ended := r.want(cluster.Terminated, records...); ended.Reason != cluster.ReplacementRequested || launches.Load() > 0 {
+			t.Errorf("it ended with %s, after %d launches", ended.Reason, launches.Load())
+		}
+	})
+}

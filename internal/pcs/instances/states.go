@@ -41,6 +41,9 @@ type instance struct {
 	// checkedListing is the serial number of the last listing that has led to a call.
 	checkedListing int
 
+	// waitingSince is when the present wait for a launch began. abandoned is nil unless that launch is no longer to be made.
+	waitingSince time.Time
+	abandoned    *ending
 	// refusal is why the provider has turned the launch down for good.
 	refusal error
 	// lastCallWasLaunch says what call is under way, if one is.
@@ -109,7 +112,7 @@ func reasonOf(refusal error) cluster.Reason {
 
 // live is the state of an instance that the provider has accepted, and that nobody has asked to end.
 func (l *Loop) live(ctx context.Context, p *pass, i *instance) {
-	i.relaunching = false
+	i.relaunching, i.waitingSince, i.abandoned = false, time.Time{}, nil
 	l.observe(ctx, p, i)
 	status := i.status()
 	recordLaunch(p, i)

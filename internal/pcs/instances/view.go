@@ -20,8 +20,16 @@ type View struct {
 	guards bool
 	// terminationErrs has, by id, the instances that a provider fails to terminate, and those that are stuck.
 	terminationErrs map[string]error
+	// Orphans has the host names that orphans have held for more than a moment. It must not be changed.
+	Orphans map[string]Orphan
 	// Emptied is true of a cluster that is being deleted, once no instance or orphan is left and no network is being made.
 	Emptied bool
+}
+
+// Orphan is an instance that has no live record, and is being terminated.
+type Orphan struct {
+	// Stuck is as in Status.
+	Stuck bool
 }
 
 // Status is what an instance's provider has said of it. The zero value means that nothing is known, and unknown is not dead.
@@ -107,7 +115,7 @@ func (l *Loop) publish(p *pass, all []*instance, backends []*backend) {
 	last := l.View()
 	view := &View{
 		statuses: make(map[string]Status, len(all)), providers: map[string]ProviderView{}, terminationErrs: map[string]error{},
-		Emptied: p.closing() && len(all) == 0,
+		Orphans: map[string]Orphan{}, Emptied: p.closing() && len(all) == 0,
 	}
 	news := slices.ContainsFunc(p.progress, func(progress cluster.Progress) bool { return !progress.State.Before(cluster.Terminating) })
 	for _, i := range all {
@@ -115,6 +123,9 @@ func (l *Loop) publish(p *pass, all []*instance, backends []*backend) {
 			view.terminationErrs[i.id] = err
 		}
 		if i.record == nil {
+			if began := i.termination.began; !began.IsZero() && p.now.Sub(began) >= time.Second {
+				view.Orphans[i.hostname] = Orphan{Stuck: i.isStuck(p.now)}
+			}
 			continue
 		}
 		status, before := i.status(), last.statuses[i.id]
@@ -133,6 +144,7 @@ func (l *Loop) publish(p *pass, all []*instance, backends []*backend) {
 		view.Emptied = view.Emptied && (now.Readable || b.name != p.Cluster.Provider) && !b.networkCall.underWay()
 		news = news || now.differsFrom(before)
 	}
+	news = news || !maps.Equal(view.Orphans, last.Orphans)
 	news = news || view.Emptied != last.Emptied || len(view.terminationErrs) != len(last.terminationErrs)
 
 	l.view.Store(view)

@@ -49,7 +49,8 @@ type Options struct {
 	// Slurm returns the Slurm on a controller's instance, and Machine a handle on any instance.
 	Slurm   func(instanceID string) Slurm
 	Machine func(instanceID string) slurm.Machine
-	// LaunchBar is cluster.LaunchConditions' Bar. It is called at every pass, so it must be quick.
+	// LaunchBar tells of what only the server knows, such as a full disk. Each pass stores
+	// its answer among the group's holds, from which alone the planner learns of it. It must be quick.
 	LaunchBar func(*cluster.Cluster, *cluster.Group) string
 	// Each of these asks for a pass of a loop, and must not block. Wake is for this one.
 	Wake, WakeInstances, WakeControl func()
@@ -74,6 +75,8 @@ type Loop struct {
 	lostRuns []slurm.JobRef
 	// askedAboutRunAt has when each node was first asked about a run that it has yet to account for.
 	askedAboutRunAt map[string]time.Time
+	// lastFailedLaunch is the time of the last that has been logged.
+	lastFailedLaunch time.Time
 	// awaitedGroups has the name of each held-back group for which a job waits.
 	awaitedGroups map[string]bool
 	// jobsHaveNoNotes is true once it is known that no job has a note of Muster's.
@@ -149,18 +152,19 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	if err := p.options.Clusters.UpdateHolds(ctx, p.Family, conditions); err != nil { // The groups in hand are up to date all the same.
 		p.options.Log.Warn("cannot store why groups may not launch", "error", err)
 	}
+	p.logFailedLaunches()
 
 	nodes, err := p.slurm.Nodes(ctx)
 	if err != nil {
 		return lookWhileWaiting, err
 	}
-	drained, err := slurm.KeepDowns(ctx, p.slurm, nodes)
-	if drained { // The nodes that were read are out of date.
-		return afterActing, err
+	drained, downsErr := slurm.KeepDowns(ctx, p.slurm, nodes)
+	if drained && downsErr == nil { // The nodes that were read are out of date. A drain that fails must not hold up the rest.
+		return afterActing, nil
 	}
 	world, plan, err := p.plan(ctx, nodes)
 	if err != nil {
-		return lookWhileWaiting, err
+		return lookWhileWaiting, errors.Join(downsErr, err)
 	}
 
 	wait = min(plan.LookAgain, recoveryWait, p.guard(nodes))
@@ -174,7 +178,7 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 		p.quiet.Send()
 		err = p.noteWaitingJobs(ctx, world.Groups)
 	}
-	return wait, err
+	return wait, errors.Join(downsErr, err)
 }
 
 // plan reads the jobs only if the planner asks for them, as they may be many.
@@ -198,6 +202,22 @@ func (p *pass) plan(ctx context.Context, nodes map[string]slurm.Node) (World, Pl
 	p.lostRuns = nil
 	plan.Launch = p.limitAfterShortage(plan.Launch)
 	return world, plan, nil
+}
+
+// logFailedLaunches tells of each hold that a failed launch has caused since the last pass.
+func (p *pass) logFailedLaunches() {
+	logged := p.lastFailedLaunch
+	for _, g := range p.Groups {
+		for _, hold := range g.Holds {
+			if !hold.FailedAt.After(logged) {
+				continue
+			}
+			p.options.Log.Warn("launches paused", "group", g.ID, "until", hold.Until, "reason", hold.Reason)
+			if hold.FailedAt.After(p.lastFailedLaunch) {
+				p.lastFailedLaunch = hold.FailedAt
+			}
+		}
+	}
 }
 
 // noteInstances brings up to date what the loop keeps about instances.

@@ -66,9 +66,10 @@ func (p Plan) Acts() bool {
 	return instances+nodes+jobs > 0
 }
 
-// bootTimeout is how long an instance may run without Slurm hearing from it. It
-// is just short of Slurm's own patience, so that the failure is seen for what it is.
-const bootTimeout = slurm.ResumeTimeout - 30*time.Second
+// joinTimeout is how long Slurm may go without hearing from a node that has been given an instance. Like Slurm's own
+// patience it counts from the request, and it is just short of that, so that the failure is seen for what it is.
+// A provider's BootTimeout bounds only the first part of this time, until the instance runs.
+const joinTimeout = slurm.ResumeTimeout - 30*time.Second
 
 // MakePlan decides what to do. It is a pure function.
 //
@@ -114,6 +115,11 @@ type obstacle struct {
 	passing bool
 }
 
+// lastInstanceLingers is worth waiting out unless that instance is stuck.
+func lastInstanceLingers(stuck bool) obstacle {
+	return obstacle{reason: "its last instance has not ended yet", passing: !stuck}
+}
+
 func surplusReason(group Group) string {
 	return fmt.Sprintf("above the group's maximum of %d", group.Max)
 }
@@ -150,6 +156,7 @@ func (p *planner) planGroup(group Group) {
 		index := i + 1
 		node, known := p.world.Nodes[name]
 		instance, hasInstance := p.world.Instances[name]
+		orphan, hasOrphan := p.world.Orphans[name]
 		s := slot{node, name, index <= group.Min, index > group.Max}
 		switch {
 		case !known: // Slurm has yet to be given the node.
@@ -157,6 +164,8 @@ func (p *planner) planGroup(group Group) {
 			p.planOccupied(group, occupied{s, instance})
 		case s.surplus:
 			p.planVacant(group, s, obstacle{reason: surplusReason(group)})
+		case hasOrphan:
+			p.planVacant(group, s, lastInstanceLingers(orphan.Stuck))
 		default:
 			vacant = append(vacant, s)
 		}

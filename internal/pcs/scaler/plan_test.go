@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/instances"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -292,6 +293,19 @@ func TestOnlyTheGroupsOfAProviderThatIsAwayAreLeftAlone(t *testing.T) {
 func TestALostRunStartsAgainPromptly(t *testing.T) {
 	plan := MakePlan(World{Observed: true, LostRuns: []slurm.JobRef{"7"}})
 	if !plan.Acts() || plan.Restart["7"] != restartPromptly {
+		t.Fatalf("the plan is %+v", plan)
+	}
+}
+
+func TestOnlyTheNodeWhoseNameAnOrphanHasIsKeptFromJobs(t *testing.T) {
+	wanted := slurm.Node{Power: slurm.PoweringUp, Allocated: true}
+	plan := MakePlan(World{
+		Now: epoch, Observed: true, Groups: []Group{{Name: "grp", Max: 2, Nodes: 2}},
+		Nodes: map[string]slurm.Node{"grp-1": wanted, "grp-2": wanted}, Orphans: map[string]instances.Orphan{"grp-1": {}},
+		Jobs: []slurm.Job{{Ref: "1", Nodes: "grp-1", State: slurm.JobConfiguring}}, JobsKnown: true,
+	})
+	launchesTheOther := slices.Equal(plan.Launch, []Launch{{"grp-2", cluster.SchedulerRequested}})
+	if !slices.Equal(sortedValues(plan.Reset), []string{"grp-1"}) || len(plan.SendBack) != 1 || !launchesTheOther {
 		t.Fatalf("the plan is %+v", plan)
 	}
 }

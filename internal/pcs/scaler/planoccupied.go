@@ -36,7 +36,7 @@ func (p *planner) planOccupied(group Group, o occupied) {
 		p.planEnding(group, o)
 	case !interruptAt.IsZero() && (o.instance.Dead != "" || !p.world.Now.Before(interruptAt)):
 		p.end(o, retirement.Reason, retirement.Detail)
-	case o.instance.State == cluster.Pending && !o.hasJoined(): // The instances loop is launching it.
+	case o.instance.State == cluster.Pending && !o.hasJoined(): // The instances loop launches it, or gives up.
 		p.lookAgain(lookWhileChanging)
 	case o.instance.Dead != "":
 		p.planDead(o)
@@ -96,8 +96,8 @@ func (p *planner) planNotUp(group Group, o occupied, retirement End) {
 // planBooting plans for a live instance that has not joined yet.
 func (p *planner) planBooting(o occupied, retirement End) {
 	switch {
-	case p.world.Now.Sub(o.instance.LaunchedAt) > bootTimeout:
-		p.end(o, cluster.BootstrapFailed, fmt.Sprintf("Slurm did not hear from the node within %s", bootTimeout))
+	case p.world.Now.Sub(o.instance.LaunchedAt) > joinTimeout:
+		p.end(o, cluster.BootstrapFailed, fmt.Sprintf("Slurm did not hear from the node within %s", joinTimeout))
 	case retirement.Reason != "" && !o.Busy() && !o.PowerDownAsked && len(p.jobsOn(o.name)) == 0:
 		p.reset(o.slot, retirement.Detail) // No job needs its boot to finish.
 	case o.heardFrom(): // See slurm.Node.Rejoin.
@@ -135,7 +135,7 @@ func (p *planner) planEnding(group Group, o occupied) {
 	case left > 0:
 		p.lookAgain(left)
 	default:
-		p.planBarred(o.slot, obstacle{reason: "its last instance has not ended yet", passing: !o.instance.Stuck})
+		p.planBarred(o.slot, lastInstanceLingers(o.instance.Stuck))
 	}
 }
 

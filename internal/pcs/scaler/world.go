@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/instances"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
@@ -14,6 +15,8 @@ type World struct {
 	Groups []Group
 	// Instances are the compute instances not yet terminated, by node name.
 	Instances map[string]Instance
+	// Orphans has the node names that instances without a record still hold.
+	Orphans map[string]instances.Orphan
 	// Nodes is Slurm's view, by node name.
 	Nodes map[string]slurm.Node
 	// Observed is false if Slurm could not be read.
@@ -74,6 +77,7 @@ type Instance struct {
 func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World {
 	world := World{
 		Now: time.Now(), Observed: true, Nodes: nodes, Instances: make(map[string]Instance, len(p.Instances)),
+		Orphans:  p.view.Orphans,
 		KillWait: p.SlurmConfig(p.options.Clusters.HostOf(p.Cluster).Slurm, nil).Settings.KillWait(),
 	}
 	standards := map[string]*cluster.Standard{} // by group id
