@@ -93,6 +93,9 @@ type Capabilities struct {
 	LaunchesLater bool
 	// BootTimeout is how long an accepted launch may take to run. It is zero if Launch waits for that.
 	BootTimeout time.Duration
+	// TerminationTimeout is how long an accepted termination may take before the
+	// instance is reported as stuck. It is zero if terminations take only seconds.
+	TerminationTimeout time.Duration
 	// ListingLag is how far List may be behind Get.
 	ListingLag time.Duration
 

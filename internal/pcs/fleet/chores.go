@@ -49,7 +49,7 @@ func (m *Manager) pruneBootLogs(ctx context.Context) error {
 		record, err := m.options.Clusters.Instance(ctx, id)
 		return err != nil || record != nil && record.State != cluster.Terminated
 	}
-	return m.options.Evidence.Prune(m.options.Retention, time.Now(), mayBeLive)
+	return m.options.BootLogs.Prune(m.options.Retention, time.Now(), mayBeLive)
 }
 
 func (m *Manager) pruneInstances(ctx context.Context) error {

@@ -58,7 +58,7 @@ func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 		DrainForUpdate: func(ctx context.Context, controllerID string, snapshot *cluster.Snapshot, g *cluster.Group) error {
 			return scalerLoop.DrainForUpdate(ctx, controllerID, snapshot, g)
 		},
-		Slurm: func(id string) control.Slurm { return o.Scheduler(id) }, Machine: o.Machine, Site: o.Site, BootLogs: o.Evidence,
+		Slurm: func(id string) control.Slurm { return o.Scheduler(id) }, Machine: o.Machine, Site: o.Site, BootLogs: o.BootLogs,
 		PrepareController: o.PrepareController, MakeRoom: o.MakeRoom, BeforeDeleting: o.BeforeDeleting,
 		Wake: wakeControl.Send, WakeInstances: wakeInstances.Send, WakeScaler: wakeScaler.Send, Problems: o.Problems, Log: log,
 	})

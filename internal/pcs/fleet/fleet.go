@@ -54,8 +54,8 @@ type Options struct {
 	Scripts      link.ScriptSettings
 	SharedMounts func(ctx context.Context, region string) ([]provider.Mount, error)
 
-	// Evidence has the nodes' boot logs, and Retention says for how long.
-	Evidence  bootlog.Store
+	// BootLogs has the nodes' boot logs, and Retention says for how long.
+	BootLogs  bootlog.Store
 	Retention bootlog.Retention
 
 	// LaunchBar is described in scaler.Options, and the other three in control.Options. Each may be nil.
@@ -88,7 +88,7 @@ type Manager struct {
 func NewManager(options Options) *Manager {
 	m := &Manager{options: options, started: time.Now(), clusters: map[string]*clusterLoops{}, added: loop.NewSignal()}
 	m.connections = &instances.Connections{
-		Clusters: options.Clusters, Site: options.Site, BootLogs: options.Evidence, Agent: m.agent,
+		Clusters: options.Clusters, Site: options.Site, BootLogs: options.BootLogs, Agent: m.agent,
 		Wake: m.Wake, ServerStarted: m.started, Log: options.Log,
 	}
 	return m

@@ -16,7 +16,7 @@ import (
 // backend is the loop's dealings with one provider. Backends share nothing, so one that is away holds up no other.
 type backend struct {
 	name     string
-	provider provider.ClusterProvider
+	provider provider.Provider
 	// Each kind of call has its own slots, so that terminations which hang delay no launch.
 	launchSlots, terminateSlots, getSlots *slots
 

@@ -34,8 +34,9 @@ type Agent interface {
 	Do(ctx context.Context, request link.Request, output io.Writer) error
 }
 
-// Providers has the server's providers by name.
-type Providers map[string]provider.ClusterProvider
+// Providers has the server's providers by name. One that hosts clusters must be a
+// provider.ClusterProvider; one that only runs their groups' nodes need not.
+type Providers map[string]provider.Provider
 
 // Options configures a Loop.
 type Options struct {

@@ -43,7 +43,11 @@ func (l *Loop) Dismantle(ctx context.Context, c *cluster.Cluster, keepState bool
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if !keepState {
-		if err := l.options.Providers[c.Provider].DeleteVolume(ctx, stateVolume(c.ID)); err != nil {
+		volumes, hasVolumes := l.options.Providers[c.Provider].(provider.Volumes)
+		if !hasVolumes {
+			return fmt.Errorf("the provider %s has no volumes, so it cannot delete Slurm's state", c.Provider)
+		}
+		if err := volumes.DeleteVolume(ctx, stateVolume(c.ID)); err != nil {
 			return err
 		}
 	}

@@ -64,7 +64,8 @@ func (a *launchAttempt) spec(ctx context.Context) (spec provider.Spec, err error
 	return spec, err
 }
 
-// userMounts are those of an instance on which users work.
+// userMounts are those of an instance on which users work. They name storage of the cluster's provider. A group's
+// own provider must reach that or refuse the launch, as a node without its users' homes would fail every job.
 func (a *launchAttempt) userMounts(ctx context.Context) ([]provider.Mount, error) {
 	shared, err := a.options.Specs.SharedMounts(ctx, a.record.Region)
 	mounts := append([]provider.Mount{{Volume: homeVolume(a.record.ClusterID), Path: "/home"}}, shared...)

@@ -18,10 +18,8 @@ import (
 const CodeInstanceStuck problem.Code = "InstanceStuck"
 
 const (
-	// stuckAfter is how long a termination may take before it is shown as a problem. A cloud takes two minutes or so.
-	stuckAfter = 5 * time.Minute
-	// stuckSooner is that time if the provider answers with errors, or is one whose instances start at once.
-	stuckSooner = time.Minute
+	// stuckAfter is how long a termination may fail or, unless the provider's TerminationTimeout is longer, last before it is shown.
+	stuckAfter = time.Minute
 	// shutdownSlack is added to a shutdown script's time limit, for the agent to end the script and say so.
 	shutdownSlack = 10 * time.Second
 )
@@ -84,15 +82,16 @@ func (l *Loop) orphaned(ctx context.Context, p *pass, i *instance) {
 // terminate makes the next of the calls of Terminate, which go on until one returns ErrNotFound. Gone is then called.
 // That call is made even if Get has said the same, as it lets the provider release what the instance had.
 func (l *Loop) terminate(ctx context.Context, p *pass, i *instance, gone func()) {
-	if !i.isStuck(p.now) {
-		i.backend.expectsChange = true
-	}
 	if i.termination.began.IsZero() {
 		if i.call.underWay() { // A launch that has begun must finish first, or it could outlast the termination.
 			i.call.withdraw()
 			return
 		}
 		i.termination.began, i.call = p.now, callState{}
+	}
+	if !i.isStuck(p.now) && !i.seen.gone {
+		i.backend.expectsChange = true
+		p.lookAgainAt(i.termination.began.Add(i.backend.terminationPatience()))
 	}
 	if !i.call.ready(p) || !i.isDueAnotherTerminate(p) {
 		return
@@ -142,15 +141,12 @@ func (i *instance) isStuck(now time.Time) bool {
 	if i.termination.began.IsZero() || i.seen.gone {
 		return false
 	}
-	keepsFailing := i.call.err != nil && now.Sub(i.call.failingSince) >= stuckSooner
+	keepsFailing := i.call.err != nil && now.Sub(i.call.failingSince) >= stuckAfter
 	return keepsFailing || now.Sub(i.termination.began) >= i.backend.terminationPatience()
 }
 
 func (b *backend) terminationPatience() time.Duration {
-	if b.provider.Capabilities().LaunchesLater {
-		return stuckAfter
-	}
-	return stuckSooner
+	return max(stuckAfter, b.provider.Capabilities().TerminationTimeout)
 }
 
 // terminationError says what is wrong with an instance's termination. It is nil for one that is only slow.

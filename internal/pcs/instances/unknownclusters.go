@@ -25,7 +25,7 @@ type Sweeper struct {
 
 // Sweep waits for the instances to go. What it leaves undone, the next call does.
 func (s *Sweeper) Sweep(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, stuckAfter)
+	ctx, cancel := context.WithTimeout(ctx, max(callTimeout, s.Provider.Capabilities().TerminationTimeout))
 	defer cancel()
 	// A cluster is stored before its first launch, so with the listing read first no new cluster is taken for unknown.
 	listed, err := s.Provider.List(ctx, provider.AllClusters)

@@ -63,7 +63,7 @@ func (l *Loop) awaitReader(ctx context.Context, id string, probe func(ctx contex
 
 // endReader waits for the instance to go, as the caller may want the volume next.
 func (l *Loop) endReader(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, stuckAfter)
+	ctx, cancel := context.WithTimeout(ctx, readerPatience)
 	defer cancel()
 	end := Ending(id, cluster.ExternallyTerminated, passingInstanceDone[cluster.VolumeReader])
 	if err := l.options.Clusters.Record(ctx, end); err != nil {
