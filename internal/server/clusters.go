@@ -44,11 +44,11 @@ func (s *server) addClusters(context.Context) (err error) {
 	// The functions may use s.history, which is made later: the loops call them only once they run.
 	s.fleet = fleet.NewManager(fleet.Options{
 		Clusters:          s.clusters,
-		Providers:         s.backends.byName(),
+		Providers:         s.backends.forInstances(),
 		AgentCommand:      nodepath.AgentCommand,
 		Site:              s.hostUsers,
 		Scripts:           scripts,
-		Evidence:          s.bootLogs(),
+		BootLogs:          s.bootLogs(),
 		Retention:         s.bootLogRetention(),
 		SharedMounts:      s.sharedMounts,
 		LaunchBar:         s.whyNoLaunch,
@@ -73,7 +73,7 @@ func (s *server) addDowntime(ctx context.Context) error {
 	s.downtime = downtime.Open(ctx, downtime.Options{
 		Home:        s.dir,
 		Clusters:    s.clusters,
-		Providers:   s.backends.byName(),
+		Providers:   s.backends.forInstances(),
 		Controller:  s.slurmOn,
 		LastAlive:   supervisor.LastAlive(providerDir),
 		LastWatched: func(ctx context.Context, id string) (time.Time, error) { return history.LastSampled(ctx, s.db, id) },

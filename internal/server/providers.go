@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/ec2"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/instances"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/image"
 	"github.com/muster-hpc/muster/internal/server/config"
@@ -138,4 +139,13 @@ func (s *server) checkProviders(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// forInstances returns the providers as the loops see them, which ask of a group's provider no more than to run nodes.
+func (all backends) forInstances() instances.Providers {
+	named := instances.Providers{}
+	for name, p := range all.byName() {
+		named[name] = p
+	}
+	return named
 }

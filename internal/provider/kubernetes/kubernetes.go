@@ -129,6 +129,8 @@ func (p *Provider) Capabilities() provider.Capabilities {
 	return provider.Capabilities{
 		Architecture:  p.options.Settings.Architecture,
 		LaunchesLater: true,
+		// A Pod has its grace period, and one on a lost machine is removed by force only after that.
+		TerminationTimeout: 5 * time.Minute,
 		// pending.go fails a Pod that is stuck, and says why. One that is only slow, as during a
 		// long pull, gets as long as Slurm waits for a node, or as the operator waits for a machine.
 		BootTimeout:          max(slurm.ResumeTimeout, p.options.Settings.CapacityWait+troubleWait),

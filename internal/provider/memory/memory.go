@@ -21,7 +21,7 @@ type Options struct {
 	// Capabilities is reported, with LiveShares, and x86_64 for an empty
 	// Architecture. A Capacity that is not zero is enforced.
 	Capabilities provider.Capabilities
-	// Delays also set LaunchesLater, BootTimeout and ListingLag of the Capabilities.
+	// Delays also set LaunchesLater, BootTimeout, TerminationTimeout and ListingLag of the Capabilities.
 	Delays Delays
 	// CallsPerSecond is how many calls to Launch, Get, List and Terminate are carried
 	// out in one second of the clock. The rest fail with ErrThrottled. Zero is no limit.
@@ -94,6 +94,7 @@ type network struct {
 
 // New returns a provider with nothing in it.
 func New(options Options) *Provider {
+	options.Capabilities.TerminationTimeout = cmp.Or(options.Capabilities.TerminationTimeout, options.Delays.Termination*5/2)
 	options.Capabilities.Architecture = cmp.Or(options.Capabilities.Architecture, "x86_64")
 	options.Endpoint = cmp.Or(options.Endpoint, "http://muster.invalid")
 	if options.Delays.Boot > 0 {

@@ -100,7 +100,7 @@ func (l *lab) fleetOptions() fleet.Options {
 	return fleet.Options{
 		Clusters:     l.clusters,
 		AgentCommand: []string{"agent"},
-		Evidence:     bootlog.New(filepath.Join(l.dir, "bootlogs"), nil),
+		BootLogs:     bootlog.New(filepath.Join(l.dir, "bootlogs"), nil),
 		SharedMounts: func(context.Context, string) ([]provider.Mount, error) { return nil, nil },
 		Machine:      func(string) fleet.Machine { return idleAgent{} },
 		Problems:     new(problem.Board),

@@ -171,7 +171,7 @@ func (s *sim) startServer() {
 	options.Scheduler = func(string) fleet.Scheduler { return lyingSlurm{s.slurm, s} }
 	options.Machine = func(id string) fleet.Machine { return agent{sim: s, id: id} }
 	options.BeforePass = stagger
-	options.Providers = map[string]provider.ClusterProvider{}
+	options.Providers = map[string]provider.Provider{}
 	for name, cloud := range s.clouds {
 		options.Providers[name] = cloud
 	}
