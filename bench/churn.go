@@ -23,7 +23,7 @@ const (
 // measureChurn starts and ends nodes without a pause, and weighs the server each time they have all gone.
 func (b *bench) measureChurn() {
 	c := rig.Start(b, "boot: {evidenceMiB: 1}").Elastic("churn", 0, churnNodes, rig.IdleFor(1))
-	holder := c.Processes()[0].PID
+	supervisor := c.Processes()[0].PID
 	resident := func(pid int) float64 { rss, _ := rig.Memory(pid); return rss }
 	gauges := []struct {
 		name     string
@@ -33,8 +33,8 @@ func (b *bench) measureChurn() {
 		{name: "server's MiB RSS", read: func() float64 { return resident(c.ServerPID()) }},
 		{name: "server's goroutines", read: func() float64 { return b.metric(c.Muster, "go_goroutines") }},
 		{name: "server's descriptors", read: func() float64 { return descriptors(c.ServerPID()) }},
-		{name: "holder's MiB RSS", read: func() float64 { return resident(holder) }},
-		{name: "holder's descriptors", read: func() float64 { return descriptors(holder) }},
+		{name: "supervisor's MiB RSS", read: func() float64 { return resident(supervisor) }},
+		{name: "supervisor's descriptors", read: func() float64 { return descriptors(supervisor) }},
 		{name: "provider's MiB on disk", read: func() float64 { return diskMiB(c.Home + "/local") }},
 		{name: "whole state folder's MiB on disk", read: func() float64 { return diskMiB(c.Home) }},
 	}

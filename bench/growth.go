@@ -44,7 +44,7 @@ func (b *bench) judgeGrowth(measure, smallName string, t tenfold, limit float64)
 func (b *bench) measureGrowth() {
 	fleet := b.goBenchmarks("simulation", "Pass|Launch|History")
 	api := b.goBenchmarks("muster", "Live|History")
-	ledger := b.goBenchmarks("history", "History")
+	history := b.goBenchmarks("history", "History")
 
 	for _, row := range []struct{ measure, name string }{
 		{"A pass over 2,048 nodes and 16,384 jobs", "Pass/steady"},
@@ -68,9 +68,9 @@ func (b *bench) measureGrowth() {
 		{"The same from ListInstances", "1,000 ended", api, "History/launches", noGrowth},
 		{"Reading the instances for DescribeInstances, with 10,000 ended a day ago", "1,000 ended", api, "History/recent", noGrowth},
 		{"Finding a group's latest instance for its logs, with 10,000 ended", "1,000 ended", api, "History/latest", noGrowth},
-		{"The cost of each of 20,000 jobs", "2,000 jobs", ledger, "History/all", mostGrowth},
-		{"The same for their last day", "2,000 jobs", ledger, "History/day", noGrowth},
-		{"The last 100 records of a log of 20,000", "2,000 records", ledger, "History/log", noGrowth},
+		{"The cost of each of 20,000 jobs", "2,000 jobs", history, "History/all", mostGrowth},
+		{"The same for their last day", "2,000 jobs", history, "History/day", noGrowth},
+		{"The last 100 records of a log of 20,000", "2,000 records", history, "History/log", noGrowth},
 	} {
 		b.judgeGrowth(row.measure, row.smallName, b.sizesOf(row.results, row.name), row.limit)
 	}

@@ -38,7 +38,7 @@ import (
 
 const (
 	simulatedNodes = 32
-	// Either side has as many creations and removals under way as the reconciler does.
+	// Either side has as many creations and removals under way as the instances loop does.
 	creationsAtOnce, removalsAtOnce = 16, 256
 	// simulatedLabel, with the value "true", marks the nodes that KWOK plays. As a taint, it keeps other Pods off them.
 	simulatedLabel = "simulated"

@@ -109,7 +109,7 @@ func (s *site) leak(static []string) string {
 	}
 	for _, id := range idsIn(s.read(fmt.Sprintf("/proc/%d/mountinfo", processes[0].PID))) {
 		if !slices.Contains(live, id) {
-			return "the holder has a mount of " + id
+			return "the supervisor has a mount of " + id
 		}
 	}
 	if strings.Contains(s.read("/proc/self/mountinfo"), s.Home) {

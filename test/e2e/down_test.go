@@ -139,7 +139,7 @@ func TestAnAbandonedDownAndThenACrashOfTheHost(t *testing.T) {
 	c.UntilSh(rig.JobOutcome(once), "NODE_FAIL 0")
 }
 
-// crashHost kills the server and, through their holder, every instance.
+// crashHost kills the server and, through their supervisor, every instance.
 func crashHost(m *rig.Muster) {
 	m.Kill()
 	m.Check(syscall.Kill(m.Processes()[0].PID, syscall.SIGKILL))

@@ -135,5 +135,5 @@ func TestDeleteDuringScaleUpOutlastsARestart(t *testing.T) {
 	c.Kill()
 	c.Up()
 	c.Await(c.Name, "GONE")
-	equal(t, "processes besides the holder", len(c.Processes()), 1)
+	equal(t, "processes besides the supervisor", len(c.Processes()), 1)
 }

@@ -27,7 +27,7 @@ func processes() (all []Process) {
 	return all
 }
 
-// Processes returns the installation's holder and all that descends from it.
+// Processes returns the installation's supervisor and all that descends from it.
 func (m *Muster) Processes() (found []Process) {
 	all := processes()
 	for _, p := range all {

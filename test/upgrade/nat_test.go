@@ -18,7 +18,7 @@ func TestUpgradeUnderNAT(t *testing.T) {
 	c := m.Elastic("old", 0, 2)
 	job := c.Hold("--exclusive")
 
-	t.Log("the release's holder keeps its way out, for old instances and new")
+	t.Log("the release's supervisor keeps its way out, for old instances and new")
 	m.Release = rig.Release{}
 	m.Up()
 	equal(t, "whom the outside hears from the login node", c.Sh(fetch), rig.HostOnLAN)

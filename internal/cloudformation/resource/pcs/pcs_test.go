@@ -35,7 +35,7 @@ const (
 	queueType   = string(cluster.KindQueue)
 )
 
-// lab has an active cluster "lab". In place of a reconciler, each operation ends as it begins.
+// lab has an active cluster "lab". There are no loops, so each operation ends as it begins.
 type lab struct {
 	*resource.Registry
 	t        *testing.T
