@@ -50,7 +50,7 @@ func check(err error) {
 
 // lab is a store that has the cluster "lab". A test uses it as a user would use the API.
 type lab struct {
-	ctx       context.Context
+	ctx       context.Context //nolint:containedctx // it is the test's own
 	dir       string
 	clusters  *cluster.Service
 	clusterID string
