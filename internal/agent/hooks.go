@@ -81,7 +81,7 @@ func (a *agent) serveHook(ctx context.Context, conn net.Conn, nodes *nodeWatch, 
 	if !a.recovery.admit(ctx, call.Run.Ref) {
 		return
 	}
-	turnedBack, err := downs.TurnBackStray(ctx, a, call)
+	turnedBack, err := downs.TurnBackFromDownNode(ctx, a, call)
 	if err != nil {
 		a.log.Warn("cannot keep a job off a node that an administrator has set down", "error", err)
 	} else if turnedBack {

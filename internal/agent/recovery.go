@@ -67,7 +67,7 @@ func (a *agent) settleCrashes(ctx context.Context) {
 		if left {
 			next = time.After(pauses.After(tries))
 		}
-		a.poke() // the server asks the nodes of orphans, and tells of forgotten jobs
+		a.poke() // the server asks the nodes of forgotten runs, and tells of forgotten jobs
 	}
 }
 

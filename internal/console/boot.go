@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
-// A page shows the ends of long journals. `muster logs` has the whole.
+// A page shows the ends of long boot logs. `muster logs` has the whole.
 const (
 	mostOutputBytes = 32 << 10
 	mostRecords     = 200
@@ -56,7 +56,7 @@ func (v visit) readBoot(c clusterView, name string) (boot, error) {
 			b.add(event)
 		}
 	}
-	if b.next.Offset > 0 { // without a journal there is little to read, and its absence is told anew each time
+	if b.next.Offset > 0 { // without a boot log there is little to read, and its absence is told anew each time
 		v.console.boots.put(name, b, time.Minute)
 	}
 	return b, nil

@@ -91,8 +91,8 @@ type Capabilities struct {
 	// LaunchesLater is true if Launch returns before the instance runs. Get and
 	// List then give its Address, or its Failure.
 	LaunchesLater bool
-	// BootTimeout is how long an accepted launch may take to run. It is zero if Launch waits for that.
-	BootTimeout time.Duration
+	// StartTimeout is how long an accepted launch may take to run. It is zero if Launch waits for that.
+	StartTimeout time.Duration
 	// TerminationTimeout is how long an accepted termination may take before the
 	// instance is reported as stuck. It is zero if terminations take only seconds.
 	TerminationTimeout time.Duration

@@ -159,17 +159,17 @@ func (k *DownKeeper) Restore(ctx context.Context, runner Runner) (err error) {
 	return err
 }
 
-// strayWindow is longer than it takes to drain a node whose down was lifted, and for a prolog to start.
-const strayWindow = 10 * time.Second
+// liftWindow is longer than it takes to drain a node whose down was lifted, and for a prolog to start.
+const liftWindow = 10 * time.Second
 
-// TurnBackStray is for a job's prolog. It sends back a batch job that was given a node in the moment between
+// TurnBackFromDownNode is for a job's prolog. It sends back a batch job that was given a node in the moment between
 // Slurm's lifting of its down and the drain, and reports whether it did. Slurm cannot requeue any other.
-func (k *DownKeeper) TurnBackStray(ctx context.Context, runner Runner, call HookCall) (bool, error) {
+func (k *DownKeeper) TurnBackFromDownNode(ctx context.Context, runner Runner, call HookCall) (bool, error) {
 	k.mu.Lock()
-	maps.DeleteFunc(k.liftedAt, func(_ string, at time.Time) bool { return time.Since(at) > strayWindow })
-	strayed := slices.ContainsFunc(call.Nodes, func(node string) bool { return !k.liftedAt[node].IsZero() })
+	maps.DeleteFunc(k.liftedAt, func(_ string, at time.Time) bool { return time.Since(at) > liftWindow })
+	slippedIn := slices.ContainsFunc(call.Nodes, func(node string) bool { return !k.liftedAt[node].IsZero() })
 	k.mu.Unlock()
-	if !strayed {
+	if !slippedIn {
 		return false, nil
 	}
 	jobs, err := readJobs(ctx, runner, "--states="+JobConfiguring)

@@ -83,9 +83,9 @@ func (c *Client) sendBackThen(ctx context.Context, unbegun []Job, command ...str
 	return err
 }
 
-// Terminate sends SIGTERM to all the processes of running jobs, and does no more. It takes two
+// WarnJobs sends SIGTERM to all the processes of running jobs, and does no more. It takes two
 // orders, as --full reaches only the batch script's processes (_kill_all_active_steps, in 24.11).
-func (c *Client) Terminate(ctx context.Context, jobs []JobRef) error {
+func (c *Client) WarnJobs(ctx context.Context, jobs []JobRef) error {
 	stepsErr := c.onJobs(ctx, jobs, "scancel", "--quiet", "--signal=TERM")
 	return errors.Join(stepsErr, c.onJobs(ctx, jobs, "scancel", "--quiet", "--signal=TERM", "--full"))
 }

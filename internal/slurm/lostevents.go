@@ -57,8 +57,8 @@ type lostEvent struct {
 	By int `json:"by,omitempty"`
 	// SavedAt is the time of that last save.
 	SavedAt time.Time `json:"savedAt"`
-	// Orphaned is true once Slurm has been seen not to know of a launch, and TurnedBack once a second has been stopped.
-	Orphaned   bool `json:"orphaned,omitempty"`
+	// Forgotten is true once Slurm has been seen not to know of a launch, and TurnedBack once a second has been stopped.
+	Forgotten  bool `json:"orphaned,omitempty"`
 	TurnedBack bool `json:"turnedBack,omitempty"`
 }
 

@@ -39,8 +39,8 @@ type Node struct {
 	Reason                       string
 	// Timed means that Slurm is to resume the node by itself, as ResumeAfter asks.
 	Timed bool
-	// Booted is when the last slurmd to register started, to the second.
-	Booted time.Time
+	// SlurmdStarted is when the last slurmd to register started, to the second.
+	SlurmdStarted time.Time
 	// State is in Slurm's words, such as "IDLE+CLOUD+POWERED_DOWN".
 	State string
 	// Features, Gres and Weight are as slurm.conf has them, or as an administrator has changed them.
@@ -52,7 +52,7 @@ type Node struct {
 // registered. slurmctld passes over, for good, one that started in a second
 // before it began to power the node up, and Muster is often that quick.
 func (n Node) Rejoin() link.Restart {
-	return link.Restart{Daemon: "slurmd", StartedBefore: n.Booted.Add(time.Second)}
+	return link.Restart{Daemon: "slurmd", StartedBefore: n.SlurmdStarted.Add(time.Second)}
 }
 
 // Busy reports whether a job would suffer if the node were ended.

@@ -56,7 +56,7 @@ func TestNodesAreReadWhateverTheirFreeText(t *testing.T) {
 	timed := strings.Replace(shownNode("a-2", "IDLE+DRAIN+?", reason), "ResumeAfterTime=None", "ResumeAfterTime=1700000200", 1)
 	commented := strings.TrimSuffix(shownNode("a-3", "IDLE", ""), "\n\n") + "\n   Comment=was\nState=DOWN\n\n   Reason=x\n\n"
 	nodes, err := parseNodes(shownNode("a-1", "IDLE", "") + timed + commented)
-	plain := Node{Power: On, State: "IDLE", Features: "a,b", Weight: 7, Booted: time.Unix(1700000000, 0)}
+	plain := Node{Power: On, State: "IDLE", Features: "a,b", Weight: 7, SlurmdStarted: time.Unix(1700000000, 0)}
 	drained := plain
 	drained.State, drained.Drained, drained.Timed, drained.Reason = "IDLE+DRAIN", true, true, reason
 	if want := map[string]Node{"a-1": plain, "a-2": drained, "a-3": plain}; err != nil || !maps.Equal(nodes, want) {
@@ -90,7 +90,7 @@ func TestNodeStates(t *testing.T) {
 		output := shownNode("a-1", c.state, c.reason)
 		nodes, err := ReadNodes(t.Context(), cannedMachine{output: output})
 		if n := nodes["a-1"]; n.Power != c.power || n.Busy() != c.busy || n.HeldByAdmin() != c.admin || n.HeldByMuster() != c.muster ||
-			n.State != c.state || n.Booted.Unix() != 1700000000 {
+			n.State != c.state || n.SlurmdStarted.Unix() != 1700000000 {
 			t.Errorf("%s: got %+v, %v", c.state, n, err)
 		}
 	}

@@ -27,7 +27,7 @@ import (
 // slurmctld saves its queue at most every five seconds (SAVE_MAX_WAIT, in 24.11). After
 // a crash it would run again the jobs that had ended or been cancelled since. Their ends are
 // in Muster's logs, so Recovery does them again through Slurm's own requests, and holds
-// each such job in its prolog until then. A run that was launched and had not ended is an orphan:
+// each such job in its prolog until then. A run that was launched and had not ended is a forgotten run:
 // the server asks its node whether it has since finished, and it runs again only if not.
 type Recovery struct {
 	client   *Client
@@ -239,7 +239,7 @@ func (r *Recovery) record(steps replay, gates map[JobRef][]chan bool, unchecked 
 		event := r.state.Events[ref] // its node may have answered meanwhile
 		switch s.step {
 		case stepWait, stepRequeue, stepTurnBack:
-			event.Orphaned = event.Orphaned || event.Fate == launched
+			event.Forgotten = event.Forgotten || event.Fate == launched
 			event.TurnedBack = event.TurnedBack || s.step == stepTurnBack
 			r.state.Events[ref], stopped[ref] = event, true
 			continue
@@ -271,7 +271,7 @@ func (r *Recovery) record(steps replay, gates map[JobRef][]chan bool, unchecked 
 // uncheckedPatience bounds how long the server is told to wait for the first reading of the queue.
 const uncheckedPatience = time.Minute
 
-// Exchange takes what nodes have said of orphans, after which a Settle is due, and returns what is still open.
+// Exchange takes what nodes have said of forgotten runs, after which a Settle is due, and returns what is still open.
 func (r *Recovery) Exchange(request link.RecoveryRequest) (report link.RecoveryReport) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -289,16 +289,17 @@ func (r *Recovery) Exchange(request link.RecoveryRequest) (report link.RecoveryR
 	}
 	report.Unchecked = !r.uncheckedSince.IsZero() && time.Since(r.uncheckedSince) < uncheckedPatience
 	for _, ref := range slices.Sorted(maps.Keys(r.state.Events)) {
-		if event := r.state.Events[ref]; event.Fate == launched && event.Orphaned {
-			report.Orphans = append(report.Orphans, link.Orphan{Ref: string(ref), JobID: event.JobID, Node: event.Node, LaunchedAt: event.At})
+		if event := r.state.Events[ref]; event.Fate == launched && event.Forgotten {
+			run := link.ForgottenRun{Ref: string(ref), JobID: event.JobID, Node: event.Node, LaunchedAt: event.At}
+			report.ForgottenRuns = append(report.ForgottenRuns, run)
 		}
 	}
-	report.Forgotten = slices.Clone(r.state.Forgotten)
+	report.ForgottenJobs = slices.Clone(r.state.Forgotten)
 	return report
 }
 
 // Recovery is Recovery.Exchange, from the server.
-func (c *Controller) Recovery(ctx context.Context, fates []link.OrphanFate) (report link.RecoveryReport, err error) {
+func (c *Controller) Recovery(ctx context.Context, fates []link.RunFate) (report link.RecoveryReport, err error) {
 	var reply bytes.Buffer
 	if err := c.machine.Do(ctx, link.Request{Recovery: &link.RecoveryRequest{Fates: fates}}, &reply); err != nil {
 		return report, err

@@ -113,8 +113,8 @@ func TestReplayDoesOnlyWhatSlurmHasForgotten(t *testing.T) {
 		"a lost node, with --no-requeue":    {lostEvent{Fate: interrupted}, Job{State: JobRunning}, stepComplete},
 		"a launch that was saved":           {lostEvent{Fate: launched}, running, stepDone},
 		"a launch that was not":             {lostEvent{Fate: launched}, Job{State: JobConfiguring}, stepTurnBack},
-		"a launch that never arrived":       {lostEvent{Fate: cutShort, Orphaned: true}, Job{State: JobPending}, stepRelease},
-		"a run that may not be repeated":    {lostEvent{Fate: cutShort, Orphaned: true, Begun: true}, Job{State: JobPending}, stepGiveUp},
+		"a launch that never arrived":       {lostEvent{Fate: cutShort, Forgotten: true}, Job{State: JobPending}, stepRelease},
+		"a run that may not be repeated":    {lostEvent{Fate: cutShort, Forgotten: true, Begun: true}, Job{State: JobPending}, stepGiveUp},
 	} {
 		c.event.At, c.event.SavedAt, c.job.ID = after(2), savedAt, 7
 		if got := c.event.next(c.job); got != c.want {
@@ -135,7 +135,7 @@ func TestANodesLogTellsOfTheRightRun(t *testing.T) {
 		old + line(-9, launch) + line(-3, end): "false <nil>",
 		line(60, "after a rotation"):           "true <nil>",
 	} {
-		fate, status := fateInLog(log, link.Orphan{JobID: 7, LaunchedAt: savedAt}), "<nil>"
+		fate, status := fateInLog(log, link.ForgottenRun{JobID: 7, LaunchedAt: savedAt}), "<nil>"
 		if fate.WaitStatus != nil {
 			status = fmt.Sprint(*fate.WaitStatus)
 		}

@@ -50,7 +50,7 @@ func (e lostEvent) next(job Job) step {
 	case e.Fate == exited:
 		return e.nextOfExit(job)
 	}
-	return e.nextOfOrphan(job)
+	return e.nextOfForgottenRun(job)
 }
 
 func (e lostEvent) nextOfWithdrawal(job Job) step {
@@ -64,7 +64,7 @@ func (e lostEvent) nextOfWithdrawal(job Job) step {
 
 func (e lostEvent) nextOfExit(job Job) step {
 	switch {
-	case job.Restarts > e.Restarts && !job.Submitted.After(e.SavedAt.Add(time.Second)) && !e.Orphaned:
+	case job.Restarts > e.Restarts && !job.Submitted.After(e.SavedAt.Add(time.Second)) && !e.Forgotten:
 		return stepDone // RequeueExit has put it back in the queue, which leaves no record, and that was saved
 	case job.State == JobPending, job.State == JobCompleting:
 		return stepWait
@@ -92,11 +92,11 @@ func (e lostEvent) nextOfRequeue(job Job, finished bool) step {
 	return stepComplete
 }
 
-func (e lostEvent) nextOfOrphan(job Job) step {
+func (e lostEvent) nextOfForgottenRun(job Job) step {
 	switch {
 	case job.Interactive: // its srun has the allocation or has given up, and nothing would start it again
 		return stepDone
-	case !e.Orphaned && (job.Restarts > e.Restarts || job.Restarts == e.Restarts && !job.Waits()):
+	case !e.Forgotten && (job.Restarts > e.Restarts || job.Restarts == e.Restarts && !job.Waits()):
 		return stepDone // the start was saved, or the run's end too
 	case job.Runs():
 		return stepRequeue // Slurm has an earlier run

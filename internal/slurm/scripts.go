@@ -40,10 +40,10 @@ func scriptsOf(jobs []Job) (runs []Script) {
 	return runs
 }
 
-// SettleGhost ends a run that Slurm takes to be under way and its node does not have, as the node's log says that it went.
+// SettleLostRun ends a run that Slurm takes to be under way and its node does not have, as the node's log says that it went.
 // It reports whether the job is back in the queue.
-func (c *Client) SettleGhost(ctx context.Context, run Script, node Runner) (requeued bool, err error) {
-	fate, err := OrphanFate(ctx, node, link.Orphan{JobID: run.ID, LaunchedAt: run.Started})
+func (c *Client) SettleLostRun(ctx context.Context, run Script, node Runner) (requeued bool, err error) {
+	fate, err := AskFate(ctx, node, link.ForgottenRun{JobID: run.ID, LaunchedAt: run.Started})
 	switch {
 	case err != nil || fate == nil:
 		return false, err

@@ -55,7 +55,7 @@ func parseNodes(out string) (map[string]Node, error) {
 
 // parseNode knows a line by its first field. It stops at the free text that ends a record, which could look like any line.
 func parseNode(record string) Node {
-	node := Node{Booted: time.Unix(0, 0)}
+	node := Node{SlurmdStarted: time.Unix(0, 0)}
 	for rest := record; rest != ""; {
 		var line string
 		line, rest, _ = strings.Cut(rest, "\n")
@@ -70,7 +70,7 @@ func parseNode(record string) Node {
 			node.Weight, _ = strconv.Atoi(fieldOf(line, "Weight")) // it is always a number
 		case "BootTime":
 			seconds, _ := strconv.ParseInt(fieldOf(line, "BootTime"), 10, 64) // None is 0
-			node.Booted = time.Unix(seconds, 0)
+			node.SlurmdStarted = time.Unix(seconds, 0)
 		case "LastBusyTime":
 			node.Timed = !timeOf(fieldOf(line, "ResumeAfterTime")).IsZero()
 		case "Reason":

@@ -23,30 +23,31 @@ const (
 	clockSlack = time.Second
 )
 
-// OrphanFate asks an orphan's node what became of it. It returns nil while the run goes on, or may be about to.
-func OrphanFate(ctx context.Context, node Runner, orphan link.Orphan) (*link.OrphanFate, error) {
+// AskFate asks a run's node what became of it. It returns nil while the run goes on, or may be about to.
+func AskFate(ctx context.Context, node Runner, run link.ForgottenRun) (*link.RunFate, error) {
 	// The steps are read first: a script that ends in between is then found in the log.
 	askedAt := time.Now()
 	steps, err := JobsWithSteps(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-	log, err := output(ctx, node, "sh", "-c", `cat "$1.1" "$1" 2>/dev/null | sed -n "1p; / job $2 /p"`, "read-log", StepLogPath, fmt.Sprint(orphan.JobID))
+	const firstLineAndJobs = `cat "$1.1" "$1" 2>/dev/null | sed -n "1p; / job $2 /p"`
+	log, err := output(ctx, node, "sh", "-c", firstLineAndJobs, "read-log", StepLogPath, fmt.Sprint(run.JobID))
 	if err != nil {
 		return nil, err
 	}
-	fate := fateInLog(string(log), orphan)
-	if fate.WaitStatus == nil && (steps[orphan.JobID] || askedAt.Sub(orphan.LaunchedAt) < launchLag) {
+	fate := fateInLog(string(log), run)
+	if fate.WaitStatus == nil && (steps[run.JobID] || askedAt.Sub(run.LaunchedAt) < launchLag) {
 		return nil, nil
 	}
 	return &fate, nil
 }
 
 // fateInLog takes the log's first line, and those of the job. A log that begins after the launch cannot show that there was none.
-func fateInLog(log string, orphan link.Orphan) link.OrphanFate {
-	fate, reachesBack := link.OrphanFate{Ref: orphan.Ref}, false
+func fateInLog(log string, run link.ForgottenRun) link.RunFate {
+	fate, reachesBack := link.RunFate{Ref: run.Ref}, false
 	launched := false
-	ended := fmt.Sprintf("[%[1]d.batch] job %[1]d completed with slurm_rc = %%d, job_rc = %%d", orphan.JobID)
+	ended := fmt.Sprintf("[%[1]d.batch] job %[1]d completed with slurm_rc = %%d, job_rc = %%d", run.JobID)
 	for line := range strings.Lines(log) {
 		stamp, text, _ := strings.Cut(strings.TrimPrefix(line, "["), "] ")
 		at, err := time.Parse(time.RFC3339, stamp)
@@ -54,14 +55,14 @@ func fateInLog(log string, orphan link.Orphan) link.OrphanFate {
 			continue
 		}
 		// A node that boots for the job starts its log then.
-		reachesBack = reachesBack || !at.After(orphan.LaunchedAt.Add(clockSlack))
-		if at.Before(orphan.LaunchedAt.Add(-clockSlack)) {
+		reachesBack = reachesBack || !at.After(run.LaunchedAt.Add(clockSlack))
+		if at.Before(run.LaunchedAt.Add(-clockSlack)) {
 			continue
 		}
 		var launchError, status int
 		if _, err := fmt.Sscanf(text, ended, &launchError, &status); err == nil && launchError == 0 && launched {
 			fate.WaitStatus = &status
-		} else if strings.HasPrefix(text, fmt.Sprintf("Launching batch job %d ", orphan.JobID)) {
+		} else if strings.HasPrefix(text, fmt.Sprintf("Launching batch job %d ", run.JobID)) {
 			launched, fate.WaitStatus = true, nil
 		}
 	}

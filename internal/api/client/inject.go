@@ -48,7 +48,7 @@ type ShortageRequest struct {
 
 // Shortages is the reply of InjectNoCapacity.
 type Shortages struct {
-	Group  string             `json:"group"`
-	Lifted int                `json:"lifted"`
-	Added  []cluster.Shortage `json:"added"`
+	Group  string                     `json:"group"`
+	Lifted int                        `json:"lifted"`
+	Added  []cluster.InjectedShortage `json:"added"`
 }

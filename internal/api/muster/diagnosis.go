@@ -49,7 +49,7 @@ func (a api) explain(ctx context.Context, r *wire.Request, in client.ExplainRequ
 		explanation, err := facts.ExplainJob(id)
 		if fault.Is(err, fault.KindNotFound) { // so the controller has answered
 			report, _ := a.controllerOf(snapshot).Recovery(ctx, nil) // without it, the job is only not found
-			if lost, found := facts.ExplainForgotten(id, report.Forgotten); found {
+			if lost, found := facts.ExplainForgotten(id, report.ForgottenJobs); found {
 				return lost, nil
 			}
 		}

@@ -73,8 +73,8 @@ func (a api) injectNoCapacity(ctx context.Context, r *wire.Request, in client.Sh
 	if err != nil {
 		return client.Shortages{}, err
 	}
-	reply := client.Shortages{Group: g.Name, Added: []cluster.Shortage{}}
-	shortage := cluster.Shortage{
+	reply := client.Shortages{Group: g.Name, Added: []cluster.InjectedShortage{}}
+	shortage := cluster.InjectedShortage{
 		InstanceType: in.InstanceType, SubnetID: in.SubnetID, Room: in.Room,
 		Until: time.Now().UTC().Add(time.Duration(in.ForMillis) * time.Millisecond),
 	}

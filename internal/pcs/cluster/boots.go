@@ -104,7 +104,7 @@ const (
 	maxBootText  = 1000
 )
 
-// RecordBoot takes note of a journal entry that ends a boot or a shutdown, and
+// RecordBoot takes note of an entry of a boot log that ends a boot or a shutdown, and
 // reports whether it was one. It may be repeated.
 func (s *Service) RecordBoot(ctx context.Context, instanceID string, entry link.Entry) (bool, error) {
 	if !slices.Contains([]link.EntryKind{link.EntryBooted, link.EntryFailed, link.EntryShutDown}, entry.Kind) {

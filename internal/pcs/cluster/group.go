@@ -32,8 +32,8 @@ type Group struct {
 	Rollback *Rollback `json:"rollback,omitempty"`
 
 	// Shortages may have ended. ShortagesChangedAt is when one was last dropped from among them.
-	Shortages          []Shortage `json:"shortages,omitempty"`
-	ShortagesChangedAt time.Time  `json:"shortagesChangedAt,omitzero"`
+	Shortages          []InjectedShortage `json:"shortages,omitempty"`
+	ShortagesChangedAt time.Time          `json:"shortagesChangedAt,omitzero"`
 }
 
 // GroupSpec is what an update can change of a group.

@@ -114,8 +114,8 @@ func TestWhatLiftsTheHoldOfAFailedLaunch(t *testing.T) {
 		"an update": func(l *lab) { l.update(GroupChange{}) },
 		"a restart": func(l *lab) { l.Service = NewService(l.options) },
 		"the end of an injected shortage": func(l *lab) {
-			l.must(l.AddShortage(l.t.Context(), l.group, Shortage{Until: time.Now().Add(time.Hour)}))
-			l.must(errorOf(l.LiftShortages(l.t.Context(), l.group, Shortage{})))
+			l.must(l.AddShortage(l.t.Context(), l.group, InjectedShortage{Until: time.Now().Add(time.Hour)}))
+			l.must(errorOf(l.LiftShortages(l.t.Context(), l.group, InjectedShortage{})))
 		},
 	} {
 		withClock(t, func(_ *testing.T, l *lab) {
@@ -130,7 +130,7 @@ func TestWhatLiftsTheHoldOfAFailedLaunch(t *testing.T) {
 
 func TestKnownLimitsHoldAGroupWithoutALaunch(t *testing.T) {
 	withClock(t, func(t *testing.T, l *lab) {
-		l.must(l.AddShortage(t.Context(), l.group, Shortage{Room: 3, Until: time.Now().Add(time.Hour)}))
+		l.must(l.AddShortage(t.Context(), l.group, InjectedShortage{Room: 3, Until: time.Now().Add(time.Hour)}))
 		if got := l.limitsOf(l.group, LaunchConditions{}); got.Fits != 3 || !strings.Contains(got.Shortage, "an injected shortage") {
 			t.Errorf("in an injected shortage: %+v", got)
 		}

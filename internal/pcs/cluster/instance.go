@@ -41,7 +41,7 @@ type Instance struct {
 	// InterruptAt is zero unless the instance is to be taken away, and then says when.
 	InterruptAt time.Time `json:"interruptAt,omitzero"`
 
-	// When the instance entered each state. It may pass some by.
+	// When the instance entered each state. It may pass some by. LaunchedAt is when it was stored as pending, as EC2's launch time is.
 	LaunchedAt   time.Time `json:"launchedAt"`
 	RegisteredAt time.Time `json:"registeredAt,omitzero"`
 	JoinedAt     time.Time `json:"joinedAt,omitzero"`
@@ -95,7 +95,7 @@ type InstanceState string
 // The states.
 const (
 	Pending     InstanceState = "pending"    // stored; the provider may not have it
-	Booting     InstanceState = "booting"    // launched
+	Booting     InstanceState = "booting"    // the provider has accepted its launch
 	Registered  InstanceState = "registered" // its agent has the cluster's key
 	Running     InstanceState = "running"    // Slurm has heard from it
 	Terminating InstanceState = "terminating"

@@ -128,11 +128,11 @@ func TestARefusedInstanceTriesEachPlaceOnce(t *testing.T) {
 func TestShortages(t *testing.T) {
 	l, ctx, start := newLab(t), t.Context(), time.Now()
 	g, later := l.mixedGroup("mixed", OnDemand, "", instancetype.Type{Name: "x"}, instancetype.Type{Name: "y"}), start.Add(time.Hour)
-	l.must(l.AddShortage(ctx, g, Shortage{InstanceType: "x", Until: later}))
+	l.must(l.AddShortage(ctx, g, InjectedShortage{InstanceType: "x", Until: later}))
 	l.wantPlaces(l.add(g, 1), "y/a")
-	l.must(l.AddShortage(ctx, g, Shortage{SubnetID: subnetA, Until: later}))
+	l.must(l.AddShortage(ctx, g, InjectedShortage{SubnetID: subnetA, Until: later}))
 	l.wantPlaces(l.add(g, 1), "y/b")
-	l.must(l.AddShortage(ctx, g, Shortage{Room: 3, Until: later}))
+	l.must(l.AddShortage(ctx, g, InjectedShortage{Room: 3, Until: later}))
 	l.wantPlaces(l.add(g, 2), "y/b -")
 	l.wantPlaces(l.add(l.group, 1), "c7a.large/a")
 
@@ -141,10 +141,10 @@ func TestShortages(t *testing.T) {
 		t.Errorf("the shortages do not end when they should: %+v", g.Shortages)
 	}
 	for _, step := range []struct {
-		scope  Shortage
+		scope  InjectedShortage
 		lifted int
 		next   string
-	}{{Shortage{InstanceType: "x"}, 1, "-"}, {Shortage{}, 2, "x/a"}} {
+	}{{InjectedShortage{InstanceType: "x"}, 1, "-"}, {InjectedShortage{}, 2, "x/a"}} {
 		if lifted, err := l.LiftShortages(ctx, g, step.scope); err != nil || lifted != step.lifted {
 			t.Errorf("lifted %d of %+v: %v", lifted, step.scope, err)
 		}
@@ -153,9 +153,9 @@ func TestShortages(t *testing.T) {
 	if !l.family().Group(g.ID).capacityReturned(start, time.Now()) {
 		t.Error("lifting did not count as a return of capacity")
 	}
-	l.refuses(l.AddShortage(ctx, g, Shortage{InstanceType: "z"}), fault.KindInvalid, "it has x, y")
-	l.refusesField(l.AddShortage(ctx, g, Shortage{SubnetID: "subnet-1"}), "subnetId")
-	l.refusesField(l.AddShortage(ctx, g, Shortage{Room: -1}), "room")
+	l.refuses(l.AddShortage(ctx, g, InjectedShortage{InstanceType: "z"}), fault.KindInvalid, "it has x, y")
+	l.refusesField(l.AddShortage(ctx, g, InjectedShortage{SubnetID: "subnet-1"}), "subnetId")
+	l.refusesField(l.AddShortage(ctx, g, InjectedShortage{Room: -1}), "room")
 }
 
 func TestOnlyALostSubnetOutdatesAnInstance(t *testing.T) {

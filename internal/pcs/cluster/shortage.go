@@ -11,8 +11,8 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/store"
 )
 
-// Shortage is an injected lack of capacity. It ends no instance that runs.
-type Shortage struct {
+// InjectedShortage is a lack of capacity that `muster inject` has made up. It ends no instance that runs.
+type InjectedShortage struct {
 	// InstanceType and SubnetID are empty for all of the group's.
 	InstanceType string `json:"instanceType,omitempty"`
 	SubnetID     string `json:"subnetId,omitempty"`
@@ -21,11 +21,11 @@ type Shortage struct {
 	Until time.Time `json:"until"`
 }
 
-func (s Shortage) covers(instanceType, subnetID string) bool {
+func (s InjectedShortage) covers(instanceType, subnetID string) bool {
 	return (s.InstanceType == "" || s.InstanceType == instanceType) && (s.SubnetID == "" || s.SubnetID == subnetID)
 }
 
-func (s Shortage) String() string {
+func (s InjectedShortage) String() string {
 	text := "an injected shortage leaves no room"
 	if s.Room > 0 {
 		text = fmt.Sprintf("an injected shortage leaves room for %d", s.Room)
@@ -53,14 +53,14 @@ func (g *Group) CapacityNotes(now time.Time) (all []string) {
 // capacityReturned reports whether a shortage has ended or been replaced between two times.
 func (g *Group) capacityReturned(since, now time.Time) bool {
 	between := func(t time.Time) bool { return t.After(since) && !t.After(now) }
-	return between(g.ShortagesChangedAt) || slices.ContainsFunc(g.Shortages, func(s Shortage) bool { return between(s.Until) })
+	return between(g.ShortagesChangedAt) || slices.ContainsFunc(g.Shortages, func(s InjectedShortage) bool { return between(s.Until) })
 }
 
 // AddShortage stores a shortage, in place of any of the same type and subnet.
-func (s *Service) AddShortage(ctx context.Context, group *Group, shortage Shortage) error {
+func (s *Service) AddShortage(ctx context.Context, group *Group, shortage InjectedShortage) error {
 	return s.editShortages(ctx, group, shortage, func(g *Group, now time.Time) {
 		before := len(g.Shortages)
-		g.Shortages = slices.DeleteFunc(g.Shortages, func(old Shortage) bool {
+		g.Shortages = slices.DeleteFunc(g.Shortages, func(old InjectedShortage) bool {
 			return !now.Before(old.Until) || old.InstanceType == shortage.InstanceType && old.SubnetID == shortage.SubnetID
 		})
 		if len(g.Shortages) < before {
@@ -71,7 +71,7 @@ func (s *Service) AddShortage(ctx context.Context, group *Group, shortage Shorta
 }
 
 // LiftShortages ends those that lie within the type and the subnet of scope, and returns how many were in force.
-func (s *Service) LiftShortages(ctx context.Context, group *Group, scope Shortage) (lifted int, err error) {
+func (s *Service) LiftShortages(ctx context.Context, group *Group, scope InjectedShortage) (lifted int, err error) {
 	err = s.editShortages(ctx, group, scope, func(g *Group, now time.Time) {
 		for i, old := range g.Shortages {
 			if now.Before(old.Until) && scope.covers(old.InstanceType, old.SubnetID) {
@@ -83,7 +83,7 @@ func (s *Service) LiftShortages(ctx context.Context, group *Group, scope Shortag
 	return lifted, err
 }
 
-func (s *Service) editShortages(ctx context.Context, group *Group, scope Shortage, change func(*Group, time.Time)) error {
+func (s *Service) editShortages(ctx context.Context, group *Group, scope InjectedShortage, change func(*Group, time.Time)) error {
 	defer s.options.Changed(group.ClusterID)
 	return s.options.DB.Update(ctx, func(tx *store.Tx) error {
 		g, err := groups.Get(tx, group.ID)

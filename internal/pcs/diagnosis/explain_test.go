@@ -240,7 +240,7 @@ func TestWhyAGroupLaunchesNothing(t *testing.T) {
 			empty, "compute-2 and 2 more are out of service: InsufficientInstanceCapacity.",
 			"Muster tries again within a minute. To run sooner, ask for fewer nodes, or give the queue another group.",
 		}},
-		{"an injected shortage has ended", func(l *lab) { l.group.Shortages = []cluster.Shortage{{Until: time.Now()}} }, []string{
+		{"an injected shortage has ended", func(l *lab) { l.group.Shortages = []cluster.InjectedShortage{{Until: time.Now()}} }, []string{
 			empty, "Nothing stops it. It launches a node when Slurm gives that to a job.",
 		}},
 		{"its update was rolled back, which is told once", func(l *lab) {

@@ -25,7 +25,9 @@ func (m *Manager) startChores(ctx context.Context, running *sync.WaitGroup) {
 	})
 	for name, p := range m.options.Providers {
 		sweeper := &instances.Sweeper{Clusters: m.options.Clusters, Provider: p, Log: log.With("provider", name)}
-		running.Go(func() { repeat(ctx, time.Minute, sweeper.Log, "cannot sweep strays", sweeper.Sweep) })
+		running.Go(func() {
+			repeat(ctx, time.Minute, sweeper.Log, "cannot end the instances of unknown clusters", sweeper.Sweep)
+		})
 	}
 }
 

@@ -63,9 +63,9 @@ func (c *Connections) keepBootLog(ctx context.Context, record *cluster.Instance)
 	}
 }
 
-// copyBootLog follows the agent's journal from where the server's copy ends.
+// copyBootLog follows the agent's boot log from where the server's copy ends.
 func (c *Connections) copyBootLog(ctx context.Context, record *cluster.Instance) error {
-	journal, err := c.BootLogs.Open(record.ClusterID, record.ID, func(entry link.Entry) error {
+	copied, err := c.BootLogs.Open(record.ClusterID, record.ID, func(entry link.Entry) error {
 		noted, err := c.Clusters.RecordBoot(ctx, record.ID, entry)
 		if noted {
 			c.Wake(record.ClusterID)
@@ -75,8 +75,8 @@ func (c *Connections) copyBootLog(ctx context.Context, record *cluster.Instance)
 	if err != nil {
 		return err
 	}
-	err = c.Agent(record.ID).Do(ctx, link.Request{Follow: new(journal.Offset())}, journal)
-	return errors.Join(err, journal.Close())
+	err = c.Agent(record.ID).Do(ctx, link.Request{Follow: new(copied.Offset())}, copied)
+	return errors.Join(err, copied.Close())
 }
 
 func (c *Connections) keepAccounts(ctx context.Context, record *cluster.Instance) {

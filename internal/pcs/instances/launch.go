@@ -17,7 +17,7 @@ import (
 // An earlier server may have launched it already, which is harmless: its id is the launch's idempotency key.
 func (l *Loop) launching(ctx context.Context, p *pass, i *instance) {
 	if l.hasLostItsUser(i.record) {
-		p.end(i, cluster.ExternallyTerminated, passingInstanceDone[i.record.Role])
+		p.end(i, cluster.ExternallyTerminated, oneShotRoles[i.record.Role])
 		return
 	}
 	if i.abandoned == nil {

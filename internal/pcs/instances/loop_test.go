@@ -335,10 +335,10 @@ func TestALaunchWhoseOutcomeIsUnknownIsNotEnded(t *testing.T) {
 	})
 }
 
-func TestBootTimeoutBoundsALaunchThatNeverRuns(t *testing.T) {
+func TestStartTimeoutBoundsALaunchThatNeverRuns(t *testing.T) {
 	neverRuns := cloud{described: func(i *provider.Instance) { i.Address = netip.Addr{} }}
 	synctest.Test(t, func(t *testing.T) {
-		r, _ := newRig(t, neverRuns, provider.Capabilities{LaunchesLater: true, BootTimeout: 5 * time.Minute})
+		r, _ := newRig(t, neverRuns, provider.Capabilities{LaunchesLater: true, StartTimeout: 5 * time.Minute})
 		records := r.store(1)
 		r.after(4 * time.Minute)
 		r.want(cluster.Booting, records...)

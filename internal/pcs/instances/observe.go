@@ -69,20 +69,20 @@ func (l *Loop) observe(ctx context.Context, p *pass, i *instance) {
 	case unchecked && differs && !listing.asOf.Before(i.seen.at):
 		l.get(ctx, p, i)
 	case unchecked && i.seen.waitsToRun() && i.record.Role != link.Compute:
-		// A node announces itself to Slurm. These few are waited for, so they should not wait for the listing to catch up.
+		// Slurm tells of a node that has started. Nothing tells of a controller or a login instance, and the listing may lag.
 		l.get(ctx, p, i)
 	}
 	if i.seen.waitsToRun() && i.record.State.Before(cluster.Registered) {
-		l.boundBoot(ctx, p, i)
+		l.boundStart(ctx, p, i)
 	}
 	if i.seen.waitsToRun() {
 		i.backend.expectsChange = true
 	}
 }
 
-// boundBoot fails a launch that has not run within the provider's BootTimeout, going by a Get from after that time.
-func (l *Loop) boundBoot(ctx context.Context, p *pass, i *instance) {
-	timeout := i.backend.provider.Capabilities().BootTimeout
+// boundStart fails a launch that has not run within the provider's StartTimeout, going by a Get from after that time.
+func (l *Loop) boundStart(ctx context.Context, p *pass, i *instance) {
+	timeout := i.backend.provider.Capabilities().StartTimeout
 	deadline := i.seen.acceptedAt.Add(timeout)
 	switch {
 	case timeout == 0:

@@ -122,7 +122,7 @@ func (l *Loop) live(ctx context.Context, p *pass, i *instance) {
 	case i.record.Role == link.Compute:
 		l.liveNode(ctx, p, i, status)
 	case l.hasLostItsUser(i.record):
-		p.end(i, cluster.ExternallyTerminated, passingInstanceDone[i.record.Role])
+		p.end(i, cluster.ExternallyTerminated, oneShotRoles[i.record.Role])
 	default:
 		liveOutsideSlurm(p, i, status)
 	}
@@ -171,13 +171,13 @@ func liveOutsideSlurm(p *pass, i *instance, status Status) {
 	}
 }
 
-// passingInstanceDone has the roles of instances that serve one request, and the words with which each ends.
-var passingInstanceDone = map[link.Role]string{link.Rehearsal: "the rehearsal is over", cluster.VolumeReader: "its volume has been read"}
+// oneShotRoles has the roles of instances that serve one request, and the words with which each ends.
+var oneShotRoles = map[link.Role]string{link.Rehearsal: "the rehearsal is over", cluster.VolumeReader: "its volume has been read"}
 
 // hasLostItsUser reports whether an instance serves a request that was made of an earlier server.
 func (l *Loop) hasLostItsUser(record *cluster.Instance) bool {
-	_, passing := passingInstanceDone[record.Role]
-	return passing && record.LaunchedAt.Before(l.options.ServerStarted)
+	_, oneShot := oneShotRoles[record.Role]
+	return oneShot && record.LaunchedAt.Before(l.options.ServerStarted)
 }
 
 // passOnInterruption stores the provider's notice that an instance is to be taken

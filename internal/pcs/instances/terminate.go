@@ -42,8 +42,8 @@ func (i *instance) hasTimeToShutDown(now time.Time) bool {
 	return i.record.Shutdown != nil && i.termination.began.IsZero() && i.status().Death == "" && now.Before(i.shutdownDeadline())
 }
 
-// shuttingDown is the state of a node that runs its shutdown script. When the
-// script ends, the agent's journal clears the record's Shutdown and wakes the loop.
+// shuttingDown is the state of a node that runs its shutdown script. The script's end reaches
+// the server in the boot log, and cluster.Service.RecordBoot then clears the record's Shutdown.
 func (l *Loop) shuttingDown(ctx context.Context, p *pass, i *instance) {
 	l.observe(ctx, p, i)
 	l.passOnInterruption(ctx, p, i, i.status())

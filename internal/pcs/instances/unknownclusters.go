@@ -36,17 +36,17 @@ func (s *Sweeper) Sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	strays := slices.DeleteFunc(listed, func(i provider.Instance) bool {
+	orphans := slices.DeleteFunc(listed, func(i provider.Instance) bool {
 		return slices.ContainsFunc(clusters, func(c *cluster.Cluster) bool { return c.ID == i.ClusterID })
 	})
-	for _, stray := range strays {
-		if !slices.Contains(s.networks, stray.ClusterID) {
-			s.networks = append(s.networks, stray.ClusterID)
+	for _, orphan := range orphans {
+		if !slices.Contains(s.networks, orphan.ClusterID) {
+			s.networks = append(s.networks, orphan.ClusterID)
 		}
 	}
 
-	errs := loop.ForEach(ctx, strays, func(ctx context.Context, _ int, i provider.Instance) error {
-		s.Log.Warn("ending a stray of an unknown cluster", "cluster", i.ClusterID, "node", i.Hostname, "instance", i.ID)
+	errs := loop.ForEach(ctx, orphans, func(ctx context.Context, _ int, i provider.Instance) error {
+		s.Log.Warn("ending an instance of an unknown cluster", "cluster", i.ClusterID, "node", i.Hostname, "instance", i.ID)
 		return provider.TerminateAndWait(ctx, s.Provider, i.ID)
 	})
 	var left []string

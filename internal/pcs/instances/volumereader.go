@@ -65,7 +65,7 @@ func (l *Loop) awaitReader(ctx context.Context, id string, probe func(ctx contex
 func (l *Loop) endReader(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, readerPatience)
 	defer cancel()
-	end := Ending(id, cluster.ExternallyTerminated, passingInstanceDone[cluster.VolumeReader])
+	end := Ending(id, cluster.ExternallyTerminated, oneShotRoles[cluster.VolumeReader])
 	if err := l.options.Clusters.Record(ctx, end); err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func BenchmarkMakePlan(b *testing.B) {
 				group := c.group
 				group.Name, group.Min, group.Max, group.Nodes = "grp", nodes, nodes, nodes
 				world := World{
-					Now: epoch, Observed: true, Groups: []Group{group}, Nodes: map[string]slurm.Node{}, Instances: map[string]Instance{},
+					Now: epoch, Groups: []Group{group}, Nodes: map[string]slurm.Node{}, Instances: map[string]Instance{},
 					Jobs: spreadJobs(nodes, jobs, c.job), JobsKnown: true,
 				}
 				for index := 1; index <= nodes; index++ {

@@ -91,7 +91,7 @@ func (p *pass) groupsAwaitedBy(jobs []slurm.Job) map[string]bool {
 	awaited, seen := map[string]bool{}, map[string]bool{}
 	for _, job := range jobs {
 		// A job that has just been sent back waits for its start time, and then for nodes again.
-		sentBack := job.State == slurm.JobPending && job.Restarts > 0 && time.Until(job.Eligible) < longestHold && !job.Held
+		sentBack := job.State == slurm.JobPending && job.Restarts > 0 && time.Until(job.Eligible) < longestRequeueDelay && !job.Held
 		if seen[job.Queue] || !job.WaitsForNodes() && !sentBack {
 			continue
 		}

@@ -89,11 +89,8 @@ func New(options Options) *Loop {
 	return &Loop{options: options, quiet: loop.NewSignal(), warned: map[string]bool{}, restarts: map[slurm.JobRef]restart{}}
 }
 
-// How soon a pass asks for the next. The planner knows these by what it waits for.
+// The scaler's own waits between passes, besides those of package loop.
 const (
-	lookWhileChanging = loop.WhileChanging
-	lookWhileWaiting  = loop.WhileWaiting
-	lookAtRest        = loop.AtRest
 	// afterActing is not zero, so that a change which Slurm accepts and does not make cannot spin the loop.
 	afterActing = 50 * time.Millisecond
 	// lookWhileGuarding bounds how long a node is busy but unguarded. A job that starts on warm nodes wakes nothing.
@@ -118,7 +115,7 @@ func (l *Loop) newPass(controllerID string) *pass {
 func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
 	controllerID, isUp := l.options.Control.Controller()
 	if !isUp { // The control loop wakes this one when it is.
-		return lookAtRest, nil
+		return loop.AtRest, nil
 	}
 	ctx, stop := l.options.Instances.WhileAlive(ctx, controllerID)
 	defer stop()
@@ -137,7 +134,7 @@ func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
 		return err
 	})
 	if errors.Is(context.Cause(ctx), instances.ErrEnded) { // The controller has died, which is for the control loop to mend.
-		return lookAtRest, nil
+		return loop.AtRest, nil
 	}
 	return wait, err
 }
@@ -155,8 +152,8 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	p.logFailedLaunches()
 
 	nodes, err := p.slurm.Nodes(ctx)
-	if err != nil {
-		return lookWhileWaiting, err
+	if err != nil { // Unknown is not idle, so nothing is planned.
+		return loop.WhileWaiting, err
 	}
 	drained, downsErr := slurm.KeepDowns(ctx, p.slurm, nodes)
 	if drained && downsErr == nil { // The nodes that were read are out of date. A drain that fails must not hold up the rest.
@@ -164,7 +161,7 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	}
 	world, plan, err := p.plan(ctx, nodes)
 	if err != nil {
-		return lookWhileWaiting, errors.Join(downsErr, err)
+		return loop.WhileWaiting, errors.Join(downsErr, err)
 	}
 
 	wait = min(plan.LookAgain, recoveryWait, p.guard(nodes))
@@ -247,7 +244,7 @@ func (p *pass) guard(nodes map[string]slurm.Node) time.Duration {
 	if guards && hasNodes {
 		return lookWhileGuarding
 	}
-	return lookAtRest
+	return loop.AtRest
 }
 
 // DrainForUpdate keeps new jobs off the nodes that an update of a group will replace or drop, so that this is

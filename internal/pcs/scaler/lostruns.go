@@ -56,7 +56,7 @@ func (f *LostRunFinder) Pass(ctx context.Context) (wait time.Duration, err error
 	controllerID, isUp := options.Control.Controller()
 	nodes := f.scaler.runningNodes.Load()
 	if !isUp || nodes == nil || len(*nodes) == 0 {
-		return lookAtRest, nil
+		return loop.AtRest, nil
 	}
 	agentOf := func(node string) slurm.Runner {
 		if id, runs := (*nodes)[node]; runs {
@@ -78,7 +78,7 @@ func (f *LostRunFinder) Pass(ctx context.Context) (wait time.Duration, err error
 
 func (f *LostRunFinder) nextSearch() time.Duration {
 	if len(f.search.missing) == 0 {
-		return lookAtRest
+		return loop.AtRest
 	}
 	return searchEvery - time.Since(f.searchedAt)
 }
@@ -88,7 +88,7 @@ func (f *LostRunFinder) settle(ctx context.Context, controller slurm.Machine, ru
 	return options.ConfigLock.Do(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 		defer cancel()
-		requeued, err := slurm.NewController(controller).SettleGhost(ctx, run, node)
+		requeued, err := slurm.NewController(controller).SettleLostRun(ctx, run, node)
 		if err != nil {
 			return err
 		}

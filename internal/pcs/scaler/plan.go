@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/loop"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -68,7 +69,7 @@ func (p Plan) Acts() bool {
 
 // joinTimeout is how long Slurm may go without hearing from a node that has been given an instance. Like Slurm's own
 // patience it counts from the request, and it is just short of that, so that the failure is seen for what it is.
-// A provider's BootTimeout bounds only the first part of this time, until the instance runs.
+// A provider's StartTimeout bounds only the first part of this time, until the instance runs.
 const joinTimeout = slurm.ResumeTimeout - 30*time.Second
 
 // MakePlan decides what to do. It is a pure function.
@@ -80,12 +81,8 @@ const joinTimeout = slurm.ResumeTimeout - 30*time.Second
 func MakePlan(world World) Plan {
 	p := planner{world: world, jobs: jobsByNode(world.Jobs), plan: Plan{
 		Drain: map[string][]string{}, Reset: map[string][]string{}, Relabel: map[string][]string{}, Shrink: map[string]int{},
-		Warn: map[string][]slurm.JobRef{}, Restart: map[slurm.JobRef]time.Duration{}, LookAgain: lookAtRest,
+		Warn: map[string][]slurm.JobRef{}, Restart: map[slurm.JobRef]time.Duration{}, LookAgain: loop.AtRest,
 	}}
-	if !world.Observed { // Unknown is not idle.
-		p.lookAgain(lookWhileWaiting)
-		return p.plan
-	}
 	for _, job := range world.LostRuns {
 		p.plan.Restart[job] = restartPromptly
 	}
@@ -111,13 +108,13 @@ type planner struct {
 // obstacle is why a node may not have an instance. The zero value is none.
 type obstacle struct {
 	reason string
-	// passing is true of one that ends by itself, and so is worth waiting out.
-	passing bool
+	// temporary is true of one that ends by itself, and so is worth waiting out.
+	temporary bool
 }
 
 // lastInstanceLingers is worth waiting out unless that instance is stuck.
 func lastInstanceLingers(stuck bool) obstacle {
-	return obstacle{reason: "its last instance has not ended yet", passing: !stuck}
+	return obstacle{reason: "its last instance has not ended yet", temporary: !stuck}
 }
 
 func surplusReason(group Group) string {

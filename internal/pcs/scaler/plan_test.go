@@ -44,7 +44,7 @@ func anyWorld(t *rapid.T) World {
 	if flag("short") {
 		group.Shortage, group.Fits = "no room", rapid.IntRange(0, mostNodes).Draw(t, "fits")
 	}
-	world := World{Now: epoch, Groups: []Group{group}, Observed: true, Nodes: map[string]slurm.Node{}, Instances: map[string]Instance{}}
+	world := World{Now: epoch, Groups: []Group{group}, Nodes: map[string]slurm.Node{}, Instances: map[string]Instance{}}
 	for i := 1; i <= group.Nodes; i++ {
 		name := slurm.NodeName(group.Name, i)
 		if rapid.IntRange(0, 9).Draw(t, "known") < 9 {
@@ -120,10 +120,10 @@ func TestEveryPlanIsSafe(t *testing.T) {
 	})
 }
 
-func TestNothingIsDoneOnAFailedObservation(t *testing.T) {
+func TestNothingIsDoneAboutNodesThatSlurmDoesNotList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		world := anyWorld(t)
-		world.Observed = false
+		world.Nodes = nil
 		if plan := MakePlan(world); plan.Acts() {
 			t.Fatalf("plans %+v", plan)
 		}
@@ -141,8 +141,8 @@ func TestInstanceThatSlurmLeftBehindIsEnded(t *testing.T) {
 		"never came":                          {time.Time{}, epoch.Add(-time.Hour), cluster.BootstrapFailed},
 	} {
 		plan := MakePlan(World{
-			Now: epoch, Observed: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
-			Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.Off, Booted: c.slurmdStarted}},
+			Now: epoch, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+			Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.Off, SlurmdStarted: c.slurmdStarted}},
 			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: cluster.Registered, LaunchedAt: c.launchedAt}},
 		})
 		if got := append(plan.End, End{})[0].Reason; got != c.want {
@@ -154,7 +154,7 @@ func TestInstanceThatSlurmLeftBehindIsEnded(t *testing.T) {
 func TestSurplusNodeTakesNoJobWhileItShutsDown(t *testing.T) {
 	for _, state := range []cluster.InstanceState{cluster.Running, cluster.Terminating} {
 		plan := MakePlan(World{
-			Observed: true, Groups: []Group{{Name: "grp", Nodes: 1}},
+			Groups:    []Group{{Name: "grp", Nodes: 1}},
 			Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.PoweringDown}},
 			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: state}},
 		})
@@ -173,7 +173,7 @@ func TestSurplusNodeStaysWhileSlurmWouldPutItBackInService(t *testing.T) {
 		"drained for a set time":  {slurm.Node{Drained: true, Timed: true}, false},
 		"drained until it is off": {slurm.Node{Drained: true, PowerDownAsked: true}, false},
 	} {
-		plan := MakePlan(World{Observed: true, Groups: []Group{{Name: "grp", Nodes: 1}}, Nodes: map[string]slurm.Node{"grp-1": c.node}})
+		plan := MakePlan(World{Groups: []Group{{Name: "grp", Nodes: 1}}, Nodes: map[string]slurm.Node{"grp-1": c.node}})
 		if _, dropped := plan.Shrink["grp"]; dropped != c.dropped {
 			t.Errorf("for a node that is %s, the plan is %+v", name, plan)
 		}
@@ -196,7 +196,7 @@ func TestWhichIdleStaticNodesArePoweredDown(t *testing.T) {
 	} {
 		instance := Instance{State: cluster.Running, Outdated: c.outdated}
 		plan := MakePlan(World{
-			Observed: true, Groups: []Group{{Name: "grp", Min: 2, Max: 2, Nodes: 2, OnTrial: c.onTrial}},
+			Groups:    []Group{{Name: "grp", Min: 2, Max: 2, Nodes: 2, OnTrial: c.onTrial}},
 			Nodes:     map[string]slurm.Node{"grp-1": c.first, "grp-2": c.second},
 			Instances: map[string]Instance{"grp-1": instance, "grp-2": instance},
 		})
@@ -208,7 +208,7 @@ func TestWhichIdleStaticNodesArePoweredDown(t *testing.T) {
 
 func TestJobsOfALostNode(t *testing.T) {
 	plan := MakePlan(World{
-		Observed: true, JobsKnown: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+		JobsKnown: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
 		Nodes: map[string]slurm.Node{"grp-1": {Power: slurm.On, Allocated: true}},
 		Jobs: []slurm.Job{
 			{Ref: "running", Nodes: "grp-1", State: slurm.JobRunning, Requeues: true},
@@ -229,7 +229,7 @@ func TestStaticGroupThatIsShortOfRoomStillGetsACanary(t *testing.T) {
 	drained := slurm.Node{Power: slurm.On, Drained: true, Reason: slurm.Reason("outdated")}
 	old := Instance{State: cluster.Running, Outdated: true}
 	world := World{
-		Observed: true, Groups: []Group{{Name: "grp", Min: 4, Max: 4, Nodes: 4, OnTrial: true, Shortage: "no room", Fits: 3}},
+		Groups: []Group{{Name: "grp", Min: 4, Max: 4, Nodes: 4, OnTrial: true, Shortage: "no room", Fits: 3}},
 		Nodes: map[string]slurm.Node{
 			"grp-1": drained, "grp-2": drained, "grp-3": drained, "grp-4": {Down: true, Reason: slurm.Reason("no room")},
 		},
@@ -265,7 +265,7 @@ func TestNodeIsKeptFromJobsWhileItsLastInstanceLingers(t *testing.T) {
 		"srun does not wait for ever": {node: waiting, jobs: srun, ending: time.Hour, stuck: true, reset: 1},
 	} {
 		plan := MakePlan(World{
-			Now: epoch, Observed: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+			Now: epoch, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
 			Nodes: map[string]slurm.Node{"grp-1": c.node}, Jobs: c.jobs, JobsKnown: true,
 			Instances: map[string]Instance{
 				"grp-1": {ID: "i-1", State: cluster.Terminating, EndingAt: epoch.Add(-c.ending), Stuck: c.stuck},
@@ -280,7 +280,7 @@ func TestNodeIsKeptFromJobsWhileItsLastInstanceLingers(t *testing.T) {
 func TestOnlyTheGroupsOfAProviderThatIsAwayAreLeftAlone(t *testing.T) {
 	wanted := slurm.Node{Power: slurm.PoweringUp, Allocated: true}
 	plan := MakePlan(World{
-		Now: epoch, Observed: true,
+		Now:       epoch,
 		Groups:    []Group{{Name: "away", Max: 2, Nodes: 2, ProviderAway: true}, {Name: "here", Max: 1, Nodes: 1}},
 		Nodes:     map[string]slurm.Node{"away-1": {Power: slurm.PoweringDown}, "away-2": wanted, "here-1": wanted},
 		Instances: map[string]Instance{"away-1": {ID: "i-1", State: cluster.Running}},
@@ -291,7 +291,7 @@ func TestOnlyTheGroupsOfAProviderThatIsAwayAreLeftAlone(t *testing.T) {
 }
 
 func TestALostRunStartsAgainPromptly(t *testing.T) {
-	plan := MakePlan(World{Observed: true, LostRuns: []slurm.JobRef{"7"}})
+	plan := MakePlan(World{LostRuns: []slurm.JobRef{"7"}})
 	if !plan.Acts() || plan.Restart["7"] != restartPromptly {
 		t.Fatalf("the plan is %+v", plan)
 	}
@@ -300,7 +300,7 @@ func TestALostRunStartsAgainPromptly(t *testing.T) {
 func TestOnlyTheNodeWhoseNameAnOrphanHasIsKeptFromJobs(t *testing.T) {
 	wanted := slurm.Node{Power: slurm.PoweringUp, Allocated: true}
 	plan := MakePlan(World{
-		Now: epoch, Observed: true, Groups: []Group{{Name: "grp", Max: 2, Nodes: 2}},
+		Now: epoch, Groups: []Group{{Name: "grp", Max: 2, Nodes: 2}},
 		Nodes: map[string]slurm.Node{"grp-1": wanted, "grp-2": wanted}, Orphans: map[string]instances.Orphan{"grp-1": {}},
 		Jobs: []slurm.Job{{Ref: "1", Nodes: "grp-1", State: slurm.JobConfiguring}}, JobsKnown: true,
 	})

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/pcs/loop"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -87,11 +88,11 @@ func (p *planner) lose(s slot) {
 func (p *planner) planBarred(s slot, bar obstacle) {
 	jobs := p.jobsOn(s.name)
 	if p.world.JobsKnown && s.Allocated && len(jobs) == 0 { // The readings of nodes and of jobs disagree.
-		p.lookAgain(lookWhileChanging)
+		p.lookAgain(loop.WhileChanging)
 		return
 	}
-	if bar.passing && slices.ContainsFunc(jobs, func(job *placedJob) bool { return job.Interactive }) {
-		p.lookAgain(lookWhileWaiting)
+	if bar.temporary && slices.ContainsFunc(jobs, func(job *placedJob) bool { return job.Interactive }) {
+		p.lookAgain(loop.WhileWaiting)
 		return
 	}
 	p.reset(s, bar.reason)
@@ -142,10 +143,10 @@ func (p *planner) giveBack() {
 // are left to run for as long as still gives them all of KillWait.
 func (p *planner) evict(s slot, instance Instance) {
 	if wait := instance.InterruptAt.Sub(p.world.Now) - p.world.KillWait - clearingUp; wait > 0 {
-		p.lookAgain(min(wait, lookWhileWaiting))
+		p.lookAgain(min(wait, loop.WhileWaiting))
 		return
 	}
-	p.lookAgain(lookWhileChanging)
+	p.lookAgain(loop.WhileChanging)
 	for _, job := range p.jobsOn(s.name) {
 		switch {
 		case !job.Runs(), job.requeued:

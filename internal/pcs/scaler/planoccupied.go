@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/instances"
+	"github.com/muster-hpc/muster/internal/pcs/loop"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -19,7 +20,7 @@ type occupied struct {
 
 // heardFrom reports whether the instance's slurmd has registered with slurmctld.
 func (o occupied) heardFrom() bool {
-	return o.instance.State == cluster.Registered && o.Booted.Unix() >= o.instance.LaunchedAt.Unix()
+	return o.instance.State == cluster.Registered && o.SlurmdStarted.Unix() >= o.instance.LaunchedAt.Unix()
 }
 
 // hasJoined reports whether Slurm has ever had the instance up. It may have come and gone while no server was watching.
@@ -37,7 +38,7 @@ func (p *planner) planOccupied(group Group, o occupied) {
 	case !interruptAt.IsZero() && (o.instance.Dead != "" || !p.world.Now.Before(interruptAt)):
 		p.end(o, retirement.Reason, retirement.Detail)
 	case o.instance.State == cluster.Pending && !o.hasJoined(): // The instances loop launches it, or gives up.
-		p.lookAgain(lookWhileChanging)
+		p.lookAgain(loop.WhileChanging)
 	case o.instance.Dead != "":
 		p.planDead(o)
 	case o.Power == slurm.On:
@@ -67,7 +68,7 @@ func (p *planner) planDead(o occupied) {
 func (p *planner) planUp(group Group, o occupied, retirement End) {
 	switch {
 	case o.Down && o.PowerDownAsked: // After a reset, even a node that never came up reads as up for a moment.
-		p.lookAgain(lookWhileChanging)
+		p.lookAgain(loop.WhileChanging)
 	case o.instance.State != cluster.Running:
 		p.plan.Joined = append(p.plan.Joined, o.instance.ID)
 	case o.Lapsed() && !o.Busy():
@@ -84,7 +85,7 @@ func (p *planner) planNotUp(group Group, o occupied, retirement End) {
 		// A slurmctld that was killed comes back with its nodes as they were a few seconds before.
 		p.plan.Rejoin = append(p.plan.Rejoin, o.name)
 	case o.instance.HasForgottenRun: // Its log will say whether that job has finished.
-		p.lookAgain(lookWhileChanging)
+		p.lookAgain(loop.WhileChanging)
 	case o.hasJoined() || o.Power == slurm.PoweringDown:
 		p.end(o, cmp.Or(retirement.Reason, cluster.SchedulerRequested), cmp.Or(retirement.Detail, "Slurm powered the node down"))
 		p.drainIfSurplus(group, o.slot)
@@ -103,7 +104,7 @@ func (p *planner) planBooting(o occupied, retirement End) {
 	case o.heardFrom(): // See slurm.Node.Rejoin.
 		p.plan.Rejoin = append(p.plan.Rejoin, o.name)
 	default:
-		p.lookAgain(lookWhileChanging)
+		p.lookAgain(loop.WhileChanging)
 	}
 }
 
@@ -130,7 +131,7 @@ func (p *planner) planEnding(group Group, o occupied) {
 	left := o.instance.EndingAt.Add(patience).Sub(p.world.Now)
 	switch {
 	case o.Power == slurm.On, o.PowerDownAsked && o.Power == slurm.Off && !o.Busy(): // Slurm is about to power it down.
-		p.lookAgain(lookWhileWaiting)
+		p.lookAgain(loop.WhileWaiting)
 	case !o.openToJobs(), o.surplus && !o.Busy(): // It is out of service, and is put back once it is vacant.
 	case left > 0:
 		p.lookAgain(left)
@@ -147,7 +148,7 @@ func (p *planner) planEndingWhileUp(o occupied) {
 		p.lose(o.slot)
 	case o.Busy() && !o.instance.ShuttingDown && left > 0:
 		// Once the instance has gone its jobs surely have too, and they can start again without Slurm's long hold.
-		p.lookAgain(min(left, lookWhileWaiting))
+		p.lookAgain(min(left, loop.WhileWaiting))
 	default:
 		p.reset(o.slot, "its instance is being terminated")
 	}
@@ -187,7 +188,7 @@ func (p *planner) planRunning(group Group, s slot, instance Instance, retirement
 	case s.Busy() && interrupted:
 		p.evict(s, instance)
 	case s.Busy(), retirement.Reason == cluster.ReplacementRequested && s.static && p.hasCanary:
-		p.lookAgain(lookWhileWaiting)
+		p.lookAgain(loop.WhileWaiting)
 	case interrupted && s.HeldByAdmin(): // Slurm would lift the drain as it powered the node down.
 	default:
 		p.plan.PowerDown = append(p.plan.PowerDown, s.name)
@@ -199,7 +200,7 @@ func (p *planner) planRunning(group Group, s slot, instance Instance, retirement
 // The rest wait for it: if it fails, they have only to be put back in service.
 func (p *planner) findsCanary(group Group, members int) bool {
 	// A vacant node can try nothing in a shortage, until another gives up its place.
-	full := group.obstacleTo(members + 1).passing
+	full := group.obstacleTo(members + 1).temporary
 	for index := 1; index <= group.Min; index++ {
 		name := slurm.NodeName(group.Name, index)
 		node := p.world.Nodes[name]

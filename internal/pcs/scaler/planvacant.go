@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/loop"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -14,7 +15,7 @@ func (p *planner) planVacant(group Group, s slot, bar obstacle) {
 		// Before it powered the node down, Slurm would wait for it to come up.
 		p.planBarred(s, obstacle{cmp.Or(bar.reason, "no job wants it"), true})
 	case s.PowerDownAsked && !s.Busy():
-		p.lookAgain(lookWhileChanging)
+		p.lookAgain(loop.WhileChanging)
 	case s.Power == slurm.On:
 		p.lose(s)
 	case bar.reason != "":
@@ -33,7 +34,7 @@ func (p *planner) keepFromJobs(s slot, bar obstacle) {
 	if reason := slurm.Reason(bar.reason); s.HeldByMuster() && s.HoldReason() != reason {
 		p.plan.Relabel[reason] = append(p.plan.Relabel[reason], s.name)
 	}
-	p.lookAgain(lookWhileWaiting)
+	p.lookAgain(loop.WhileWaiting)
 }
 
 // planLaunchable plans for a node that has no instance, and may have one.
@@ -41,7 +42,7 @@ func (p *planner) planLaunchable(group Group, s slot) {
 	switch {
 	case s.Power == slurm.PoweringDown: // Slurm ignores a node until that is over.
 		if s.static || s.OutOfService() {
-			p.lookAgain(lookWhileChanging)
+			p.lookAgain(loop.WhileChanging)
 		}
 	case s.OutOfService() && !s.HeldByAdmin():
 		p.plan.Release = append(p.plan.Release, s.name)

@@ -36,39 +36,39 @@ func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Durat
 	defer cancel()
 	controller := slurm.NewController(p.options.Machine(p.controllerID))
 	report, err := controller.Recovery(ctx, nil)
-	if err == nil && len(report.Orphans) > 0 {
-		report, err = controller.Recovery(ctx, p.fatesOf(ctx, report.Orphans))
+	if err == nil && len(report.ForgottenRuns) > 0 {
+		report, err = controller.Recovery(ctx, p.fatesOf(ctx, report.ForgottenRuns))
 	}
 	switch {
 	case err == nil:
 	case err.Error() == link.TooOld:
 		beingReplaced := p.options.Control.ReplaceOutdatedController(p.Snapshot)
-		return !beingReplaced, lookWhileWaiting
+		return !beingReplaced, loop.WhileWaiting
 	case errors.Is(err, context.DeadlineExceeded): // Slurm is out of reach as well, and must not be read first when it is back.
-		return false, lookWhileChanging
+		return false, loop.WhileChanging
 	default:
 		p.options.Log.Debug("cannot ask what slurmctld has forgotten", "error", err)
-		return true, lookAtRest
+		return true, loop.AtRest
 	}
 
-	p.tellOfForgotten(report.Forgotten)
+	p.tellOfForgotten(report.ForgottenJobs)
 	askedAt := map[string]time.Time{}
-	for _, run := range report.Orphans {
+	for _, run := range report.ForgottenRuns {
 		askedAt[run.Node] = cmp.Or(p.askedAboutRunAt[run.Node], time.Now())
 	}
 	p.askedAboutRunAt = askedAt
-	if report.Unchecked || len(report.Orphans) > 0 {
-		return !report.Unchecked, lookWhileChanging
+	if report.Unchecked || len(report.ForgottenRuns) > 0 {
+		return !report.Unchecked, loop.WhileChanging
 	}
-	return true, lookAtRest
+	return true, loop.AtRest
 }
 
 // fatesOf asks the nodes about forgotten runs, and returns the fates that are known by now.
-func (p *pass) fatesOf(ctx context.Context, runs []link.Orphan) (known []link.OrphanFate) {
+func (p *pass) fatesOf(ctx context.Context, runs []link.ForgottenRun) (known []link.RunFate) {
 	ctx, cancel := context.WithTimeout(ctx, loop.AskTimeout)
 	defer cancel()
-	fates := make([]*link.OrphanFate, len(runs))
-	errs := loop.ForEach(ctx, runs, func(ctx context.Context, n int, run link.Orphan) (err error) {
+	fates := make([]*link.RunFate, len(runs))
+	errs := loop.ForEach(ctx, runs, func(ctx context.Context, n int, run link.ForgottenRun) (err error) {
 		fates[n], err = p.fateOf(ctx, run)
 		return err
 	})
@@ -86,16 +86,16 @@ func (p *pass) fatesOf(ctx context.Context, runs []link.Orphan) (known []link.Or
 }
 
 // fateOf returns nil for a run that goes on, or whose node does not answer.
-func (p *pass) fateOf(ctx context.Context, run link.Orphan) (*link.OrphanFate, error) {
+func (p *pass) fateOf(ctx context.Context, run link.ForgottenRun) (*link.RunFate, error) {
 	host := slices.IndexFunc(p.Instances, func(i *cluster.Instance) bool {
 		return i.Hostname == run.Node && i.LaunchedAt.Before(run.LaunchedAt) && p.view.Of(i).Death == ""
 	})
 	since, asked := p.askedAboutRunAt[run.Node]
 	if host < 0 || asked && time.Since(since) > forgottenRunPatience { // Nobody can say, so it may have begun.
-		return &link.OrphanFate{Ref: run.Ref, Begun: true}, nil
+		return &link.RunFate{Ref: run.Ref, Begun: true}, nil
 	}
 	node := p.options.Machine(p.Instances[host].ID)
-	fate, err := slurm.OrphanFate(ctx, node, run)
+	fate, err := slurm.AskFate(ctx, node, run)
 	if err != nil || fate != nil {
 		return fate, err
 	}

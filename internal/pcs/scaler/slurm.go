@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/pcs/loop"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -28,7 +29,7 @@ type Slurm interface {
 	Requeue(ctx context.Context, jobs []slurm.JobRef) error
 	RunAgain(ctx context.Context, jobs []slurm.JobRef) error
 	SendBack(ctx context.Context, unbegun []slurm.Job) error
-	Terminate(ctx context.Context, jobs []slurm.JobRef) error
+	WarnJobs(ctx context.Context, jobs []slurm.JobRef) error
 	StartAfter(ctx context.Context, jobs []slurm.JobRef, wait time.Duration) error
 	Notify(ctx context.Context, id int, text string) error
 }
@@ -66,7 +67,7 @@ func (p *pass) takeJobsOff(ctx context.Context, plan Plan) error {
 
 // warnJobs signals, once, the jobs of interrupted instances that cannot be requeued.
 func (p *pass) warnJobs(ctx context.Context, plan Plan) error {
-	if err := ifAny(ctx, sortedValues(plan.Warn), p.slurm.Terminate); err != nil {
+	if err := ifAny(ctx, sortedValues(plan.Warn), p.slurm.WarnJobs); err != nil {
 		return err
 	}
 	for id := range plan.Warn {
@@ -78,19 +79,19 @@ func (p *pass) warnJobs(ctx context.Context, plan Plan) error {
 // restart is a job that Muster has sent back to the queue. From safeAt, no order to end its last run can hit the next.
 type restart struct{ since, safeAt time.Time }
 
-// longestHold is more than Slurm holds a requeued job for. A later start is someone's choice.
-const longestHold = time.Minute
+// longestRequeueDelay is more than Slurm holds a requeued job for. A later start is someone's choice.
+const longestRequeueDelay = time.Minute
 
 // hastenRestarts shortens the holds of the jobs that Muster requeued, each once
 // all its nodes have let go of it. It says how soon to look for the rest.
 func (p *pass) hastenRestarts(ctx context.Context) (wait time.Duration, err error) {
-	wait = lookAtRest
+	wait = loop.AtRest
 	if len(p.restarts) == 0 {
 		return wait, nil
 	}
 	jobs, err := p.slurm.Jobs(ctx)
 	if err != nil {
-		return lookWhileWaiting, err
+		return loop.WhileWaiting, err
 	}
 	now := time.Now()
 	completing, due := map[slurm.JobRef]restart{}, map[time.Duration][]slurm.JobRef{}
@@ -101,8 +102,8 @@ func (p *pass) hastenRestarts(ctx context.Context) (wait time.Duration, err erro
 		case !ours:
 		case job.State == slurm.JobCompleting: // The longer that takes, the less often it is looked at.
 			completing[job.Ref] = restart
-			wait = min(wait, afterActing+now.Sub(restart.since)/4, lookWhileWaiting)
-		case job.State == slurm.JobPending && hold > after && hold < longestHold:
+			wait = min(wait, afterActing+now.Sub(restart.since)/4, loop.WhileWaiting)
+		case job.State == slurm.JobPending && hold > after && hold < longestRequeueDelay:
 			due[after] = append(due[after], job.Ref)
 		}
 	}

@@ -19,8 +19,6 @@ type World struct {
 	Orphans map[string]instances.Orphan
 	// Nodes is Slurm's view, by node name.
 	Nodes map[string]slurm.Node
-	// Observed is false if Slurm could not be read.
-	Observed bool
 	// Jobs may be many, so they are read only for a plan that needs them.
 	Jobs      []slurm.Job
 	JobsKnown bool
@@ -76,7 +74,7 @@ type Instance struct {
 // it is nil, is a group to be described as it will be once its update is done.
 func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World {
 	world := World{
-		Now: time.Now(), Observed: true, Nodes: nodes, Instances: make(map[string]Instance, len(p.Instances)),
+		Now: time.Now(), Nodes: nodes, Instances: make(map[string]Instance, len(p.Instances)),
 		Orphans:  p.view.Orphans,
 		KillWait: p.SlurmConfig(p.options.Clusters.HostOf(p.Cluster).Slurm, nil).Settings.KillWait(),
 	}

@@ -2,29 +2,29 @@ package link
 
 import "time"
 
-// RecoveryRequest gives a controller what nodes have said of its Orphans, if anything, and asks for its RecoveryReport, as output.
+// RecoveryRequest gives a controller what nodes have said of its ForgottenRuns, if anything, and asks for its RecoveryReport, as output.
 type RecoveryRequest struct {
-	Fates []OrphanFate `json:"fates,omitempty"`
+	Fates []RunFate `json:"fates,omitempty"`
 }
 
 // RecoveryReport is what crashes of slurmctld have left to do, and to tell.
 type RecoveryReport struct {
-	// Unchecked is true for the moment after a start in which it is not yet known which runs are Orphans.
-	Unchecked bool           `json:"unchecked,omitempty"`
-	Orphans   []Orphan       `json:"orphans,omitempty"`
-	Forgotten []ForgottenJob `json:"forgotten,omitempty"`
+	// Unchecked is true for the moment after a start in which it is not yet known which runs are ForgottenRuns.
+	Unchecked     bool           `json:"unchecked,omitempty"`
+	ForgottenRuns []ForgottenRun `json:"orphans,omitempty"`
+	ForgottenJobs []ForgottenJob `json:"forgotten,omitempty"`
 }
 
-// Orphan is a run of a batch job whose start slurmctld did not save. Only its node knows what became of it.
-type Orphan struct {
+// ForgottenRun is a run of a batch job whose start slurmctld did not save. Only its node knows what became of it.
+type ForgottenRun struct {
 	Ref        string    `json:"ref"`
 	JobID      int       `json:"jobId"`
 	Node       string    `json:"node"`
 	LaunchedAt time.Time `json:"launchedAt"`
 }
 
-// OrphanFate is how an Orphan ended.
-type OrphanFate struct {
+// RunFate is how a ForgottenRun ended.
+type RunFate struct {
 	Ref string `json:"ref"`
 	// Begun is false if its script is known never to have started.
 	Begun bool `json:"begun"`

@@ -133,7 +133,7 @@ func (p *Provider) Capabilities() provider.Capabilities {
 		TerminationTimeout: 5 * time.Minute,
 		// pending.go fails a Pod that is stuck, and says why. One that is only slow, as during a
 		// long pull, gets as long as Slurm waits for a node, or as the operator waits for a machine.
-		BootTimeout:          max(slurm.ResumeTimeout, p.options.Settings.CapacityWait+troubleWait),
+		StartTimeout:         max(slurm.ResumeTimeout, p.options.Settings.CapacityWait+troubleWait),
 		AgentsResolveNames:   true,
 		SignalsInterruptions: true,
 	}

@@ -21,7 +21,7 @@ type Options struct {
 	// Capabilities is reported, with LiveShares, and x86_64 for an empty
 	// Architecture. A Capacity that is not zero is enforced.
 	Capabilities provider.Capabilities
-	// Delays also set LaunchesLater, BootTimeout, TerminationTimeout and ListingLag of the Capabilities.
+	// Delays also set LaunchesLater, StartTimeout, TerminationTimeout and ListingLag of the Capabilities.
 	Delays Delays
 	// CallsPerSecond is how many calls to Launch, Get, List and Terminate are carried
 	// out in one second of the clock. The rest fail with ErrThrottled. Zero is no limit.
@@ -99,7 +99,7 @@ func New(options Options) *Provider {
 	options.Endpoint = cmp.Or(options.Endpoint, "http://muster.invalid")
 	if options.Delays.Boot > 0 {
 		options.Capabilities.LaunchesLater = true
-		options.Capabilities.BootTimeout = cmp.Or(options.Capabilities.BootTimeout, max(3*options.Delays.Boot, time.Minute))
+		options.Capabilities.StartTimeout = cmp.Or(options.Capabilities.StartTimeout, max(3*options.Delays.Boot, time.Minute))
 	}
 	options.Capabilities.LiveShares = true
 	options.Capabilities.ListingLag = max(options.Capabilities.ListingLag, options.Delays.Listing)

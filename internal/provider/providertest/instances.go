@@ -19,8 +19,8 @@ func (s *suite[P]) describes() {
 		s.Errorf("Endpoint = %q, want a URL", s.Provider.Endpoint())
 	}
 	can := s.Provider.Capabilities()
-	if can.LaunchesLater != (can.BootTimeout > 0) {
-		s.Errorf("LaunchesLater = %t and BootTimeout = %s, want both or neither", can.LaunchesLater, can.BootTimeout)
+	if can.LaunchesLater != (can.StartTimeout > 0) {
+		s.Errorf("LaunchesLater = %t and StartTimeout = %s, want both or neither", can.LaunchesLater, can.StartTimeout)
 	}
 	if _, has := any(s.Provider).(provider.NameDirectory); can.AgentsResolveNames && !has {
 		s.Error("AgentsResolveNames is true, but the provider has no NameDirectory")

@@ -154,7 +154,7 @@ func BenchmarkLaunch(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
 				h := newBench(b, nodes)
-				check(h.clusters.AddShortage(h.ctx, h.group("grp"), cluster.Shortage{Room: nodes, Until: time.Now().Add(time.Hour)}))
+				check(h.clusters.AddShortage(h.ctx, h.group("grp"), cluster.InjectedShortage{Room: nodes, Until: time.Now().Add(time.Hour)}))
 				runtime.GC()
 				b.StartTimer()
 				h.setEveryNode(slurm.PoweringUp)

@@ -201,7 +201,7 @@ func (f *fakeSlurm) tick(idle func(name string) bool) {
 // register is a slurmd's first message.
 func (f *fakeSlurm) register(name string) {
 	if n, known := f.nodes[name]; known && n.Power != slurm.PoweringDown && (!n.PowerDownAsked || n.Power == slurm.PoweringUp || n.Busy()) {
-		n.Power, n.Silent, n.Down, n.Booted, f.fenced[name] = slurm.On, false, false, time.Now(), false
+		n.Power, n.Silent, n.Down, n.SlurmdStarted, f.fenced[name] = slurm.On, false, false, time.Now(), false
 		f.nodes[name] = n
 	}
 }

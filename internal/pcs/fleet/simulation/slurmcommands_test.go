@@ -150,7 +150,7 @@ func (f *fakeSlurm) SendBack(ctx context.Context, unbegun []slurm.Job) error {
 	return f.requeue(ctx, slurm.RefsOf(unbegun), func(job *fakeJob) bool { return job.State == slurm.JobConfiguring })
 }
 
-func (f *fakeSlurm) Terminate(ctx context.Context, jobs []slurm.JobRef) error {
+func (f *fakeSlurm) WarnJobs(ctx context.Context, jobs []slurm.JobRef) error {
 	return f.updateJobs(ctx, "terminate", jobs, func(job *fakeJob) {
 		if job.Runs() {
 			f.complete(job, jobLost)

@@ -131,10 +131,10 @@ func TestInstanceStoredBeforeACrashIsLaunchedOnce(t *testing.T) {
 	})
 }
 
-func TestStrayIsSweptThoughTerminationFailsAtFirst(t *testing.T) {
+func TestOrphanIsEndedThoughTerminationFailsAtFirst(t *testing.T) {
 	simulate(t, oneGroup, func(s *sim) {
-		stray := provider.Spec{ID: "i-stray", ClusterID: s.clusterID, Hostname: "one-3", Image: "ami-1", Command: []string{"x"}}
-		must(s.clouds[fast].Provider.Launch(s.ctx, stray))
+		orphan := provider.Spec{ID: "i-orphan", ClusterID: s.clusterID, Hostname: "one-3", Image: "ami-1", Command: []string{"x"}}
+		must(s.clouds[fast].Provider.Launch(s.ctx, orphan))
 		s.setProviderFaults(memory.Faults{Terminate: errDown})
 		s.startFirstNode()
 		s.wantHosts("controller login one-1 one-3")
@@ -145,14 +145,14 @@ func TestStrayIsSweptThoughTerminationFailsAtFirst(t *testing.T) {
 	})
 }
 
-func TestStraysOfAnUnknownClusterAreSwept(t *testing.T) {
+func TestOrphansOfAnUnknownClusterAreEnded(t *testing.T) {
 	for _, name := range []string{fast, slow} {
 		simulate(t, layout{name, fast, ""}, func(s *sim) {
 			cloud := s.clouds[name].Provider
 			s.sleep(time.Second) // so that these calls are not throttled
 			check(cloud.EnsureNetwork(s.ctx, provider.Network{ClusterID: "forgotten", Size: 1, Hosts: []string{"old"}}))
 			must(cloud.Launch(s.ctx, provider.Spec{
-				ID: "i-stray", ClusterID: "forgotten", Hostname: "old", Command: []string{"x"}, Mounts: []provider.Mount{{Volume: "home"}},
+				ID: "i-orphan", ClusterID: "forgotten", Hostname: "old", Command: []string{"x"}, Mounts: []provider.Mount{{Volume: "home"}},
 			}))
 			s.update("one", 1, 1, 1)
 			s.until("the network to go", func() bool {
@@ -161,7 +161,7 @@ func TestStraysOfAnUnknownClusterAreSwept(t *testing.T) {
 			})
 			s.stepFor(promptly)
 			if unrest := s.unrest(); unrest != "" || len(s.history()) != 3 || !slices.Contains(cloud.Volumes(), "home") {
-				s.fail("want only the stray gone: %s; %d launches; volumes %q", unrest, len(s.history()), cloud.Volumes())
+				s.fail("want only the orphan gone: %s; %d launches; volumes %q", unrest, len(s.history()), cloud.Volumes())
 			}
 		})
 	}
@@ -352,9 +352,9 @@ func TestRetryOfAShortageLeavesOneRecordAtMost(t *testing.T) {
 	}{
 		"known to Muster": {
 			begin: func(s *sim) {
-				check(s.clusters.AddShortage(s.ctx, s.group("one"), cluster.Shortage{Until: time.Now().Add(time.Hour)}))
+				check(s.clusters.AddShortage(s.ctx, s.group("one"), cluster.InjectedShortage{Until: time.Now().Add(time.Hour)}))
 			},
-			end: func(s *sim) { must(s.clusters.LiftShortages(s.ctx, s.group("one"), cluster.Shortage{})) },
+			end: func(s *sim) { must(s.clusters.LiftShortages(s.ctx, s.group("one"), cluster.InjectedShortage{})) },
 		},
 		"found by the provider": {
 			begin:    func(s *sim) { s.setProviderFaults(memory.Faults{Launch: provider.ErrNoCapacity}) },
