@@ -37,7 +37,7 @@ type backend struct {
 	hosts nodeCounts
 
 	guardCall callState
-	// guarded is nil until Guard has been called.
+	// guarded is the last of the scaler's reports that the provider has been given.
 	guarded *[]string
 }
 
@@ -129,23 +129,17 @@ func (l *Loop) Guard(busyIDs []string) (guards bool) {
 	if !l.View().guards {
 		return false
 	}
-	busy := slices.Sorted(slices.Values(busyIDs))
-	last := l.busy.Swap(&busy)
-	if last == nil || !slices.Equal(*last, busy) {
-		l.options.Wake()
-	}
+	l.busy.Store(&busyIDs)
+	l.options.Wake()
 	return true
 }
 
-// guard passes on what Guard was told. Until the scaler has spoken, an earlier server's guards stand.
+// guard passes on each report that Guard is given, even one that is like the last: a job has its node from before
+// the launch, when the provider has nothing to guard yet. Until the scaler has spoken, an earlier server's guards stand.
 func (l *Loop) guard(ctx context.Context, p *pass, b *backend) {
 	guard, able := b.provider.(provider.EvictionGuard)
-	all := l.busy.Load()
-	if !able || all == nil {
-		return
-	}
-	busy := slices.DeleteFunc(slices.Clone(*all), func(id string) bool { return l.tracked[id] == nil || l.tracked[id].backend != b })
-	if b.guarded != nil && slices.Equal(*b.guarded, busy) && b.guardCall.failures == 0 {
+	report := l.busy.Load()
+	if !able || report == b.guarded {
 		return
 	}
 	if b.guardCall.err != nil {
@@ -154,9 +148,10 @@ func (l *Loop) guard(ctx context.Context, p *pass, b *backend) {
 	if !b.guardCall.ready(p) {
 		return
 	}
+	busy := slices.DeleteFunc(slices.Clone(*report), func(id string) bool { return l.tracked[id] == nil || l.tracked[id].backend != b })
 	l.calls.start(ctx, call{
 		state:     &b.guardCall,
 		work:      func(ctx context.Context) error { return guard.Guard(ctx, l.options.ClusterID, busy) },
-		succeeded: func(time.Time) { b.guarded = &busy },
+		succeeded: func(time.Time) { b.guarded = report },
 	})
 }

@@ -67,7 +67,7 @@ type Loop struct {
 
 	// These are how other goroutines ask something of the next pass.
 	refresh       atomic.Bool
-	busy          atomic.Pointer[[]string] // the ids given to Guard, sorted
+	busy          atomic.Pointer[[]string] // the ids last given to Guard
 	readerVolumes sync.Map                 // a volume's name, by the id of its reader
 	lifetimes     lifetimes
 }

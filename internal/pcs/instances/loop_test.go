@@ -44,6 +44,17 @@ type cloud struct {
 	// listed changes what List returns, and described what any call says of an instance.
 	listed    func([]provider.Instance) []provider.Instance
 	described func(*provider.Instance)
+	// guarded is told of each busy instance that exists when Guard is called.
+	guarded func(instanceID string)
+}
+
+func (c cloud) Guard(ctx context.Context, _ string, busy []string) error {
+	for _, id := range busy {
+		if _, err := c.Provider.Get(ctx, id); err == nil && c.guarded != nil {
+			c.guarded(id)
+		}
+	}
+	return nil
 }
 
 func (c cloud) describe(i provider.Instance, err error) (provider.Instance, error) {
@@ -468,6 +479,30 @@ func TestARecordOfOldSettingsIsNotLaunchedWithNewOnes(t *testing.T) {
 		r.after(0)
 		if ended := r.want(cluster.Terminated, records...); ended.Reason != cluster.ReplacementRequested || launches.Load() > 0 {
 			t.Errorf("it ended with %s, after %d launches", ended.Reason, launches.Load())
+		}
+	})
+}
+
+// A job has its node from before the launch, so the list of busy instances is the same before and after.
+func TestAnInstanceThatWasBusyBeforeItsLaunchIsGuarded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const launchTime = 5 * time.Second
+		var guarded atomic.Bool
+		r, _ := newRig(t, cloud{
+			before: func(context.Context, string) error {
+				time.Sleep(launchTime)
+				return nil
+			},
+			guarded: func(string) { guarded.Store(true) },
+		}, provider.Capabilities{})
+		busy := []string{r.store(1)[0].ID}
+		r.Guard(busy)
+		r.after(2 * launchTime)
+
+		r.Guard(busy)
+		synctest.Wait()
+		if !guarded.Load() {
+			t.Error("it could be evicted under its job")
 		}
 	})
 }
