@@ -27,7 +27,7 @@ const (
 	mostRecent  = 15 * time.Second
 )
 
-// Reader is the one way to read a cluster's nodes and queue. It is safe for
+// Reader is how the server reads a cluster's nodes and its whole queue. It is safe for
 // concurrent use, and every caller gets a copy of its own.
 type Reader struct {
 	runner Runner

@@ -23,7 +23,7 @@ type Script struct {
 	Requeues bool
 }
 
-// RunningScripts asks the controller's instance.
+// RunningScripts is not the Reader's, as it is repeated every few seconds and must not read the jobs that wait.
 func RunningScripts(ctx context.Context, controller Runner) ([]Script, error) {
 	jobs, err := readJobs(ctx, controller, "--states="+JobRunning+","+JobConfiguring)
 	return scriptsOf(jobs), err
@@ -40,13 +40,10 @@ func scriptsOf(jobs []Job) (runs []Script) {
 	return runs
 }
 
-// SettleLostRun ends a run that Slurm takes to be under way and its node does not have, as the node's log says that it went.
+// SettleLostRun ends a run that Slurm takes to be under way and its node does not have, as AskFate says that it went.
 // It reports whether the job is back in the queue.
-func (c *Client) SettleLostRun(ctx context.Context, run Script, node Runner) (requeued bool, err error) {
-	fate, err := AskFate(ctx, node, link.ForgottenRun{JobID: run.ID, LaunchedAt: run.Started})
+func (c *Client) SettleLostRun(ctx context.Context, run Script, fate link.RunFate) (requeued bool, err error) {
 	switch {
-	case err != nil || fate == nil:
-		return false, err
 	case fate.WaitStatus != nil:
 		return false, c.complete(ctx, map[int]int{run.ID: *fate.WaitStatus})
 	case !fate.Begun, run.Requeues: // a reconfiguration loses the launches that wait for a prolog

@@ -76,6 +76,8 @@ func (p *pass) mirrorMounts(ctx context.Context, record *cluster.Instance, next 
 	if last.instanceID == record.ID && slices.Equal(last.mounts, wanted) && (last.retryAt.IsZero() || time.Now().Before(last.retryAt)) {
 		return
 	}
+	ctx, stop := p.options.Instances.WhileAlive(ctx, record.ID)
+	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, loginSetupTimeout)
 	defer cancel()
 	p.login.mirrored = mirror{instanceID: record.ID, mounts: wanted}

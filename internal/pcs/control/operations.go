@@ -54,6 +54,15 @@ func (p *pass) carryOut(ctx context.Context, resource *cluster.Resource) error {
 	if err != nil {
 		return err
 	}
+	// The login instance has a group's mounts before a user can be told that the group is ready. A mount may hang,
+	// so this is done without the lock. It may mean replacing the instance, so it is done only for a change that can go ahead.
+	refused, err := p.refuseIfJobsWouldEnd(ctx, resource)
+	if refused || err != nil {
+		return err
+	}
+	if record := p.instanceOfRole(link.Login); p.isAlive(record) && record.ID == p.login.mirrored.instanceID {
+		p.mirrorMounts(ctx, record, resource)
+	}
 	return p.withConfigLock(ctx, func() error {
 		current := p.NextChange()
 		if current == nil || current.ID != resource.ID || !current.ModifiedAt.Equal(resource.ModifiedAt) {
@@ -66,16 +75,11 @@ func (p *pass) carryOut(ctx context.Context, resource *cluster.Resource) error {
 // putInForce gives Slurm a change that has passed its trial, and stores that it is done. The caller holds the
 // ConfigLock throughout, as between the two the scaler would take the old settings for current, and undo the drains.
 func (p *pass) putInForce(ctx context.Context, resource *cluster.Resource) error {
-	candidate := p.config(resource)
-	node, err := p.busyNode(ctx, candidate.ChangesGPUs(p.config(nil)))
-	if err != nil {
+	refused, err := p.refuseIfJobsWouldEnd(ctx, resource) // One may have started since carryOut looked.
+	if refused || err != nil {
 		return err
 	}
-	if node != "" {
-		message := "Slurm would end the jobs on " + node + " if its GPUs changed; update again when the group is idle, or create another"
-		return p.finish(ctx, resource, &cluster.ErrorInfo{Code: codeBusy, Message: message})
-	}
-	if err := p.apply(ctx, candidate); err != nil {
+	if err := p.apply(ctx, p.config(resource)); err != nil {
 		return err
 	}
 	// A job that is submitted once the update is reported done must not land on an old node.
@@ -85,26 +89,24 @@ func (p *pass) putInForce(ctx context.Context, resource *cluster.Resource) error
 			p.options.Log.Warn("draining is left to a later pass", "group", g.Name, "error", err)
 		}
 	}
-	// The login instance has a group's mounts before a user can be told that the group is ready.
-	// That may mean replacing it, so it comes only once the change can no longer be refused.
-	if record := p.instanceOfRole(link.Login); p.isAlive(record) && record.ID == p.login.mirrored.instanceID {
-		p.mirrorMounts(ctx, record, resource)
-	}
 	return p.finish(ctx, resource, nil)
 }
 
-// busyNode returns a node of the named groups that has a job, or "".
-func (p *pass) busyNode(ctx context.Context, groups []string) (string, error) {
+// refuseIfJobsWouldEnd fails an operation that would change the GPUs of a node that has a job.
+func (p *pass) refuseIfJobsWouldEnd(ctx context.Context, resource *cluster.Resource) (refused bool, err error) {
+	groups := p.config(resource).ChangesGPUs(p.config(nil))
 	if len(groups) == 0 {
-		return "", nil
+		return false, nil
 	}
 	jobs, err := p.controller.slurm.Jobs(ctx) // The nodes would not do: one whose jobs are suspended reads as idle.
 	for _, job := range jobs {
 		if nodes := slurm.InGroups(job.NodeNames(), groups...); len(nodes) > 0 {
-			return nodes[0], nil
+			message := "Slurm would end the jobs on " + nodes[0] + " if its GPUs changed; " +
+				"update again when the group is idle, or create another"
+			return true, p.finish(ctx, resource, &cluster.ErrorInfo{Code: codeBusy, Message: message})
 		}
 	}
-	return "", err
+	return false, err
 }
 
 // finish stores the outcome of a resource's operation.

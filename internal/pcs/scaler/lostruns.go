@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/loop"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -83,12 +84,20 @@ func (f *LostRunFinder) nextSearch() time.Duration {
 	return searchEvery - time.Since(f.searchedAt)
 }
 
+// settle holds the lock from its question to its order, so that the scaler cannot start the job's next run in between.
+// The node has answered a moment ago, and is given little time, because launches wait meanwhile.
 func (f *LostRunFinder) settle(ctx context.Context, controller slurm.Machine, run slurm.Script, node slurm.Runner) error {
 	options := &f.scaler.options
 	return options.ConfigLock.Do(ctx, func() error {
+		asking, stopAsking := context.WithTimeout(ctx, loop.AskTimeout)
+		defer stopAsking()
+		fate, err := slurm.AskFate(asking, node, link.ForgottenRun{JobID: run.ID, LaunchedAt: run.Started})
+		if err != nil || fate == nil {
+			return err
+		}
 		ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 		defer cancel()
-		requeued, err := slurm.NewController(controller).SettleLostRun(ctx, run, node)
+		requeued, err := slurm.NewController(controller).SettleLostRun(ctx, run, *fate)
 		if err != nil {
 			return err
 		}
