@@ -100,8 +100,8 @@ func (p *pass) deleteChild(ctx context.Context, child *cluster.Resource, slurmEr
 		}
 	}
 	members := slices.DeleteFunc(slices.Clone(p.Instances), func(i *cluster.Instance) bool { return i.Compute.GroupID != child.ID })
-	if len(members) > 0 { // The instances loop wakes this one as they go, however long that takes.
-		return p.end(ctx, members, cluster.NodeGroupDeletion, "its group was deleted")
+	if len(members) > 0 {
+		return p.endMembers(ctx, child, members)
 	}
 	if slurmErr == nil {
 		slurmErr = p.apply(ctx, p.config(child))
@@ -113,6 +113,21 @@ func (p *pass) deleteChild(ctx context.Context, child *cluster.Resource, slurmEr
 		p.options.Log.Warn("deleting without Slurm", "name", child.Name, "error", slurmErr)
 	}
 	return true, p.finish(ctx, child, nil)
+}
+
+// endMembers ends the instances of a group that is being deleted. The instances loop wakes
+// this one as they go, which may take minutes. Only one that is stuck fails the deletion.
+func (p *pass) endMembers(ctx context.Context, group *cluster.Resource, members []*cluster.Instance) (changed bool, err error) {
+	changed, err = p.end(ctx, members, cluster.NodeGroupDeletion, "its group was deleted")
+	if changed || err != nil {
+		return changed, err
+	}
+	for _, member := range members {
+		if p.view.Of(member).Stuck {
+			return true, p.finish(ctx, group, &cluster.ErrorInfo{Code: codeInternal, Message: p.view.TerminationErrOf(member.ID).Error()})
+		}
+	}
+	return false, nil
 }
 
 // clearJobs takes the jobs out of a queue, or off the nodes of a group, and reports whether there were any.
