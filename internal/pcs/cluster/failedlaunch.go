@@ -48,13 +48,13 @@ func (s *Service) dropStaleFailure(g *Group, now time.Time) {
 	}
 }
 
-// LastShortage returns the size at which the group ran out of room, if it did so lately.
-func (g *Group) LastShortage(now time.Time) (fits int, lately bool) {
+// LastShortage returns the size at which the group ran out of room, or nil unless it did so lately.
+func (g *Group) LastShortage(now time.Time) *int {
 	hold := g.failedLaunchHold()
-	if hold == nil || hold.Cause != HoldNoCapacity {
-		return 0, false
+	if hold == nil || hold.Cause != HoldNoCapacity || now.Sub(hold.Until) >= failureMemory {
+		return nil
 	}
-	return hold.Limit, now.Sub(hold.Until) < failureMemory
+	return new(hold.Limit)
 }
 
 // holdAfterFailure holds the group, which has size instances left, because an instance could not be launched.

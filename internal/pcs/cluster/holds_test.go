@@ -88,9 +88,9 @@ func TestAShortageAllowsWhatDidFitAndGrowthShortensTheNext(t *testing.T) {
 		l.wantLimits("with one left", LaunchLimits{Shortage: reason, Fits: 1})
 		l.waitOutHold()
 		g := l.family().Group(l.group.ID)
-		fits, lately := g.LastShortage(time.Now())
-		if _, later := g.LastShortage(time.Now().Add(failureMemory)); fits != 1 || !lately || later {
-			t.Errorf("the last shortage is at %d, lately %t, and later %t", fits, lately, later)
+		fits, later := g.LastShortage(time.Now()), g.LastShortage(time.Now().Add(failureMemory))
+		if fits == nil || *fits != 1 || later != nil {
+			t.Errorf("the last shortage is at %v, and later at %v", fits, later)
 		}
 
 		for _, step := range []struct {

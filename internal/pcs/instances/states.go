@@ -33,7 +33,8 @@ type instance struct {
 	id, hostname string
 	backend      *backend
 	// record is as the present pass read it. It is nil for an orphan.
-	record *cluster.Instance
+	record     *cluster.Instance
+	orphanedAt time.Time
 
 	// call is for the provider, which gets one call at a time about an instance. agentCall is for the agent.
 	call, agentCall callState

@@ -72,6 +72,7 @@ func (l *Loop) terminating(ctx context.Context, p *pass, i *instance) {
 
 // orphaned is the state of an instance in the cluster's network that has no live record, as after a restore from a backup.
 func (l *Loop) orphaned(ctx context.Context, p *pass, i *instance) {
+	i.orphanedAt = earliest(i.orphanedAt, p.now)
 	p.lookAgainAt(p.now.Add(loop.WhileWaiting)) // Even if a call hangs, the view and any launch that waits for the name must move on.
 	l.terminate(ctx, p, i, func() {
 		i.terminated = true

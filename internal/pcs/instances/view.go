@@ -20,7 +20,7 @@ type View struct {
 	guards bool
 	// terminationErrs has, by id, the instances that a provider fails to terminate, and those that are stuck.
 	terminationErrs map[string]error
-	// Orphans has the host names that orphans have held for more than a moment. It must not be changed.
+	// Orphans has the orphans by the host names that they hold. It must not be changed.
 	Orphans map[string]Orphan
 	// Emptied is true of a cluster that is being deleted, once no instance or orphan is left and no network is being made.
 	Emptied bool
@@ -28,6 +28,8 @@ type View struct {
 
 // Orphan is an instance that has no live record, and is being terminated.
 type Orphan struct {
+	// FoundAt is when the loop first saw it without one.
+	FoundAt time.Time
 	// Stuck is as in Status.
 	Stuck bool
 }
@@ -123,9 +125,7 @@ func (l *Loop) publish(p *pass, all []*instance, backends []*backend) {
 			view.terminationErrs[i.id] = err
 		}
 		if i.record == nil {
-			if began := i.termination.began; !began.IsZero() && p.now.Sub(began) >= time.Second {
-				view.Orphans[i.hostname] = Orphan{Stuck: i.isStuck(p.now)}
-			}
+			view.Orphans[i.hostname] = Orphan{FoundAt: i.orphanedAt, Stuck: i.isStuck(p.now)}
 			continue
 		}
 		status, before := i.status(), last.statuses[i.id]

@@ -64,33 +64,6 @@ func (p *pass) storeLaunches(ctx context.Context, launches []Launch) error {
 	return err
 }
 
-// limitAfterShortage keeps back the launches that would take a group more than one past the size at
-// which it lately ran out of room, until the provider has accepted that one. It shows whether there
-// is more room now, so a try that fails leaves one record, and not hundreds.
-func (p *pass) limitAfterShortage(launches []Launch) []Launch {
-	stored, accepted := map[string]int{}, map[string]int{} // by group id
-	for _, i := range p.Instances {
-		if i.Role != link.Compute || !i.State.Before(cluster.Terminating) {
-			continue
-		}
-		stored[i.Compute.GroupID]++
-		if i.State != cluster.Pending {
-			accepted[i.Compute.GroupID]++
-		}
-	}
-	var allowed []Launch
-	for _, launch := range launches {
-		g := p.groupOfNode(launch.Node)
-		fits, lately := g.LastShortage(time.Now())
-		if lately && accepted[g.ID] <= fits && stored[g.ID] > fits {
-			continue
-		}
-		stored[g.ID]++
-		allowed = append(allowed, launch)
-	}
-	return allowed
-}
-
 func (p *pass) storeJoinsAndEnds(ctx context.Context, plan Plan) error {
 	var progress []cluster.Progress
 	for _, id := range plan.Joined {

@@ -197,7 +197,6 @@ func (p *pass) plan(ctx context.Context, nodes map[string]slurm.Node) (World, Pl
 		plan = MakePlan(world)
 	}
 	p.lostRuns = nil
-	plan.Launch = p.limitAfterShortage(plan.Launch)
 	return world, plan, nil
 }
 

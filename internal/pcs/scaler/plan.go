@@ -92,6 +92,7 @@ func MakePlan(world World) Plan {
 		}
 	}
 	p.giveBack()
+	p.limitAfterShortage()
 	return p.plan
 }
 
@@ -110,11 +111,6 @@ type obstacle struct {
 	reason string
 	// temporary is true of one that ends by itself, and so is worth waiting out.
 	temporary bool
-}
-
-// lastInstanceLingers is worth waiting out unless that instance is stuck.
-func lastInstanceLingers(stuck bool) obstacle {
-	return obstacle{reason: "its last instance has not ended yet", temporary: !stuck}
 }
 
 func surplusReason(group Group) string {
@@ -159,10 +155,10 @@ func (p *planner) planGroup(group Group) {
 		case !known: // Slurm has yet to be given the node.
 		case hasInstance:
 			p.planOccupied(group, occupied{s, instance})
+		case hasOrphan: // Like any instance that is ending, it may run a job until it has gone.
+			p.planEnding(group, occupied{s, Instance{EndingAt: orphan.FoundAt, Stuck: orphan.Stuck}})
 		case s.surplus:
 			p.planVacant(group, s, obstacle{reason: surplusReason(group)})
-		case hasOrphan:
-			p.planVacant(group, s, lastInstanceLingers(orphan.Stuck))
 		default:
 			vacant = append(vacant, s)
 		}

@@ -309,3 +309,37 @@ func TestOnlyTheNodeWhoseNameAnOrphanHasIsKeptFromJobs(t *testing.T) {
 		t.Fatalf("the plan is %+v", plan)
 	}
 }
+
+func TestAJobOnAnOrphanIsNotHastenedWhileThatMayStillRunIt(t *testing.T) {
+	world := World{
+		Now: epoch, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+		Nodes:   map[string]slurm.Node{"grp-1": {Power: slurm.On, Allocated: true}},
+		Orphans: map[string]instances.Orphan{"grp-1": {FoundAt: epoch}},
+		Jobs:    []slurm.Job{{Ref: "1", Nodes: "grp-1", State: slurm.JobRunning, Requeues: true}}, JobsKnown: true,
+	}
+	if plan := MakePlan(world); plan.Acts() {
+		t.Errorf("want a wait for the orphan to go; the plan is %+v", plan)
+	}
+	world.Now = epoch.Add(lingerUnderJob)
+	if plan := MakePlan(world); len(plan.Reset) != 1 || len(plan.Lost)+len(plan.Restart) > 0 {
+		t.Errorf("want Slurm to end the run in its own time; the plan is %+v", plan)
+	}
+	world.Orphans = nil
+	if plan := MakePlan(world); len(plan.Lost) != 1 || plan.Restart["1"] != restartPromptly {
+		t.Errorf("want a prompt restart once the orphan has gone; the plan is %+v", plan)
+	}
+}
+
+func TestOneLaunchTriesWhetherAShortageIsOver(t *testing.T) {
+	wanted := slurm.Node{Power: slurm.PoweringUp, Allocated: true}
+	for first, want := range map[cluster.InstanceState]int{cluster.Terminating: 1, cluster.Pending: 0, cluster.Booting: 2} {
+		plan := MakePlan(World{
+			Now: epoch, Groups: []Group{{Name: "grp", Max: 3, Nodes: 3, RanOutAt: new(0)}},
+			Nodes:     map[string]slurm.Node{"grp-1": wanted, "grp-2": wanted, "grp-3": wanted},
+			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: first, LaunchedAt: epoch, EndingAt: epoch}},
+		})
+		if len(plan.Launch) != want {
+			t.Errorf("beside an instance that is %s, the launches are %v, want %d", first, plan.Launch, want)
+		}
+	}
+}

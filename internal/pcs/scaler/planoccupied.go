@@ -136,7 +136,7 @@ func (p *planner) planEnding(group Group, o occupied) {
 	case left > 0:
 		p.lookAgain(left)
 	default:
-		p.planBarred(o.slot, lastInstanceLingers(o.instance.Stuck))
+		p.planBarred(o.slot, obstacle{reason: "its last instance has not ended yet", temporary: !o.instance.Stuck})
 	}
 }
 

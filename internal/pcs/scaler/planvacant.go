@@ -57,3 +57,42 @@ func (p *planner) planLaunchable(group Group, s slot) {
 		p.plan.PowerDown = append(p.plan.PowerDown, s.name)
 	}
 }
+
+// limitAfterShortage keeps back the launches that would take a group more than one past the size at
+// which it lately ran out of room, until the provider has accepted that one. It shows whether there
+// is more room now, so a try that fails leaves one record, and not hundreds.
+func (p *planner) limitAfterShortage() {
+	for _, group := range p.world.Groups {
+		if group.RanOutAt == nil {
+			continue
+		}
+		stored, accepted := p.countInstances(group)
+		if accepted > *group.RanOutAt {
+			continue
+		}
+		var allowed []Launch
+		for _, launch := range p.plan.Launch {
+			if name, _ := slurm.SplitNodeName(launch.Node); name != group.Name {
+				allowed = append(allowed, launch)
+			} else if stored <= *group.RanOutAt {
+				allowed = append(allowed, launch)
+				stored++
+			}
+		}
+		p.plan.Launch = allowed
+	}
+}
+
+// countInstances counts a group's instances that are not ending, and those of them that the provider has accepted.
+func (p *planner) countInstances(group Group) (stored, accepted int) {
+	for node, instance := range p.world.Instances {
+		if name, _ := slurm.SplitNodeName(node); name != group.Name || instance.State == cluster.Terminating {
+			continue
+		}
+		stored++
+		if instance.State != cluster.Pending {
+			accepted++
+		}
+	}
+	return stored, accepted
+}

@@ -43,6 +43,8 @@ type Group struct {
 	// Shortage is why there is room for no more than Fits instances now, or "".
 	Shortage string
 	Fits     int
+	// RanOutAt is the size at which the group lately ran out of room, or nil. It outlasts the Shortage.
+	RanOutAt *int
 	// RetryAt ends the short wait after a failed boot, through which jobs keep their nodes.
 	RetryAt time.Time
 }
@@ -92,6 +94,7 @@ func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World
 		world.Groups = append(world.Groups, Group{
 			Name: g.Name, Min: spec.Scaling.Min, Max: spec.Scaling.Max, Nodes: g.Nodes, ProviderAway: away, OnTrial: g.OnTrial(),
 			Paused: limits.Paused, Shortage: limits.Shortage, Fits: limits.Fits, RetryAt: limits.RetryAt,
+			RanOutAt: g.LastShortage(world.Now),
 		})
 	}
 	for _, i := range p.Instances {
