@@ -22,6 +22,7 @@ type Spec struct {
 	BootFile []byte
 	// Limits caps the instance and counts against Capacity. Zero does neither.
 	Limits Resources
+	// Mounts name storage of the cluster's provider. A launch that cannot have them all must fail.
 	Mounts []Mount
 	// Placement is zero for an instance of Muster's own, such as a controller.
 	Placement Placement
@@ -50,7 +51,7 @@ type Instance struct {
 	ID        string
 	ClusterID string
 	Hostname  string
-	// Address is zero while the instance waits for a place to run.
+	// Address is zero until the instance has started, even if the provider knows what it will be. Callers go by that.
 	Address netip.Addr
 	// Exit is nil until the first process has ended.
 	Exit *Exit

@@ -1,8 +1,8 @@
 // Package provider is the seam between Muster and whatever runs its instances.
 //
-// A provider of compute nodes implements Provider. One that can host a whole
-// cluster implements ClusterProvider. What else differs between providers is
-// data, in Capabilities, so that no caller needs to know which one it has.
+// Provider is all that the loops need to run a group's nodes. ClusterProvider adds
+// what it takes to host a whole cluster, and is the only kind that the server opens.
+// What else differs between providers is data, in Capabilities, so that no caller needs to know which one it has.
 // Every implementation passes the suite in providertest.
 package provider
 
@@ -31,7 +31,8 @@ var (
 const AllClusters = ""
 
 // Provider launches and ends instances. All methods are safe for concurrent
-// use, and instances outlive the process that launched them.
+// use, and instances outlive the process that launched them. A call's context
+// ends after two minutes, so none should wait for a machine to start or stop.
 type Provider interface {
 	Networks
 
@@ -91,7 +92,7 @@ type Capabilities struct {
 	// LaunchesLater is true if Launch returns before the instance runs. Get and
 	// List then give its Address, or its Failure.
 	LaunchesLater bool
-	// StartTimeout is how long an accepted launch may take to run. It is zero if Launch waits for that.
+	// StartTimeout is how long an accepted launch may take to get an Address. It is zero if Launch waits for that.
 	StartTimeout time.Duration
 	// TerminationTimeout is how long an accepted termination may take before the
 	// instance is reported as stuck. It is zero if terminations take only seconds.

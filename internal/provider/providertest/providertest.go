@@ -1,7 +1,7 @@
 // Package providertest is the conformance suite that every provider passes.
 //
-// RunCompute checks the contract of provider.Provider, which is all that a provider
-// of compute nodes needs. Run checks that and the rest of provider.ClusterProvider.
+// RunCompute checks the contract of provider.Provider, apart from mounts.
+// Run checks that and the rest of provider.ClusterProvider.
 package providertest
 
 import (
