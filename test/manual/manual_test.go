@@ -16,7 +16,7 @@ const index = "docs/README.md"
 var (
 	repository = os.DirFS("../..")
 	// notSource has the folders that hold tools, builds and dependencies.
-	notSource = []string{".git", ".tools", ".terraform", "bin", "dist", "node_modules", "cdk.out"}
+	notSource = []string{".git", ".cache", ".tools", ".terraform", "bin", "dist", "node_modules", "cdk.out"}
 
 	codeBlock   = regexp.MustCompile("(?ms)^```.*?^```")
 	linkTarget  = regexp.MustCompile(`\]\(([^)\s]+)\)`)
