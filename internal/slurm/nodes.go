@@ -85,7 +85,7 @@ func (c *Controller) Relabel(ctx context.Context, nodes []string, reason string)
 }
 
 // Fence keeps new jobs off nodes and, unlike a drain, harms none that waits for them to boot. It is
-// only for the moment before a reset, as Slurm lifts it when a slurmd answers or a power-down ends.
+// only for the moment before a reset, as Slurm lifts it when a slurmd answers, and as a power-down begins or ends.
 func (c *Controller) Fence(ctx context.Context, nodes []string) error {
 	return c.update(ctx, nodes, "state=noresp")
 }

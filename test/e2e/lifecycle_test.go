@@ -330,6 +330,21 @@ func TestShutdownScriptRunsBeforePlannedEnds(t *testing.T) {
 	contains(t, fmt.Sprint(err), "ValidationException", "muster:shutdown-timeout", "with its unit")
 }
 
+func TestJobThatComesDuringAShutdownScriptIsToldWhyItWaits(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").CreateCluster("lingering", rig.IdleFor(1))
+	c.Script("bye", `until [ -e /home/ec2-user/go ]; do sleep 0.1; done`, "")
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 1, rig.Tagged("muster:on-shutdown", "s3://scripts/bye")))
+	c.Sh("srun true")
+	// A node that was also NOT_RESPONDING would have to be powered down once more before it could have the job.
+	c.UntilSh("scontrol show node compute-1 | grep -o 'State=[^ ]*'", "State=IDLE+CLOUD+DRAIN+POWERED_DOWN")
+
+	job := c.Sh("sbatch --parsable -o ran --wrap hostname")
+	contains(t, c.Run("why", "lingering", job), "compute-1 is running the shutdown script")
+	c.Sh("touch go")
+	c.UntilSh("cat ran", "compute-1")
+}
+
 // Each srun is the first on its node, and is waiting while that boots.
 func TestFirstSrunSucceedsOnAHundredFreshNodes(t *testing.T) {
 	t.Parallel()

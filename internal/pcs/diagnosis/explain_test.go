@@ -228,6 +228,12 @@ func TestWhyAGroupLaunchesNothing(t *testing.T) {
 		}, []string{
 			"The group compute is ACTIVE, with 1 of at most 4 nodes.", "compute-1 is booting.", "`muster logs -f lab compute-1` follows the boot.",
 		}},
+		{"a node runs its shutdown script", func(l *lab) {
+			l.launch("compute-1", cluster.Terminating, 0).Shutdown = &link.Shutdown{Timeout: 45 * time.Second}
+		}, []string{
+			"The group compute is ACTIVE, with 1 of at most 4 nodes.", "compute-1 is running the shutdown script, which may take up to 45s.",
+			"Jobs can use a node again after that. `muster logs -f lab i-compute-1` follows the script.",
+		}},
 		{"it is paused, and an administrator has drained a node too", func(l *lab) {
 			l.failBoots(cluster.PauseAfter)
 			l.drain(slurm.ReasonPrefix+"launches are paused", "compute-1", "compute-2")

@@ -62,7 +62,25 @@ func (f Facts) obstacles(g *cluster.Group) (causes []Cause) {
 	if g.Boots.Breaker.Failures > 0 {
 		causes = append(causes, f.failedBoots(g))
 	}
-	return append(causes, f.nodesOutOfService(g)...)
+	return slices.Concat(causes, f.shutdownScripts(g), f.nodesOutOfService(g))
+}
+
+// shutdownScripts names the nodes that can have no job until their shutdown scripts have ended.
+func (f Facts) shutdownScripts(g *cluster.Group) []Cause {
+	ending := f.instancesWhere(func(i *cluster.Instance) bool { return i.Compute.GroupID == g.ID && i.Shutdown != nil })
+	if len(ending) == 0 {
+		return nil
+	}
+	var names []string
+	for _, i := range ending {
+		names = append(names, i.Hostname)
+	}
+	first := ending[0]
+	return []Cause{{
+		Text:       fmt.Sprintf("%s running the shutdown script, which may take up to %s.", nodesAre(names), first.Shutdown.Timeout),
+		Fix:        fmt.Sprintf("Jobs can use a node again after that. `muster logs -f %s %s` follows the script.", f.Cluster.Name, first.ID),
+		InstanceID: first.ID,
+	}}
 }
 
 const capacityFix = "Muster tries again within a minute. To run sooner, ask for fewer nodes, or give the queue another group."

@@ -250,19 +250,20 @@ func TestNodeIsKeptFromJobsWhileItsLastInstanceLingers(t *testing.T) {
 	batch := []slurm.Job{{Ref: "1", Nodes: "grp-1", State: slurm.JobConfiguring}}
 	srun := []slurm.Job{{Ref: "1", Nodes: "grp-1", State: slurm.JobConfiguring, Interactive: true}}
 	for name, c := range map[string]struct {
-		node            slurm.Node
-		jobs            []slurm.Job
-		ending          time.Duration
-		stuck           bool
-		reset, sentBack int
+		node                     slurm.Node
+		jobs                     []slurm.Job
+		ending                   time.Duration
+		stuck                    bool
+		drained, reset, sentBack int
 	}{
-		"a container, about to go":    {node: slurm.Node{Power: slurm.PoweringDown}, ending: lingerIdle / 2},
-		"a machine, which takes long": {node: slurm.Node{Power: slurm.PoweringDown}, ending: lingerIdle, reset: 1},
-		"out of service already":      {node: slurm.Node{Down: true, Reason: "repair"}, ending: time.Hour},
-		"a job waits a little":        {node: waiting, jobs: batch, ending: lingerUnderJob / 2},
-		"a job goes elsewhere":        {node: waiting, jobs: batch, ending: lingerUnderJob, reset: 1, sentBack: 1},
-		"srun waits while it may end": {node: waiting, jobs: srun, ending: time.Minute},
-		"srun does not wait for ever": {node: waiting, jobs: srun, ending: time.Hour, stuck: true, reset: 1},
+		"a container, about to go":     {node: slurm.Node{Power: slurm.PoweringDown}, ending: lingerIdle / 2},
+		"a machine, which takes long":  {node: slurm.Node{Power: slurm.PoweringDown}, ending: lingerIdle, drained: 1},
+		"it is off, and may get a job": {node: slurm.Node{Power: slurm.Off}, ending: lingerIdle, reset: 1},
+		"out of service already":       {node: slurm.Node{Down: true, Reason: "repair"}, ending: time.Hour},
+		"a job waits a little":         {node: waiting, jobs: batch, ending: lingerUnderJob / 2},
+		"a job goes elsewhere":         {node: waiting, jobs: batch, ending: lingerUnderJob, reset: 1, sentBack: 1},
+		"srun waits while it may end":  {node: waiting, jobs: srun, ending: time.Minute},
+		"srun does not wait for ever":  {node: waiting, jobs: srun, ending: time.Hour, stuck: true, reset: 1},
 	} {
 		plan := MakePlan(World{
 			Now: epoch, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
@@ -271,7 +272,7 @@ func TestNodeIsKeptFromJobsWhileItsLastInstanceLingers(t *testing.T) {
 				"grp-1": {ID: "i-1", State: cluster.Terminating, EndingAt: epoch.Add(-c.ending), Stuck: c.stuck},
 			},
 		})
-		if len(plan.Reset) != c.reset || len(plan.SendBack) != c.sentBack || len(plan.Launch) > 0 {
+		if len(plan.Drain) != c.drained || len(plan.Reset) != c.reset || len(plan.SendBack) != c.sentBack || len(plan.Launch) > 0 {
 			t.Errorf("%s: the plan is %+v", name, plan)
 		}
 	}

@@ -117,6 +117,8 @@ const (
 	lingerUnderJob = 10 * time.Second
 )
 
+const stillShuttingDown = "its last instance is still shutting down"
+
 // planEnding plans for a node whose instance is being terminated, which may take minutes or never end.
 func (p *planner) planEnding(group Group, o occupied) {
 	if o.Power == slurm.On && !o.PowerDownAsked {
@@ -135,8 +137,11 @@ func (p *planner) planEnding(group Group, o occupied) {
 	case !o.openToJobs(), o.surplus && !o.Busy(): // It is out of service, and is put back once it is vacant.
 	case left > 0:
 		p.lookAgain(left)
+	case o.Power == slurm.PoweringDown && !o.demanded() && !o.Busy():
+		// A reset would leave it Silent, which only a second power-down clears, and so delay its next job by seconds.
+		p.drain(o.slot, stillShuttingDown)
 	default:
-		p.planBarred(o.slot, obstacle{reason: "its last instance has not ended yet", temporary: !o.instance.Stuck})
+		p.planBarred(o.slot, obstacle{reason: stillShuttingDown, temporary: !o.instance.Stuck})
 	}
 }
 
