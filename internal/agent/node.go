@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -174,7 +175,7 @@ func (n *node) unpackUserData() cloudinit.Steps {
 	boot := n.steps.Boot
 	steps, err := cloudinit.Unpack(n.steps.Root, boot.Node.UserData, boot.InstanceID, n.steps.FirstBoot)
 	if err != nil {
-		n.steps.Notice("A node booted on, though not all of its user data could be used: %v.", err)
+		n.steps.Notice("A node booted on, though not all of its user data could be used: %s.", strings.TrimSuffix(err.Error(), "."))
 	}
 	if remount := n.system.remountCommand(); remount != nil {
 		steps.Early = slices.Insert(steps.Early, 0, cloudinit.Step{Name: "fstab", Args: remount})

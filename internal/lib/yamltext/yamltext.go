@@ -86,6 +86,9 @@ func symptomOf(err error) symptom {
 	return symptom{cause: fmt.Sprint(err)}
 }
 
+// gluedValue matches a line such as "key:value", which YAML takes for plain text.
+var gluedValue = regexp.MustCompile(`^ *\w+:[^\s:]+\s*$`)
+
 // advise goes first by what the line shows, as the library's words for those mistakes vary with what surrounds them.
 func advise(cause, previous, line string) string {
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
@@ -96,6 +99,11 @@ func advise(cause, previous, line string) string {
 		return "this line or the one before has a no-break space, so replace it with a plain one"
 	case strings.HasPrefix(line, "```"):
 		return "remove the Markdown fence around the text"
+	case strings.Contains(line, "\x00"): // UTF-16 without its byte-order mark
+		return "save the file as UTF-8"
+	case strings.Contains(cause, "mapping values") && gluedValue.MatchString(previous),
+		strings.Contains(cause, "expected ':'") && gluedValue.MatchString(line):
+		return "this line or the one before lacks a space after its colon, so add one"
 	}
 	switch {
 	case strings.Contains(cause, "UTF-8"):

@@ -17,6 +17,8 @@ func TestAnErrorHasItsOwnLineAndAFix(t *testing.T) {
 		"  c: \x01":     "remove them",
 		"  c: caf\xe9s": "as UTF-8",
 		"  c:\u00a0d":   "no-break space",
+		"  c:d":         "a space after its colon",
+		"c\x00:\x00":    "as UTF-8",
 		"```":           "Markdown fence",
 	} {
 		for _, end := range []string{"\n", "\r\n"} {
@@ -25,6 +27,12 @@ func TestAnErrorHasItsOwnLineAndAFix(t *testing.T) {
 				t.Errorf("%q: got %#v, want line 4 and %q", line, err, fix)
 			}
 		}
+	}
+}
+
+func TestAMissingSpaceOnTheFirstLine(t *testing.T) {
+	if _, err := Documents("a:x\nb: y\n"); err == nil || !strings.Contains(err.Fix, "a space after its colon") {
+		t.Errorf("got %#v", err)
 	}
 }
 
