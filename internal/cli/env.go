@@ -29,6 +29,7 @@ func (c connection) variables() [][2]string {
 	return [][2]string{
 		{"AWS_ENDPOINT_URL", c.Endpoint}, {"AWS_ACCESS_KEY_ID", c.AccessKeyID},
 		{"AWS_SECRET_ACCESS_KEY", c.SecretAccessKey}, {"AWS_REGION", c.Region},
+		{"AWS_DEFAULT_REGION", c.Region}, // boto3 and the AWS CLI v1 read only this one.
 	}
 }
 
