@@ -344,3 +344,18 @@ func TestOneLaunchTriesWhetherAShortageIsOver(t *testing.T) {
 		}
 	}
 }
+
+// A slurmctld that was killed may come back with a job running on a node that it takes to be powering up.
+func TestAJobOnADeadNodeStartsAgainThoughSlurmForgotThatTheNodeCameUp(t *testing.T) {
+	for state, wantLost := range map[string]int{slurm.JobRunning: 1, slurm.JobConfiguring: 0} {
+		plan := MakePlan(World{
+			Now: epoch, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
+			Nodes:     map[string]slurm.Node{"grp-1": {Power: slurm.PoweringUp, Allocated: true}},
+			Instances: map[string]Instance{"grp-1": {ID: "i-1", State: cluster.Running, Dead: "crashed"}},
+			Jobs:      []slurm.Job{{Ref: "1", Nodes: "grp-1", State: state}}, JobsKnown: true,
+		})
+		if len(plan.End) != 1 || len(plan.Lost) != wantLost || len(plan.Restart) != wantLost {
+			t.Errorf("with a job that is %s, the plan is %+v", state, plan)
+		}
+	}
+}

@@ -3,7 +3,6 @@ package scaler
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -59,7 +58,8 @@ func (p *planner) planDead(o occupied) {
 		return
 	}
 	p.end(o, cluster.UnhealthyNode, o.instance.Dead)
-	if o.Power == slurm.On && o.Busy() { // Its jobs need not wait for the provider to clear up.
+	// Its jobs need not wait for the provider to clear up. After a crash of slurmctld they may run on a node that is not up.
+	if o.Busy() && (o.Power == slurm.On || p.runsAJob(o.name)) {
 		p.lose(o.slot)
 	}
 }
@@ -81,7 +81,7 @@ func (p *planner) planUp(group Group, o occupied, retirement End) {
 // planNotUp plans for a live instance whose node Slurm has powered down, or has yet to see come up.
 func (p *planner) planNotUp(group Group, o occupied, retirement End) {
 	switch {
-	case o.hasJoined() && o.Busy() && slices.ContainsFunc(p.jobsOn(o.name), (*placedJob).Runs):
+	case o.hasJoined() && o.Busy() && p.runsAJob(o.name):
 		// A slurmctld that was killed comes back with its nodes as they were a few seconds before.
 		p.plan.Rejoin = append(p.plan.Rejoin, o.name)
 	case o.instance.HasForgottenRun: // Its log will say whether that job has finished.
