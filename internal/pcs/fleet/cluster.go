@@ -22,8 +22,10 @@ type clusterLoops struct {
 	id        string
 	instances *instances.Loop
 	loops     []supervised
-	// wakeAll is for news from outside: a request to the API, one of Slurm's hooks, or the end of a boot.
-	wakeAll    func()
+	// wakeAll is for news from outside: a request to the API, or one of Slurm's hooks.
+	wakeAll func()
+	// bootEnded is for the end of a node's boot or shutdown, of which there may be hundreds in a second.
+	bootEnded  *loop.Batcher
 	failures   *failureReport
 	beforePass func(ctx context.Context, loopName string)
 	log        *slog.Logger
@@ -36,6 +38,9 @@ type supervised struct {
 	// wake is nil for a loop that goes by the clock alone.
 	wake loop.Signal
 }
+
+// bootWindow is how long the ends of boots gather. A pass reads all of Slurm's nodes, and competes with those that still boot.
+const bootWindow = 250 * time.Millisecond
 
 func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 	o, log := m.options, m.options.Log.With("cluster", clusterID)
@@ -69,6 +74,11 @@ func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 		Problems: o.Problems, Log: log,
 	})
 	finder := scalerLoop.LostRunFinder()
+	wakeAll := func() {
+		wakeScaler.Send()
+		wakeControl.Send()
+		instancesLoop.Refresh()
+	}
 
 	return &clusterLoops{
 		id: clusterID, instances: instancesLoop, beforePass: o.BeforePass, log: log,
@@ -80,11 +90,7 @@ func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 			{"lost runs", finder.Pass, finder.Signal()},
 			{"health", controlLoop.HealthWatch().Pass, nil},
 		},
-		wakeAll: func() {
-			wakeScaler.Send()
-			wakeControl.Send()
-			instancesLoop.Refresh()
-		},
+		wakeAll: wakeAll, bootEnded: loop.NewBatcher(bootWindow, wakeAll),
 		failures: &failureReport{
 			clusterID: clusterID, clusters: o.Clusters, hasController: controlLoop.HasController, board: o.Problems, log: log,
 		},

@@ -89,7 +89,8 @@ func NewManager(options Options) *Manager {
 	m := &Manager{options: options, started: time.Now(), clusters: map[string]*clusterLoops{}, added: loop.NewSignal()}
 	m.connections = &instances.Connections{
 		Clusters: options.Clusters, Site: options.Site, BootLogs: options.BootLogs, Agent: m.agent,
-		Wake: m.Wake, ServerStarted: m.started, Log: options.Log,
+		ServerStarted: m.started, Log: options.Log,
+		Wake: func(clusterID string) { m.loopsOf(clusterID).bootEnded.Send() },
 	}
 	return m
 }

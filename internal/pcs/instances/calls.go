@@ -117,13 +117,16 @@ type call struct {
 // calls owns a loop's goroutines, and brings their results back to it.
 type calls struct {
 	wake    func()
+	batcher *loop.Batcher
 	running sync.WaitGroup
 
 	mu       sync.Mutex
 	underWay int
 	results  []func()
-	// batching is true while a timer is set to wake the loop.
-	batching bool
+}
+
+func newCalls(wake func()) *calls {
+	return &calls{wake: wake, batcher: loop.NewBatcher(batchWindow, wake)}
 }
 
 var errWithdrawn = errors.New("the call was withdrawn before it was made")
@@ -189,22 +192,13 @@ func (c *calls) collect() {
 	}
 }
 
-// wakeLoop wakes the loop at once or, while so many calls are under way that more results are about to come, after batchWindow.
+// wakeLoop wakes the loop at once, unless so many calls are under way that more results are about to come.
 func (c *calls) wakeLoop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.underWay < loop.Parallelism {
 		c.wake()
-		return
+	} else {
+		c.batcher.Send()
 	}
-	if c.batching {
-		return
-	}
-	c.batching = true
-	time.AfterFunc(batchWindow, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.batching = false
-		c.wake()
-	})
 }

@@ -75,7 +75,7 @@ type Loop struct {
 // New returns a Loop, which does nothing until Pass is called.
 func New(options Options) *Loop {
 	l := &Loop{
-		options: options, calls: &calls{wake: options.Wake}, agentSlots: newSlots(),
+		options: options, calls: newCalls(options.Wake), agentSlots: newSlots(),
 		backends: map[string]*backend{}, tracked: map[string]*instance{},
 	}
 	l.view.Store(&View{})

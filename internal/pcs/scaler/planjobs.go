@@ -45,7 +45,9 @@ func (p *planner) jobsOn(node string) []*placedJob {
 	return p.jobs[node]
 }
 
-func (p *planner) runsAJob(node string) bool { return slices.ContainsFunc(p.jobsOn(node), (*placedJob).Runs) }
+func (p *planner) runsAJob(node string) bool {
+	return slices.ContainsFunc(p.jobsOn(node), (*placedJob).Runs)
+}
 
 // reset takes a node out of service, and its jobs off it.
 func (p *planner) reset(s slot, reason string) {
