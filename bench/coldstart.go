@@ -17,7 +17,7 @@ import (
 // coldSteps lie between the moments that coldMoments finds.
 var coldSteps = []string{
 	"sbatch, and the wait for Slurm's next pass",
-	"The prolog pokes; Muster reads Slurm and plans",
+	"The prolog calls; Muster reads Slurm and plans",
 	"The container and its agent start",
 	"The agent registers",
 	"slurmd starts, and Slurm hears from it",
