@@ -33,8 +33,9 @@ type Recovery struct {
 	client   *Client
 	stateDir string
 
-	mu    sync.Mutex
-	state recoveryState
+	mu        sync.Mutex
+	state     recoveryState
+	startedAt time.Time
 	// uncheckedSince is zero once the queue has been read since the last start.
 	uncheckedSince time.Time
 	// gates has what the prolog of each held job waits on. It is sent whether the job may go on.
@@ -62,14 +63,15 @@ func NewRecovery(controller Runner, stateDir string) *Recovery {
 
 // Begin is for the moment before slurmctld starts. After an orderly stop it finds nothing that Slurm does not know.
 func (r *Recovery) Begin(journalsSince func(time.Time) (Journals, error), log io.Writer) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.startedAt = time.Now()
 	saved, err := os.Stat(filepath.Join(r.stateDir, jobStateFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	// Each part that fails leaves the others worth doing.
 	var loadErr error
 	if r.state.Events == nil {
@@ -287,6 +289,7 @@ func (r *Recovery) Exchange(request link.RecoveryRequest) (report link.RecoveryR
 		}
 		r.state.Events[event.Ref] = event
 	}
+	report.StartedAt = r.startedAt
 	report.Unchecked = !r.uncheckedSince.IsZero() && time.Since(r.uncheckedSince) < uncheckedPatience
 	for _, ref := range slices.Sorted(maps.Keys(r.state.Events)) {
 		if event := r.state.Events[ref]; event.Fate == launched && event.Forgotten {

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -88,4 +90,32 @@ func TestRunsThatACrashForgotAreSettledByTheirNodes(t *testing.T) {
 		"ends COMPLETED first COMPLETED last-saved PENDING long COMPLETED once CANCELLED requeued COMPLETED task COMPLETED task COMPLETED")
 	equal(t, "the runs", c.Sh("sort runs | xargs"), "ends first long long once requeued requeued task0 task1")
 	contains(t, c.Run("why", c.Name, "6"), "forbids a second")
+}
+
+// The server is away, so that it too misses the moment in which Slurm has the node up.
+func TestANodeJoinsThoughACrashForgotThatItHadRegistered(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").Elastic("unheard", 0, 1)
+	gate := c.Script("gate", "echo waiting; until [ -e /tmp/go ]; do sleep 0.1; done", "")
+	c.CreateGroup("late", 1, 1, rig.Stages([]rig.Action{gate}, nil))
+	c.UntilLogged("late-1", "waiting")
+	c.RootSh("controller", "cd "+slurm.StateDir+`; cp -p node_state /tmp; setsid -f sh -c '
+		until scontrol show node late-1 | grep -q SlurmdStartTime=2; do sleep 0.1; done
+		controller=$(pgrep -of "^[^ ]*slurmctld.* -D")
+		kill -STOP $controller; cp -p /tmp/node_state .; kill -KILL $controller; touch /tmp/crashed' >/dev/null 2>&1 </dev/null`)
+	agents := c.Agents()
+	inside := func(host, path string) string { return fmt.Sprintf("/proc/%d/root%s", agents[host][0], path) }
+
+	c.Kill()
+	c.Check(os.WriteFile(inside("late-1", "/tmp/go"), nil, 0o644))
+	rig.Until(t, "the crash", func() string {
+		if _, err := os.Stat(inside("controller", "/tmp/crashed")); err != nil {
+			return err.Error()
+		}
+		return ""
+	})
+	c.Up()
+
+	c.UntilRunning("late-1")
+	equal(t, "instances ever launched", len(c.Nodes("--all")), 1)
 }

@@ -102,10 +102,16 @@ func (p *pass) rejoin(ctx context.Context, names []string, nodes map[string]slur
 	defer cancel()
 	errs := loop.ForEach(ctx, chosen, func(ctx context.Context, _ int, i *cluster.Instance) error {
 		restart := nodes[i.Hostname].Rejoin()
-		if i.State == cluster.Running { // Slurm has forgotten that it heard from the node.
+		switch {
+		case i.State == cluster.Running: // Slurm has forgotten that it heard from the node.
 			restart.StartedBefore = time.Now().Add(-rejoinEvery)
+		case restart.StartedBefore.Before(p.slurmctldStartedAt): // It may have.
+			restart.StartedBefore = p.slurmctldStartedAt
 		}
 		return p.options.Machine(i.ID).Do(ctx, link.Request{Restart: &restart}, io.Discard)
 	})
+	for n, i := range chosen {
+		p.rejoined[i.ID] = errs[n] == nil
+	}
 	return errors.Join(errs...)
 }

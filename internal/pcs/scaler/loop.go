@@ -73,6 +73,9 @@ type Loop struct {
 	restarts map[slurm.JobRef]restart
 	// lostRuns is what the LostRunFinder has requeued since the last plan.
 	lostRuns []slurm.JobRef
+	// slurmctldStartedAt is its last start, and rejoined has the id of each instance that has been told to rejoin since.
+	slurmctldStartedAt time.Time
+	rejoined           map[string]bool
 	// askedAboutRunAt has when each node was first asked about a run that it has yet to account for.
 	askedAboutRunAt map[string]time.Time
 	// lastFailedLaunch is the time of the last that has been logged.
@@ -86,7 +89,10 @@ type Loop struct {
 
 // New returns a Loop, which does nothing until Pass is called.
 func New(options Options) *Loop {
-	return &Loop{options: options, quiet: loop.NewSignal(), warned: map[string]bool{}, restarts: map[slurm.JobRef]restart{}}
+	return &Loop{
+		options: options, quiet: loop.NewSignal(),
+		warned: map[string]bool{}, rejoined: map[string]bool{}, restarts: map[slurm.JobRef]restart{},
+	}
 }
 
 // The scaler's own waits between passes, besides those of package loop.
@@ -226,7 +232,9 @@ func (p *pass) noteInstances() {
 		}
 	}
 	p.runningNodes.Store(&running)
-	maps.DeleteFunc(p.warned, func(id string, _ bool) bool { return !live[id] })
+	hasEnded := func(id string, _ bool) bool { return !live[id] }
+	maps.DeleteFunc(p.warned, hasEnded)
+	maps.DeleteFunc(p.rejoined, hasEnded)
 }
 
 // guard tells the providers that can spare them evictions which nodes have jobs, and returns when to do so again.

@@ -103,6 +103,9 @@ func (p *planner) planBooting(o occupied, retirement End) {
 		p.reset(o.slot, retirement.Detail) // No job needs its boot to finish.
 	case o.heardFrom(): // See slurm.Node.Rejoin.
 		p.plan.Rejoin = append(p.plan.Rejoin, o.name)
+	case o.instance.State == cluster.Registered && o.instance.OutlivedSlurmctld:
+		// A slurmd registers only once, and a slurmctld that was killed may not have saved that it did.
+		p.plan.Rejoin = append(p.plan.Rejoin, o.name)
 	default:
 		p.lookAgain(loop.WhileChanging)
 	}

@@ -51,6 +51,10 @@ func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Durat
 		return true, loop.AtRest
 	}
 
+	if !report.StartedAt.Equal(p.slurmctldStartedAt) {
+		p.slurmctldStartedAt = report.StartedAt
+		clear(p.rejoined)
+	}
 	p.tellOfForgotten(report.ForgottenJobs)
 	askedAt := map[string]time.Time{}
 	for _, run := range report.ForgottenRuns {

@@ -70,6 +70,8 @@ type Instance struct {
 	Warned      bool
 	// HasForgottenRun is true while it may have a run that slurmctld has forgotten; see slurm.Recovery.
 	HasForgottenRun bool
+	// OutlivedSlurmctld is true of an instance that was launched before slurmctld's last start, until it has been told to rejoin.
+	OutlivedSlurmctld bool
 }
 
 // worldOf puts together what the store, the providers and Slurm say. Update, unless
@@ -107,6 +109,7 @@ func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World
 			ID: i.ID, State: i.State, LaunchedAt: i.LaunchedAt, EndingAt: i.EndingAt, ShuttingDown: i.Shutdown != nil,
 			Outdated: standard.Outdated(i), Unwanted: status.Retirement.Reason, Dead: status.Death, Stuck: status.Stuck,
 			InterruptAt: status.InterruptAt, Warned: p.warned[i.ID], HasForgottenRun: !p.askedAboutRunAt[i.Hostname].IsZero(),
+			OutlivedSlurmctld: i.LaunchedAt.Before(p.slurmctldStartedAt) && !p.rejoined[i.ID],
 		}
 	}
 	return world

@@ -9,6 +9,8 @@ type RecoveryRequest struct {
 
 // RecoveryReport is what crashes of slurmctld have left to do, and to tell.
 type RecoveryReport struct {
+	// StartedAt is when slurmctld was last started. What it heard before then it may have forgotten.
+	StartedAt time.Time `json:"startedAt,omitzero"`
 	// Unchecked is true for the moment after a start in which it is not yet known which runs are ForgottenRuns.
 	Unchecked     bool           `json:"unchecked,omitempty"`
 	ForgottenRuns []ForgottenRun `json:"orphans,omitempty"`

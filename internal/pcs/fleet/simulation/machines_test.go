@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"maps"
@@ -208,13 +209,18 @@ func (a agent) reach(do func(*machine)) (err error) {
 }
 
 func (a agent) Do(ctx context.Context, request link.Request, output io.Writer) error {
+	var recovery link.RecoveryReport
 	err := a.reach(func(m *machine) {
+		recovery.StartedAt = a.sim.slurmctldStartedAt
 		if request.Restart != nil && m.slurmdStartedAt.Before(request.Restart.StartedBefore) {
 			m.heard = false
 		}
 	})
 	if err != nil {
 		return err
+	}
+	if request.Recovery != nil {
+		return json.NewEncoder(output).Encode(recovery)
 	}
 	return a.idleAgent.Do(ctx, request, output)
 }

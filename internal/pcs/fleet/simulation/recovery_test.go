@@ -6,6 +6,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/ec2"
 	"github.com/muster-hpc/muster/internal/lib/problem"
@@ -148,5 +149,21 @@ func TestNodesEndUnderANewControllerThatAFullDiskKeepsFromBeingSetUp(t *testing.
 			o.Scheduler = func(string) fleet.Scheduler { return unconfigurable{s.slurm} }
 		})
 		s.wantHosts("controller login")
+	})
+}
+
+func TestANodeJoinsThoughSlurmctldForgotThatItHadRegistered(t *testing.T) {
+	simulate(t, layout{fast, fast, ""}, func(s *sim) {
+		job := s.submit(fakeJob{size: 1})
+		s.until("the agent to register", func() bool { return s.nodes["one-1"] != nil && s.nodes["one-1"].registered })
+		node := s.nodes["one-1"]
+		node.heard, node.slurmdStartedAt = true, time.Now() // by a slurmctld that dies before it has saved
+		s.sleep(time.Second)
+		s.slurmctldStartedAt = time.Now()
+
+		s.until("the job to finish", job.finished)
+		if waited := job.began.Sub(s.slurmctldStartedAt); job.State != jobDone || waited > promptly {
+			s.fail("the job began %s after slurmctld's start, and ended as %s", waited, job.State)
+		}
 	})
 }

@@ -81,6 +81,8 @@ type sim struct {
 	steps    int
 	lastBusy map[string]time.Time // by node name
 	faults   faults
+	// slurmctldStartedAt is zero until a test has slurmctld crash and start again.
+	slurmctldStartedAt time.Time
 
 	clouds map[string]*cloud // by the provider's name
 	// nodes has the compute instances that exist, and services the controller and the login instance, by host name.
