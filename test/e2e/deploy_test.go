@@ -52,6 +52,7 @@ func TestDeployPlansWhatBecomesOfNodesAndJobs(t *testing.T) {
 	contains(t, c.Run("status"), "stack s")
 	contains(t, c.Run("deploy", example, "--stack", "s"), "up to date")
 	job := c.Hold("-N3")
+	c.UntilRunning("compute-1", "compute-2", "compute-3")
 	first := c.Nodes()
 
 	userData := edited("      LaunchTemplateData:\n", "      LaunchTemplateData:\n        UserData: !Base64 \"#!/bin/sh\\ntouch /etc/new\"\n")

@@ -116,6 +116,7 @@ func TestTheChartRunsTheExampleAndOutlivesItsPod(t *testing.T) {
 	c.UntilRunning()
 	running := c.Hold("-N2")
 	waiting := c.Sh("sbatch --parsable -N2 --exclusive --wrap 'srun true'")
+	c.UntilRunning("compute-1", "compute-2")
 	nodes := fmt.Sprint(c.Nodes())
 	a.kubectl("delete", "pod/muster-0")
 	a.untilAnswering()

@@ -246,13 +246,18 @@ func (c *Cluster) Nodes(flags ...string) (nodes []client.Node) {
 	return nodes
 }
 
-// UntilRunning waits until the cluster's live instances are exactly those of the named nodes, all running.
+// UntilRunning waits until the cluster's live instances are exactly those of the named nodes, all running and
+// with an address. A kubelet may report a Pod's address a moment after the node's first job has started.
 func (c *Cluster) UntilRunning(names ...string) {
 	c.t.Helper()
 	UntilEqual(c.t, "the live nodes", strings.Join(names, " "), func() string {
 		var live []string
 		for _, node := range c.Nodes() {
-			live = append(live, strings.TrimSuffix(node.Name+":"+string(node.State), ":running"))
+			described := strings.TrimSuffix(node.Name+":"+string(node.State), ":running")
+			if node.Address == "" {
+				described += ":no-address"
+			}
+			live = append(live, described)
 		}
 		return strings.Join(live, " ")
 	})
