@@ -215,12 +215,17 @@ func (c *Controller) awaitOutput(ctx context.Context, daemon link.Daemon, script
 		out, err = c.run(ctx, "bash", "-c", script)
 		return err
 	})
-	if err != nil {
+	switch {
+	case err == nil:
+		return out, nil
+	case errors.Is(ctx.Err(), context.Canceled):
+		// That is how the death of the instance arrives. To wait for its log would hold up its successor.
+		return nil, fmt.Errorf("wait for %s: %w", daemon.Name, context.Cause(ctx))
+	default:
 		log, _ := c.run(context.WithoutCancel(ctx), "tail", "-n", "20", daemon.LogPath())
 		lastErrors := strings.Join(complaints(string(log)), "; ")
 		return nil, fmt.Errorf("%s does not answer (%w); its last errors: %s", daemon.Name, context.Cause(ctx), lastErrors)
 	}
-	return out, nil
 }
 
 // script runs a script that ends at its first failure. It has no time limit but the context's.
