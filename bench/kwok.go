@@ -176,8 +176,12 @@ func bareSimulatedPod() *corev1.Pod {
 // podOf returns a Pod like the provider's. KWOK runs it without its Secret.
 func (b *bench) podOf(namespace string, muster *churner) *corev1.Pod {
 	b.check(muster.create(b.Context(), 0))
-	made, err := rig.Kubernetes.Client.CoreV1().Pods(namespace).Get(b.Context(), "i-0", metav1.GetOptions{})
+	found, err := rig.Kubernetes.Client.CoreV1().Pods(namespace).List(b.Context(), metav1.ListOptions{LabelSelector: "muster/instance=i-0"})
 	b.check(errors.Join(err, muster.remove(b.Context(), 0)))
+	if len(found.Items) != 1 {
+		b.Fatalf("the provider made %d Pods for one instance", len(found.Items))
+	}
+	made := found.Items[0]
 	muster.made++
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{}}, Spec: made.Spec}
 	for key, value := range made.Labels {
