@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/protocol/link"
@@ -19,6 +20,8 @@ type controller struct {
 	// config and key are what Slurm is known to run. Config is nil if that is not known.
 	config *slurm.Config
 	key    []byte
+	// outdatedSince is when its agent was first found to be too old.
+	outdatedSince time.Time
 }
 
 // Controller returns the instance whose Slurm may be asked, if there is one.
@@ -120,12 +123,22 @@ func (l *Loop) ReplaceOutdatedController(snapshot *cluster.Snapshot) bool {
 	return true
 }
 
+// outdatedPatience is how long an outdated controller is kept that cannot be configured. Its agent's age may be why.
+const outdatedPatience = time.Minute
+
 // replaceControllerIfOutdated has the daemons save their state first.
 // Running jobs go on, and clients wait out the few seconds as at any restart.
 func (p *pass) replaceControllerIfOutdated(ctx context.Context) (replaced bool, err error) {
 	id := p.outdated.Swap(nil)
 	if id == nil || *id != p.controller.instanceID {
 		return false, nil
+	}
+	if p.controller.outdatedSince.IsZero() {
+		p.controller.outdatedSince = time.Now()
+	}
+	// It must be configured first, as that is what writes down the changes that administrators have made with scontrol.
+	if p.controller.config == nil && time.Since(p.controller.outdatedSince) < outdatedPatience {
+		return false, nil // The scaler will ask again.
 	}
 	err = p.withConfigLock(ctx, func() error {
 		record := p.instanceOfRole(link.Controller)

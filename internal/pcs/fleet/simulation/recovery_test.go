@@ -2,7 +2,9 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"syscall"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/control"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -150,6 +153,70 @@ func TestNodesEndUnderANewControllerThatAFullDiskKeepsFromBeingSetUp(t *testing.
 		})
 		s.wantHosts("controller login")
 	})
+}
+
+// releasedAgent is an agent from before an upgrade.
+type releasedAgent struct{ fleet.Machine }
+
+func (a releasedAgent) Do(ctx context.Context, request link.Request, output io.Writer) error {
+	if request.Recovery != nil {
+		return errors.New(link.TooOld)
+	}
+	return a.Machine.Do(ctx, request, output)
+}
+
+// reluctantSlurm takes no configuration before a certain time.
+type reluctantSlurm struct {
+	*fakeSlurm
+	until      time.Time
+	configured *bool
+}
+
+func (r reluctantSlurm) Apply(ctx context.Context, config slurm.Config, key []byte) error {
+	if time.Now().Before(r.until) {
+		return syscall.ECONNRESET
+	}
+	*r.configured = true
+	return r.fakeSlurm.Apply(ctx, config, key)
+}
+
+// To configure Slurm is what keeps the changes that were made with scontrol.
+func TestAnOutdatedControllerIsConfiguredBeforeItIsReplaced(t *testing.T) {
+	for name, c := range map[string]struct {
+		refusesFor time.Duration
+		configured bool
+	}{
+		"if that works at last": {3 * time.Second, true},
+		"unless it never works": {time.Hour, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, oneGroup, func(s *sim) {
+				old, configured := s.services[slurm.ControllerHost], false
+				s.sleep(time.Second)
+				s.restartWith(func(o *fleet.Options) {
+					usualSlurm, usualAgent := o.Scheduler, o.Machine
+					reluctant := reluctantSlurm{s.slurm, time.Now().Add(c.refusesFor), &configured}
+					o.Scheduler = func(id string) fleet.Scheduler {
+						if id == old.id {
+							return reluctant
+						}
+						return usualSlurm(id)
+					}
+					o.Machine = func(id string) fleet.Machine {
+						if id == old.id {
+							return releasedAgent{usualAgent(id)}
+						}
+						return usualAgent(id)
+					}
+				})
+				s.sleep(2 * time.Minute)
+				if reason := s.record(old.id).Reason; reason != cluster.ReplacementRequested || configured != c.configured {
+					s.fail("the old controller ended with %q, and that it was configured is %t", reason, configured)
+				}
+				s.wantHosts("controller login")
+			})
+		})
+	}
 }
 
 func TestANodeJoinsThoughSlurmctldForgotThatItHadRegistered(t *testing.T) {
