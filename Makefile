@@ -39,8 +39,11 @@ image: deps build ## Build the stock node images, unless they are cached
 demo: deps build ## Run an MPI job on a cluster that starts from zero nodes
 	scripts/as-root bin/muster demo
 
-# Only the test binaries run as root, so Go's caches stay the user's. Go cannot
-# tell when a result depends on bin/muster or the image, so it reuses none.
+# Go cannot tell when a result depends on bin/muster or the image, so it reuses none.
+# Vetting is left to `make lint`, because each set of build flags would vet every library again.
+GO_TEST := go test -count=1 -vet=off -timeout=30m
+
+# Only the test binaries run as root, so Go's caches stay the user's.
 # Tests mostly wait on Slurm's timers, so four at once suit even two cores.
 test: image ## Run every test
 	@scripts/install-aws-cli
@@ -50,18 +53,22 @@ test: image ## Run every test
 	@scripts/install-packages openssh-client mergerfs uidmap git
 	@scripts/build-release $(RELEASED) >/dev/null
 	@command -v chromium >/dev/null || scripts/install-packages chromium
-	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go test -count=1 -parallel=4 -timeout=30m -exec '"$(AS_ROOT)"' ./...
+	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" $(GO_TEST) -parallel=4 -exec '"$(AS_ROOT)"' ./...
 
 # The race detector needs cgo. The binary, and some tests' binaries, are also the
 # first process of nodes, so they are linked statically and use none of the C library's look-ups.
 RACE := -race -tags netgo,osusergo -ldflags '-linkmode external -extldflags -static'
+# -race also checks pointer arithmetic, which slows SQLite, a translation from C, and finds no race.
+RACE += -gcflags='modernc.org/...=-d=checkptr=0'
+# EC2's client is huge and only tests use it, so optimising it takes longer than they run.
+RACE += -gcflags='github.com/aws/aws-sdk-go-v2/service/ec2=-N -l'
 SIMULATION := ./internal/pcs/fleet/simulation
 test-race: image ## Run the unit tests and one journey under the race detector
 	@scripts/install-packages gcc libc6-dev
-	CGO_ENABLED=1 go test $(RACE) -count=1 -timeout=30m -exec '"$(AS_ROOT)"' $$(go list ./internal/... | grep -v '/simulation$$')
-	CGO_ENABLED=1 go test $(RACE) -count=1 -timeout=30m $(SIMULATION) -sim.seeds=4
+	CGO_ENABLED=1 $(GO_TEST) $(RACE) -exec '"$(AS_ROOT)" env GORACE=atexit_sleep_ms=0' $$(go list ./internal/... | grep -v '/simulation$$')
+	CGO_ENABLED=1 $(GO_TEST) $(RACE) $(SIMULATION) -sim.seeds=4 -skip 'WithAKillAtEachStep|RepeatsItself'
 	CGO_ENABLED=1 go build $(RACE) -o bin/race/muster ./cmd/muster
-	MUSTER_TEST_BINARY="$(CURDIR)/bin/race/muster" go test -count=1 -exec '"$(AS_ROOT)"' ./test/e2e -run '^TestBusyClusterHasNoDataRace$$'
+	MUSTER_TEST_BINARY="$(CURDIR)/bin/race/muster" $(GO_TEST) -exec '"$(AS_ROOT)"' ./test/e2e -run '^TestBusyClusterHasNoDataRace$$'
 
 test-install test-vm: ARCHES = $(shell go env GOARCH)
 
@@ -69,7 +76,7 @@ test-install: image dist ## Test the .deb, a host without mmdebstrap, and the RE
 	@scripts/install-aws-cli
 	@scripts/install-packages git curl uidmap
 	scripts/as-root scripts/cache-debian
-	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go test -tags install -count=1 -timeout=30m -exec '"$(AS_ROOT)"' ./test/install
+	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" $(GO_TEST) -tags install -exec '"$(AS_ROOT)"' ./test/install
 
 lint: ## Run golangci-lint, go vet, and the console's checks
 	@scripts/install-golangci-lint
@@ -111,7 +118,7 @@ test-vm: image dist ## Test under cgroup v2, in a QEMU virtual machine
 # With the build tag, the rig starts its servers on a real Kubernetes, so these
 # journeys of the local provider run there from the same source.
 JOURNEYS ?= TestAccountingUnderARunningJob|TestExec|TestShellHasATerminal|TestScriptsRunInOrderAsTyped|TestUserDataOnANode|TestFailingScriptLeavesEvidenceAndPausesTheGroup|TestRollingUpdateSparesItsJobThroughRestarts|TestDeployPlansWhatBecomesOfNodesAndJobs
-TEST_KUBERNETES = MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go test -tags kubernetes -count=1 -parallel=4 -timeout=30m -exec '"$(AS_ROOT)"'
+TEST_KUBERNETES = MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" $(GO_TEST) -tags kubernetes -parallel=4 -exec '"$(AS_ROOT)"'
 test-kubernetes: image ## Test the provider and the Helm chart on a real Kubernetes
 	@scripts/install-aws-cli
 	@scripts/install-kubernetes

@@ -15,6 +15,7 @@ import (
 const pendingUpdates = `apt-get update -qq --error-on=any >&2; apt-get --simulate upgrade | grep -c ^Inst || true`
 
 func TestStockImageIsRefreshedAndRebuiltUnderACluster(t *testing.T) {
+	t.Parallel()
 	cache := t.TempDir()
 	m := rig.New(t, "")
 	base, mirrors := serveDebian(t, m)

@@ -61,6 +61,7 @@ func expect(t *testing.T, output string, wanted ...string) {
 const lastRank = "compute-4"
 
 func TestReadmeInAClone(t *testing.T) {
+	t.Parallel()
 	m, dir := rig.New(t, ""), t.TempDir()
 	readme, err := os.ReadFile(repository + "/README.md")
 	m.Check(err)
@@ -126,6 +127,7 @@ func serveDebian(t *testing.T, m *rig.Muster) (base, mirrors string) {
 	return reference.String(), packages.URL
 }
 
+// This test is not parallel, because the others would see its scratch system.
 func TestPackageOnAHostWithoutMmdebstrap(t *testing.T) {
 	m := rig.New(t, "")
 	base, mirrors := serveDebian(t, m)
