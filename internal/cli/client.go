@@ -53,21 +53,21 @@ func connect(ctx context.Context) (connection, error) {
 		return connection{}, err
 	}
 	dir := statedir.Dir(paths.State)
-	pid, err := dir.ServerPID()
+	process, err := dir.ServerProcess()
 	if errors.Is(err, fs.ErrPermission) {
 		return connection{}, fmt.Errorf("%w; run this as root, as the server is", err)
 	} else if err != nil {
 		return connection{}, err
 	}
-	if pid == 0 {
+	if process.PID == 0 {
 		hint := ""
 		if os.Geteuid() != 0 {
 			hint = ", or if root's runs already, run this as root too"
 		}
 		return connection{}, fmt.Errorf("no server is running for %s; start one with `muster up`%s", dir, hint)
 	}
-	starting, startingErr := dir.IsStarting()
-	if starting {
+	var startingErr error
+	if process.Starting {
 		startingErr = errors.New("it is starting")
 	}
 	last, lastErr := dir.LastServer()
@@ -77,7 +77,7 @@ func connect(ctx context.Context) (connection, error) {
 		err = c.greet(ctx)
 	}
 	if _, answered := errors.AsType[*apiclient.ReplyError](err); err != nil && !answered {
-		err = fmt.Errorf("the server (process %d) is not ready; `muster up` waits for it: %w", pid, err)
+		err = fmt.Errorf("the server (process %d) is not ready; `muster up` waits for it: %w", process.PID, err)
 	}
 	return c, err
 }

@@ -148,13 +148,13 @@ const serverPatience = 30 * time.Second
 
 // ensureServerForJobs starts a server if instances have outlived the last, as only a server can reach their jobs.
 func ensureServerForJobs(cmd *cobra.Command, dir statedir.Dir) {
-	pid, err := dir.ServerPID()
-	if err != nil || pid == 0 && !instancesMayRun(dir) {
+	process, err := dir.ServerProcess()
+	if err != nil || process.PID == 0 && !instancesMayRun(dir) {
 		return
 	}
-	if pid == 0 {
+	if process.PID == 0 {
 		cmd.PrintErrln("Instances run with no server, so one is being started to warn their jobs.")
-	} else if starting, _ := dir.IsStarting(); !starting {
+	} else if !process.Starting {
 		return
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), serverPatience)

@@ -53,30 +53,36 @@ func (d Dir) lock(bytes int64) (Claim, error) {
 	return Claim{}, errors.Join(err, file.Close())
 }
 
-// ServerPID returns the id of the server that has the folder, or 0. That
-// server itself must not call it: closing the file would release the lock.
-func (d Dir) ServerPID() (int, error) { return d.pidLocking(serverByte) }
-
-// IsStarting reports whether a server has the folder and has yet to Announce. Until then LastServer
-// has an earlier address, at which another installation may answer: after a restore, with the same key.
-func (d Dir) IsStarting() (bool, error) {
-	pid, err := d.pidLocking(startingByte)
-	return pid != 0, err
+// Process is the server that has the folder. It is zero if none has.
+type Process struct {
+	PID int
+	// Starting means that it has yet to Announce. Until then LastServer has an earlier
+	// address, at which another installation may answer: after a restore, with the same key.
+	Starting bool
 }
 
-func (d Dir) pidLocking(lockedByte int64) (int, error) {
+// ServerProcess returns the server that has the folder. That server itself must not call it: closing the file would release the lock.
+//
+// Both facts come from one look at the lock. With two, a server that failed to start in between would pass for one that is ready.
+func (d Dir) ServerProcess() (Process, error) {
 	file, err := os.Open(d.path(lockFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
+		return Process{}, nil
 	} else if err != nil {
-		return 0, err
+		return Process{}, err
 	}
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: lockedByte, Len: 1}
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: serverByte, Len: 1} // The kernel answers with the holder's whole range.
 	if err := errors.Join(unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock), file.Close()); err != nil || lock.Type == unix.F_UNLCK {
-		return 0, err
+		return Process{}, err
 	}
 	if lock.Pid <= 0 {
-		return 0, fmt.Errorf("%w %s, from another container or machine; stop it there", ErrLocked, d)
+		return Process{}, fmt.Errorf("%w %s, from another container or machine; stop it there", ErrLocked, d)
 	}
-	return int(lock.Pid), nil
+	return Process{PID: int(lock.Pid), Starting: lock.Start+lock.Len > startingByte}, nil
+}
+
+// ServerPID returns the PID of ServerProcess.
+func (d Dir) ServerPID() (int, error) {
+	server, err := d.ServerProcess()
+	return server.PID, err
 }

@@ -21,6 +21,9 @@ func TestMain(m *testing.M) {
 			take = Dir(dir).LockForUpkeep
 		}
 		lock, err := take()
+		if err == nil && slices.Contains(os.Args, "announce") {
+			err = lock.Announce()
+		}
 		fmt.Println(err)
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		_ = lock.Close()
@@ -58,9 +61,6 @@ func TestLockKeepsOutASecondServerUntilTheFirstDies(t *testing.T) {
 		t.Fatalf("the second server got %v", err)
 	}
 	wantHolder(server.Process.Pid)
-	if starting, err := dir.IsStarting(); !starting || err != nil {
-		t.Fatalf("a server that has announced no address is taken to have: %v", err)
-	}
 
 	_ = server.Process.Kill()
 	_ = server.Wait()
@@ -70,6 +70,18 @@ func TestLockKeepsOutASecondServerUntilTheFirstDies(t *testing.T) {
 		t.Fatal(err)
 	}
 	_ = lock.Close()
+}
+
+func TestAServerIsStartingUntilItAnnounces(t *testing.T) {
+	for step, starting := range map[string]bool{"lock": true, "announce": false} {
+		dir := Dir(t.TempDir())
+		server := holdIn(t, dir, step)
+		want := Process{PID: server.Process.Pid, Starting: starting}
+		if got, err := dir.ServerProcess(); got != want || err != nil {
+			t.Errorf("after %s the server is %+v, %v; want %+v", step, got, err, want)
+		}
+		_, _ = server.Process.Kill(), server.Wait()
+	}
 }
 
 func TestUpkeepKeepsOutAServerAndIsNotTakenForOne(t *testing.T) {
