@@ -28,10 +28,15 @@ type Drainer interface {
 
 // KeepDowns drains the live nodes that an administrator has set down. It reports whether there were any, as nodes is then out of date.
 func KeepDowns(ctx context.Context, slurm Drainer, nodes map[string]Node) (drained bool, err error) {
+	return drainEach(ctx, slurm, nodes, func(node Node) (string, bool) { return node.Reason, node.hasLiftableDown() })
+}
+
+// drainEach drains the nodes that choose picks, with the reasons that it gives, and reports whether there were any.
+func drainEach(ctx context.Context, slurm Drainer, nodes map[string]Node, choose func(Node) (reason string, picked bool)) (drained bool, err error) {
 	byReason := map[string][]string{}
 	for name, node := range nodes {
-		if node.hasLiftableDown() {
-			byReason[node.Reason] = append(byReason[node.Reason], name)
+		if reason, picked := choose(node); picked {
+			byReason[reason] = append(byReason[reason], name)
 		}
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {

@@ -34,6 +34,10 @@ type Node struct {
 	Silent bool
 	// Rebooting means that `scontrol reboot` has been asked for, or is under way.
 	Rebooting bool
+	// RebootIssued means that slurmd has been told to reboot.
+	RebootIssued bool
+	// NextState is what Slurm is to make of the node after the reboot. It is empty if nothing is to change.
+	NextState string
 	// PowerUpAsked and PowerDownAsked are requests that Slurm has yet to act on.
 	PowerUpAsked, PowerDownAsked bool
 	Reason                       string

@@ -68,6 +68,8 @@ func parseNode(record string) Node {
 		case "State":
 			node.setState(fieldOf(line, "State"))
 			node.Weight, _ = strconv.Atoi(fieldOf(line, "Weight")) // it is always a number
+		case "NextState":
+			node.NextState = value
 		case "BootTime":
 			seconds, _ := strconv.ParseInt(fieldOf(line, "BootTime"), 10, 64) // None is 0
 			node.SlurmdStarted = time.Unix(seconds, 0)
@@ -116,7 +118,8 @@ func (n *Node) setState(state string) {
 	n.Down = is("DOWN")
 	n.Drained = is("DRAIN") || is("FAIL")
 	n.Silent = is("NOT_RESPONDING")
-	n.Rebooting = is("REBOOT_REQUESTED") || is("REBOOT_ISSUED")
+	n.RebootIssued = is("REBOOT_ISSUED")
+	n.Rebooting = is("REBOOT_REQUESTED") || n.RebootIssued
 	n.PowerUpAsked = is("POWER_UP")
 	n.PowerDownAsked = is("POWER_DOWN")
 	switch {

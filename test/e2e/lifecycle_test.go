@@ -142,6 +142,7 @@ func TestPoliciesAcrossAReboot(t *testing.T) {
 
 			// A refresh has no cache to fall back on, and the node that fails is replaced.
 			c.Upload(group+"every", "<html>")
+			c.UntilSh("scontrol show node "+node+" | grep -c REBOOT_", "0") // or Slurm would refuse another
 			c.Sh("sudo scontrol reboot " + node)
 			if group == "cached" {
 				c.UntilSh("srun -I1 -Q -p cached grep -c :0 /trace", "4")

@@ -171,3 +171,23 @@ func TestRebootMayLeaveANodeDown(t *testing.T) {
 	c.UntilSh("scontrol show node | grep -o 'DRAIN\\|reboot complete'", "DRAIN\nreboot complete")
 	equal(t, "launches", len(c.Nodes("--all")), 1)
 }
+
+func TestARebootInTheSecondOfTheLastBootEnds(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").CreateCluster("quick")
+	// slurmd starts as a second begins, so that most reboots are issued within that second.
+	align := c.Script("align", `sleep 0.$(printf %09d $((999999999 - 10#$(date +%N))))`, "")
+	align.ExecutionPolicy = types.ExecutionPolicyEveryBoot
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 1, 1, rig.Stages([]rig.Action{align}, nil)))
+	c.UntilLogged(firstInstance(t, c, "compute"), "ACTIVE")
+
+	equal(t, "what Slurm refused", c.RootSh("controller", `
+for how in '' '' ASAP '' nextstate=resume nextstate=down; do
+  until scontrol show node | grep -q 'State=IDLE+CLOUD '; do sleep 0.05; done
+  scontrol reboot $how compute-1 2>&1
+done`), "")
+	c.UntilSh("scontrol show node | grep -o 'DRAIN\\|reboot complete'", "DRAIN\nreboot complete")
+	c.Sh("sudo scontrol update nodename=compute-1 state=resume")
+	equal(t, "a job afterwards", c.Sh("srun hostname"), "compute-1")
+	equal(t, "launches", len(c.Nodes("--all")), 1)
+}

@@ -161,13 +161,15 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	if err != nil { // Unknown is not idle, so nothing is planned.
 		return loop.WhileWaiting, err
 	}
-	drained, downsErr := slurm.KeepDowns(ctx, p.slurm, nodes)
-	if drained && downsErr == nil { // The nodes that were read are out of date. A drain that fails must not hold up the rest.
+	keptDowns, downsErr := slurm.KeepDowns(ctx, p.slurm, nodes)
+	finishedReboots, rebootsErr := slurm.FinishReboots(ctx, p.slurm, nodes)
+	drainErr := errors.Join(downsErr, rebootsErr)
+	if (keptDowns || finishedReboots) && drainErr == nil { // The nodes that were read are out of date. A drain that fails must not hold up the rest.
 		return afterActing, nil
 	}
 	world, plan, err := p.plan(ctx, nodes)
 	if err != nil {
-		return loop.WhileWaiting, errors.Join(downsErr, err)
+		return loop.WhileWaiting, errors.Join(drainErr, err)
 	}
 
 	wait = min(plan.LookAgain, recoveryWait, p.guard(nodes))
@@ -181,7 +183,7 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 		p.quiet.Send()
 		err = p.noteWaitingJobs(ctx, world.Groups)
 	}
-	return wait, errors.Join(downsErr, err)
+	return wait, errors.Join(drainErr, err)
 }
 
 // plan reads the jobs only if the planner asks for them, as they may be many.

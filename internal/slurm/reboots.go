@@ -1,0 +1,40 @@
+package slurm
+
+import "context"
+
+// A node is down while it reboots, and Slurm 24.11.5 ends the reboot when a slurmd registers on that down node
+// (validate_node_specs). It tells the old slurmd from the new by their boot times, in whole seconds.
+//
+// Muster's nodes boot so quickly that a reboot can be issued in the second of the last boot. Slurm then lifts the
+// down as soon as the old slurmd has taken the order (_node_did_resp), and so never ends the reboot. The node keeps
+// REBOOT_ISSUED, with which it is not pinged, powered down or rebooted again, and never gets its next state.
+
+// FinishReboots ends the reboots that Slurm has lost track of. It reports whether there were any, as nodes is then out of date.
+//
+// Only a resume clears the flag, and Slurm refuses to resume a node that is in service. So a node that
+// is to return is drained in Muster's name. The scaler resumes it, as it does any that it has no cause to hold.
+func FinishReboots(ctx context.Context, slurm Drainer, nodes map[string]Node) (drained bool, err error) {
+	return drainEach(ctx, slurm, nodes, Node.drainToFinishReboot)
+}
+
+func (n Node) drainToFinishReboot() (reason string, needed bool) {
+	switch {
+	case !n.RebootIssued || n.Down || n.Power != On || n.HeldByMuster():
+		return "", false
+	case n.NextState == "DOWN":
+		return rebootComplete(n.Reason), !n.HeldByAdmin()
+	case n.NextState == "" && n.Drained: // The drain is to outlast the reboot, and its end will clear the flag.
+		return "", false
+	default:
+		return Reason("its reboot is ending"), true
+	}
+}
+
+// rebootComplete adds to a reason what Slurm does when it leaves a node down after a reboot.
+func rebootComplete(reason string) string {
+	const words = "reboot complete"
+	if reason == "" {
+		return words
+	}
+	return reason + reasonJoint + words
+}
