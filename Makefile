@@ -44,7 +44,7 @@ demo: deps build ## Run an MPI job on a cluster that starts from zero nodes
 GO_TEST := go test -count=1 -vet=off -timeout=30m
 
 # Only the test binaries run as root, so Go's caches stay the user's.
-# Tests mostly wait on Slurm's timers, so four at once suit even two cores.
+# Tests wait on Slurm's timers for part of their time, so four at once keep two cores busy.
 test: image ## Run every test
 	@scripts/install-aws-cli
 	@scripts/install-opentofu

@@ -96,7 +96,6 @@ func TestAMemoDecodesOnlyWhatHasChanged(t *testing.T) {
 	set := func(tx *Tx, name, note string) error { return table.Put(tx, &marked{name, note, new(1)}) }
 
 	first := listAfter(func(tx *Tx) error { return errors.Join(set(tx, "a", "old"), set(tx, "b", "old"), set(tx, "c", "old")) })
-	first[0].Note = "a caller's"
 	second := listAfter(func(tx *Tx) error { return errors.Join(set(tx, "b", "new"), table.Delete(tx, "c")) })
 	if len(second) != 2 || second[0].Note != "old" || second[0].Mark != first[0].Mark || second[1].Note != "new" {
 		t.Errorf("got %+v and %+v, of %d", second[0], second[1], len(second))
@@ -127,7 +126,7 @@ func TestAMemoSkipsItsQueryOnlyWhileNothingIsCommitted(t *testing.T) {
 			if queried := len(tx.prepared) > 1; len(listed) != 1 || listed[0].Text != want || queried != wantQuery {
 				t.Fatalf("got %v with a query %t, want %q and %t", listed, queried, want, wantQuery)
 			}
-			listed[0].Text = "a caller's"
+			listed[0] = nil // The slice is the caller's own.
 			return err
 		}))
 	}

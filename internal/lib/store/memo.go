@@ -28,11 +28,11 @@ type listing[T any] struct {
 	bySeq map[int64]*decoded[T]
 }
 
-// copies returns the documents' values, in order.
-func (l *listing[T]) copies() []*T {
+// values returns the documents' values, in order, in a slice of the caller's own.
+func (l *listing[T]) values() []*T {
 	values := make([]*T, len(l.docs))
 	for i, doc := range l.docs {
-		values[i] = new(doc.value)
+		values[i] = &doc.value
 	}
 	return values
 }
@@ -43,15 +43,14 @@ type decoded[T any] struct {
 	value T
 }
 
-// ListNamed is the table's, but its values are shallow copies: a caller may set
-// their fields, and must not change what their maps, slices and pointers refer to.
+// ListNamed is the table's, but every caller shares its values, so none may change them. The slice is the caller's own.
 func (m *Memo[T]) ListNamed(tx *Tx, t Table[T], scope string) ([]*T, error) {
 	last := new(listing[T])
 	if stored, found := m.scopes.Load(scope); found {
 		last = stored.(*listing[T])
 	}
 	if at, certain := tx.moment(); certain && at == last.at {
-		return last.copies(), nil
+		return last.values(), nil
 	}
 
 	listed, fresh, err := readNamed(tx, t, scope, last.bySeq)
@@ -74,7 +73,7 @@ func (m *Memo[T]) ListNamed(tx *Tx, t Table[T], scope string) ([]*T, error) {
 		}
 	}
 	m.scopes.Store(scope, next)
-	return next.copies(), nil
+	return next.values(), nil
 }
 
 // readNamed takes from last what has not changed. The rest are also in fresh, and have yet to be decoded.

@@ -171,7 +171,7 @@ func (s *Service) Instance(ctx context.Context, id string) (*Instance, error) {
 	return store.Read(ctx, s.options.DB, func(tx *store.Tx) (*Instance, error) { return instances.Get(tx, id) })
 }
 
-// LiveInstances returns a cluster's instances that are not yet terminated, by host name.
+// LiveInstances returns a cluster's instances that are not yet terminated, by host name. They are shared, as a Snapshot's are.
 func (s *Service) LiveInstances(ctx context.Context, clusterID string) ([]*Instance, error) {
 	return store.Read(ctx, s.options.DB, func(tx *store.Tx) ([]*Instance, error) { return s.live.ListNamed(tx, instances, clusterID) })
 }

@@ -12,7 +12,7 @@ import (
 // Snapshot is all that is stored about a cluster at one moment.
 type Snapshot struct {
 	Family
-	// Instances are those not yet terminated.
+	// Instances are those not yet terminated. Snapshots share the records: copy one before changing it.
 	Instances []*Instance
 	// Key is Slurm's key. NextKey is nil unless a rotation has yet to switch to it.
 	Key, NextKey []byte
