@@ -65,8 +65,9 @@ type DownKeeper struct {
 		hold
 	}
 	downs map[string]adminDown
-	// liftedAt has when Slurm last lifted each node's down, unless an administrator has since put it in service.
-	liftedAt map[string]time.Time
+	// openUntil has the nodes whose downs Slurm has lifted, unless an administrator has since put them in service.
+	// A node's time is when it was last known to be open to jobs: at the lift, and again at the drain.
+	openUntil map[string]time.Time
 }
 
 // hold is why, and until when, a node is to be out of service. Most have no end.
@@ -111,7 +112,7 @@ func (k *DownKeeper) Hear(message link.Message) bool {
 	} else if node, ok := NodeReturned(message); ok {
 		if down, ok := k.downs[node]; ok && message.Time.Sub(down.at) < downRemembered {
 			down.lifted = true
-			k.downs[node], k.liftedAt[node] = down, message.Time
+			k.downs[node], k.openUntil[node] = down, message.Time
 			return true
 		}
 	}
@@ -133,13 +134,15 @@ func (k *DownKeeper) updated(node, change string, at time.Time) {
 			k.downs[node] = down
 		}
 	} else if state, ok := strings.CutPrefix(change, "state set to "); ok {
-		delete(k.downs, node)
 		if !strings.HasPrefix(state, "DRAIN") {
-			delete(k.liftedAt, node)
+			delete(k.openUntil, node)
+		} else if k.downs[node].lifted {
+			k.openUntil[node] = at
 		}
+		delete(k.downs, node)
 		if state == "DOWN" && k.update.reason != "" && (Node{Down: true, Reason: k.update.reason}).HeldByAdmin() {
 			if k.downs == nil {
-				k.downs, k.liftedAt = map[string]adminDown{}, map[string]time.Time{}
+				k.downs, k.openUntil = map[string]adminDown{}, map[string]time.Time{}
 			}
 			k.downs[node] = adminDown{hold: k.update.hold, at: at}
 		}
@@ -164,15 +167,15 @@ func (k *DownKeeper) Restore(ctx context.Context, runner Runner) (err error) {
 	return err
 }
 
-// liftWindow is longer than it takes to drain a node whose down was lifted, and for a prolog to start.
-const liftWindow = 10 * time.Second
+// prologLag is longer than it takes for a prolog to start, once its job has been given a node.
+const prologLag = 10 * time.Second
 
-// TurnBackFromDownNode is for a job's prolog. It sends back a batch job that was given a node in the moment between
-// Slurm's lifting of its down and the drain, and reports whether it did. Slurm cannot requeue any other.
+// TurnBackFromDownNode is for a job's prolog. It sends back a batch job that was given a node between Slurm's
+// lifting of its down and the drain, however long that took, and reports whether it did. Slurm cannot requeue any other.
 func (k *DownKeeper) TurnBackFromDownNode(ctx context.Context, runner Runner, call HookCall) (bool, error) {
 	k.mu.Lock()
-	maps.DeleteFunc(k.liftedAt, func(_ string, at time.Time) bool { return time.Since(at) > liftWindow })
-	slippedIn := slices.ContainsFunc(call.Nodes, func(node string) bool { return !k.liftedAt[node].IsZero() })
+	maps.DeleteFunc(k.openUntil, func(node string, at time.Time) bool { return !k.downs[node].lifted && time.Since(at) > prologLag })
+	slippedIn := slices.ContainsFunc(call.Nodes, func(node string) bool { return !k.openUntil[node].IsZero() })
 	k.mu.Unlock()
 	if !slippedIn {
 		return false, nil
@@ -211,6 +214,7 @@ func (k *DownKeeper) forget(nodes []string) {
 	for _, node := range nodes {
 		if k.downs[node].lifted {
 			delete(k.downs, node)
+			k.openUntil[node] = time.Now()
 		}
 	}
 }

@@ -97,6 +97,35 @@ func TestDownKeeperTriesAgainUntilAbandoned(t *testing.T) {
 	}
 }
 
+func TestJobsAreTurnedBackUntilALiftedDownIsDrained(t *testing.T) {
+	const drained, resumed = "update_node: node a-1 state set to DRAINING", "update_node: node a-1 state set to IDLE"
+	anHourAgo := time.Now().Add(-time.Hour)
+	hear := func(keeper *DownKeeper, at time.Time, text string) {
+		keeper.Hear(link.Message{Time: at, Daemon: ControllerDaemonName, Text: text})
+	}
+	for name, test := range map[string]struct {
+		then   func(*DownKeeper)
+		looked bool
+	}{
+		"not yet drained":    {func(*DownKeeper) {}, true},
+		"just restored":      {func(k *DownKeeper) { _ = k.Restore(t.Context(), new(commandLog)) }, true},
+		"just drained":       {func(k *DownKeeper) { hear(k, time.Now(), drained) }, true},
+		"drained long since": {func(k *DownKeeper) { hear(k, anHourAgo, drained) }, false},
+		"resumed":            {func(k *DownKeeper) { hear(k, time.Now(), resumed) }, false},
+		"abandoned":          {(*DownKeeper).Abandon, false},
+	} {
+		var keeper DownKeeper
+		for _, text := range []string{"update_node: node a-1 reason set to: x", "update_node: node a-1 state set to DOWN", "node a-1 returned to service"} {
+			hear(&keeper, anHourAgo, text)
+		}
+		test.then(&keeper)
+		var ran commandLog
+		if _, err := keeper.TurnBackFromDownNode(t.Context(), &ran, HookCall{Nodes: []string{"a-1"}}); err != nil || (len(ran) > 0) != test.looked {
+			t.Errorf("%s: the prolog ran %q (%v), and should look for its job: %v", name, ran, err, test.looked)
+		}
+	}
+}
+
 // drains has the nodes that it is asked to drain, by reason.
 type drains map[string]string
 
