@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -90,6 +93,7 @@ func TestLostNodeHasItsJobRunAgain(t *testing.T) {
 	job := c.Sh(`sbatch --parsable --array 7 -N2 -o /dev/null --wrap 'srun sh -c "echo \${SLURM_RESTART_COUNT:-0} >> runs; [ \${SLURM_RESTART_COUNT:-0} = 2 ] && sleep 12 || sleep infinity"'`)
 	for run, victim := range []string{"compute-2", "compute-1"} {
 		c.UntilSh(fmt.Sprintf("grep -c %d runs", run), "2")
+		c.UntilSh("squeue -h -o %M | grep -cvx '0:0[01]'", "1") // A run that has only just been launched is held for longer.
 		c.Check(syscall.Kill(c.Agents()[victim][0], syscall.SIGKILL))
 	}
 	c.UntilSh(rig.JobOutcome(job), "COMPLETED 2")
@@ -101,6 +105,35 @@ func TestLostNodeHasItsJobRunAgain(t *testing.T) {
 		}
 	}
 	equal(t, "instances lost", len(lost), 2)
+}
+
+func TestJobLaunchedOnADeadNodeRunsOnce(t *testing.T) {
+	t.Parallel()
+	for name, least := range map[string]int32{"static": 1, "dynamic": 0} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := rig.Start(t, "").Elastic("late", least, 2)
+			c.Sh("srun -N2 true")
+			c.Sh(`setsid -f bash >/dev/null 2>&1 -c 'until [ -e died ]; do sleep 0.1; done
+sbatch -o /dev/null --wrap "echo started >>runs; sleep 12; echo finished >>runs"
+until squeue -h -t running | grep -q .; do sleep 0.1; done; touch launched'`)
+			home := filepath.Join(c.Home, "local/volumes/home-"+c.Resource(c.Name).ID, "ec2-user")
+			node := c.Agents()["compute-1"][0]
+
+			// With no server, Slurm does not hear of the death. It tries the launch for about as long as the job takes.
+			c.Kill()
+			c.Check(errors.Join(syscall.Kill(node, syscall.SIGKILL), os.WriteFile(filepath.Join(home, "died"), nil, 0o600)))
+			rig.Until(t, "the launch", func() string {
+				if _, err := os.Stat(filepath.Join(home, "launched")); err != nil {
+					return err.Error()
+				}
+				return ""
+			})
+			c.Up()
+			c.UntilSh("squeue -h -t all -j 2 -o %T", "COMPLETED")
+			equal(t, "the job's runs", c.Sh("xargs <runs"), "started finished")
+		})
+	}
 }
 
 func TestNodeOutlivesItsSlurmdAFreezeAndACut(t *testing.T) {

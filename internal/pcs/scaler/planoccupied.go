@@ -60,7 +60,7 @@ func (p *planner) planDead(o occupied) {
 	p.end(o, cluster.UnhealthyNode, o.instance.Dead)
 	// Its jobs need not wait for the provider to clear up. After a crash of slurmctld they may run on a node that is not up.
 	if o.Busy() && (o.Power == slurm.On || p.runsAJob(o.name)) {
-		p.lose(o.slot)
+		p.lose(o.slot, o.instance.DiedAt)
 	}
 }
 
@@ -153,7 +153,7 @@ func (p *planner) planEndingWhileUp(o occupied) {
 	left := o.instance.EndingAt.Add(lingerUnderJob).Sub(p.world.Now)
 	switch {
 	case o.instance.Dead != "":
-		p.lose(o.slot)
+		p.lose(o.slot, o.instance.DiedAt)
 	case o.Busy() && !o.instance.ShuttingDown && left > 0:
 		// Once the instance has gone its jobs surely have too, and they can start again without Slurm's long hold.
 		p.lookAgain(min(left, loop.WhileWaiting))

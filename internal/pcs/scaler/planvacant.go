@@ -2,6 +2,7 @@ package scaler
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/loop"
@@ -17,7 +18,7 @@ func (p *planner) planVacant(group Group, s slot, bar obstacle) {
 	case s.PowerDownAsked && !s.Busy():
 		p.lookAgain(loop.WhileChanging)
 	case s.Power == slurm.On:
-		p.lose(s)
+		p.lose(s, time.Time{})
 	case bar.reason != "":
 		p.keepFromJobs(s, bar)
 	default:
@@ -49,6 +50,8 @@ func (p *planner) planLaunchable(group Group, s slot) {
 	case s.Down: // An administrator set it down, and a slurmd that registered would undo that.
 	case (s.demanded() || s.static) && p.world.Now.Before(group.RetryAt):
 		p.lookAgain(group.RetryAt.Sub(p.world.Now))
+	case (s.demanded() || s.static) && p.world.Now.Before(p.world.KeptVacant[s.name]):
+		p.lookAgain(p.world.KeptVacant[s.name].Sub(p.world.Now))
 	case s.demanded():
 		p.plan.Launch = append(p.plan.Launch, Launch{s.name, cluster.SchedulerRequested})
 	case s.static:

@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
@@ -24,6 +25,10 @@ type World struct {
 	JobsKnown bool
 	// LostRuns are the jobs that have just been requeued because their nodes did not run them; see LostRunFinder.
 	LostRuns []slurm.JobRef
+	// KeptVacant has the KeepVacant of earlier plans.
+	KeptVacant map[string]time.Time
+	// SlurmctldStartedAt is its last start, which ended all that it was trying to do.
+	SlurmctldStartedAt time.Time
 	// KillWait is how long Slurm gives a job between SIGTERM and SIGKILL.
 	KillWait time.Duration
 }
@@ -63,8 +68,9 @@ type Instance struct {
 	ShuttingDown bool
 	// Stuck is true once its termination has taken so long that it may never end.
 	Stuck bool
-	// Dead says what became of an instance that will never run again, or is "".
-	Dead string
+	// Dead says what became of an instance that will never run again, or is "". DiedAt is the earliest that it was known to be dead or ending.
+	Dead   string
+	DiedAt time.Time
 	// InterruptAt is zero unless the instance is to be taken away. Warned is true once its jobs have been told.
 	InterruptAt time.Time
 	Warned      bool
@@ -79,7 +85,7 @@ type Instance struct {
 func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World {
 	world := World{
 		Now: time.Now(), Nodes: nodes, Instances: make(map[string]Instance, len(p.Instances)),
-		Orphans:  p.view.Orphans,
+		Orphans: p.view.Orphans, KeptVacant: p.keptVacant, SlurmctldStartedAt: p.slurmctldStartedAt,
 		KillWait: p.SlurmConfig(p.options.Clusters.HostOf(p.Cluster).Slurm, nil).Settings.KillWait(),
 	}
 	standards := map[string]*cluster.Standard{} // by group id
@@ -109,7 +115,7 @@ func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World
 			ID: i.ID, State: i.State, LaunchedAt: i.LaunchedAt, EndingAt: i.EndingAt, ShuttingDown: i.Shutdown != nil,
 			Outdated: standard.Outdated(i), Unwanted: status.Retirement.Reason, Dead: status.Death, Stuck: status.Stuck,
 			InterruptAt: status.InterruptAt, Warned: p.warned[i.ID], HasForgottenRun: !p.askedAboutRunAt[i.Hostname].IsZero(),
-			OutlivedSlurmctld: i.LaunchedAt.Before(p.slurmctldStartedAt) && !p.rejoined[i.ID],
+			OutlivedSlurmctld: i.LaunchedAt.Before(p.slurmctldStartedAt) && !p.rejoined[i.ID], DiedAt: cmp.Or(i.DiedAt, i.EndingAt, world.Now),
 		}
 	}
 	return world
