@@ -1,6 +1,9 @@
 package slurm
 
-import "context"
+import (
+	"context"
+	"strings"
+)
 
 // A node is down while it reboots, and Slurm 24.11.5 ends the reboot when a slurmd registers on that down node
 // (validate_node_specs). It tells the old slurmd from the new by their boot times, in whole seconds.
@@ -11,8 +14,8 @@ import "context"
 
 // FinishReboots ends the reboots that Slurm has lost track of. It reports whether there were any, as nodes is then out of date.
 //
-// Only a resume clears the flag, and Slurm refuses to resume a node that is in service. So a node that
-// is to return is drained in Muster's name. The scaler resumes it, as it does any that it has no cause to hold.
+// Short of a power-down, only a resume clears the flag, and Slurm refuses to resume a node that is in service.
+// So a node that is to return is drained in Muster's name. The scaler resumes it, as it does any that it has no cause to hold.
 func FinishReboots(ctx context.Context, slurm Drainer, nodes map[string]Node) (drained bool, err error) {
 	return drainEach(ctx, slurm, nodes, Node.drainToFinishReboot)
 }
@@ -21,20 +24,26 @@ func (n Node) drainToFinishReboot() (reason string, needed bool) {
 	switch {
 	case !n.RebootIssued || n.Down || n.Power != On || n.HeldByMuster():
 		return "", false
-	case n.NextState == "DOWN":
+	case n.NextState == "DOWN" && !n.wasUndrained():
 		return rebootComplete(n.Reason), !n.HeldByAdmin()
-	case n.NextState == "" && n.Drained: // The drain is to outlast the reboot, and its end will clear the flag.
+	case n.NextState == "" && n.Drained: // The drain is to outlast the reboot, and a resume will clear the flag.
 		return "", false
 	default:
 		return Reason("its reboot is ending"), true
 	}
 }
 
+// wasUndrained reports whether an administrator has put back a node that was kept down after its reboot. An undrain leaves the reason.
+func (n Node) wasUndrained() bool {
+	return !n.Drained && strings.HasSuffix(n.Reason, rebootCompleteWords)
+}
+
+const rebootCompleteWords = "reboot complete"
+
 // rebootComplete adds to a reason what Slurm does when it leaves a node down after a reboot.
 func rebootComplete(reason string) string {
-	const words = "reboot complete"
 	if reason == "" {
-		return words
+		return rebootCompleteWords
 	}
-	return reason + reasonJoint + words
+	return reason + reasonJoint + rebootCompleteWords
 }

@@ -15,6 +15,7 @@ func TestOnlyRebootsThatSlurmLostAreFinished(t *testing.T) {
 		"about to be resumed":   {"IDLE+CLOUD+DRAIN+REBOOT_ISSUED", "RESUME", ending, ""},
 		"to stay down":          {"IDLE+CLOUD+REBOOT_ISSUED", "DOWN", "firmware : reboot issued", "firmware : reboot issued : reboot complete"},
 		"down, with no reason":  {"IDLE+CLOUD+REBOOT_ISSUED", "DOWN", "", "reboot complete"},
+		"undrained since":       {"IDLE+CLOUD+REBOOT_ISSUED", "DOWN", "firmware : reboot complete", ending},
 		"kept down, as is done": {"IDLE+CLOUD+DRAIN+REBOOT_ISSUED", "DOWN", "reboot complete", ""},
 	} {
 		record := "a-1\n   State=" + test.state + " Weight=1\n"
