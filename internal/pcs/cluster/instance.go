@@ -13,8 +13,8 @@ import (
 // Instance is the record of one launch. It is stored before the provider is
 // asked, and is kept until its cluster is deleted or PruneInstances drops it.
 //
-// Those of a listing share their maps, slices and pointers with other listings',
-// so a field may be set, but what it refers to must not be changed.
+// Listings of live instances share their records, so one must be copied before a field
+// is set. A copy still shares the maps, slices and pointers, which must not be changed.
 type Instance struct {
 	ID        string    `json:"id"`
 	ClusterID string    `json:"clusterId"`
