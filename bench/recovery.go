@@ -39,7 +39,7 @@ func (b *bench) timeRestarts(c *rig.Cluster, flags string, count int, disturb fu
 	began(0)
 	for run := 1; run <= count; run++ {
 		c.UntilSh("squeue -h -s -j "+job+" -o %j | grep -x sleep", "sleep")
-		time.Sleep(time.Second) // A job that loses its node in the second of its start waits out Slurm's tries to launch it.
+		time.Sleep(2 * time.Second) // A job that loses its node just as it starts waits out Slurm's tries to launch it.
 		from := time.Now()
 		disturb(job)
 		took = append(took, began(run)-float64(from.UnixNano())/1e9)

@@ -130,6 +130,10 @@ until squeue -h -t running | grep -q .; do sleep 0.1; done; touch launched'`)
 				return ""
 			})
 			c.Up()
+			// The node's wait outlasts the server too.
+			c.UntilSh("squeue -h -t all -j 2 -O restartcnt | grep -cv '^0'", "1")
+			c.Kill()
+			c.Up()
 			c.UntilSh("squeue -h -t all -j 2 -o %T", "COMPLETED")
 			equal(t, "the job's runs", c.Sh("xargs <runs"), "started finished")
 		})

@@ -71,8 +71,6 @@ type Loop struct {
 	// warned has the id of each interrupted instance whose jobs have been signalled.
 	warned   map[string]bool
 	restarts map[slurm.JobRef]restart
-	// keptVacant has when each node that is waiting out a launch may have an instance again.
-	keptVacant map[string]time.Time
 	// lostRuns is what the LostRunFinder has requeued since the last plan.
 	lostRuns []slurm.JobRef
 	// slurmctldStartedAt is its last start, and rejoined has the id of each instance that has been told to rejoin since.
@@ -93,7 +91,7 @@ type Loop struct {
 func New(options Options) *Loop {
 	return &Loop{
 		options: options, quiet: loop.NewSignal(),
-		warned: map[string]bool{}, rejoined: map[string]bool{}, restarts: map[slurm.JobRef]restart{}, keptVacant: map[string]time.Time{},
+		warned: map[string]bool{}, rejoined: map[string]bool{}, restarts: map[slurm.JobRef]restart{},
 	}
 }
 
@@ -239,7 +237,6 @@ func (p *pass) noteInstances() {
 	hasEnded := func(id string, _ bool) bool { return !live[id] }
 	maps.DeleteFunc(p.warned, hasEnded)
 	maps.DeleteFunc(p.rejoined, hasEnded)
-	maps.DeleteFunc(p.keptVacant, func(_ string, until time.Time) bool { return time.Now().After(until) })
 }
 
 // guard tells the providers that can spare them evictions which nodes have jobs, and returns when to do so again.

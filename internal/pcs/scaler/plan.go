@@ -29,8 +29,6 @@ type Plan struct {
 	Resume, Release, PowerDown []string
 	// Lost is the nodes of Reset whose instances died under Slurm.
 	Lost []string
-	// KeepVacant has those of them that must not have another instance yet, and until when.
-	KeepVacant map[string]time.Time
 	// SendBack is the batch jobs that have not begun on the nodes of Reset. They return to the queue first, even with --no-requeue.
 	SendBack []slurm.Job
 	// Requeue is the running jobs to end and run again.
@@ -83,8 +81,7 @@ const joinTimeout = slurm.ResumeTimeout - 30*time.Second
 func MakePlan(world World) Plan {
 	p := planner{world: world, jobs: jobsByNode(world.Jobs), plan: Plan{
 		Drain: map[string][]string{}, Reset: map[string][]string{}, Relabel: map[string][]string{}, Shrink: map[string]int{},
-		Warn: map[string][]slurm.JobRef{}, Restart: map[slurm.JobRef]time.Duration{}, KeepVacant: map[string]time.Time{},
-		LookAgain: loop.AtRest,
+		Warn: map[string][]slurm.JobRef{}, Restart: map[slurm.JobRef]time.Duration{}, LookAgain: loop.AtRest,
 	}}
 	for _, job := range world.LostRuns {
 		p.plan.Restart[job] = restartPromptly

@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"cmp"
 	"flag"
 	"maps"
 	"os"
@@ -226,17 +227,19 @@ func TestJobsOfALostNode(t *testing.T) {
 }
 
 func TestAJobLaunchedOnADeadNodeWaitsForSlurmToGiveUp(t *testing.T) {
-	died := epoch.Add(1500 * time.Millisecond)
+	died := epoch.Add(1700 * time.Millisecond)
 	for name, c := range map[string]struct {
 		started, now time.Duration
 		host         string
 		vacant       bool
 		restarted    time.Duration
+		state        string
 		want         time.Duration
 	}{
 		"launched before the death":   {started: 0, now: 2 * time.Second, host: "grp-1", want: restartPromptly},
 		"launched in the same second": {started: time.Second, now: 2 * time.Second, host: "grp-1", want: 15 * time.Second},
 		"launched after it":           {started: 3 * time.Second, now: 9 * time.Second, host: "grp-1", want: 10 * time.Second},
+		"cancelled since":             {started: time.Second, now: 2 * time.Second, host: "grp-1", state: slurm.JobCompleting, want: 15 * time.Second},
 		"Slurm has given up":          {started: 3 * time.Second, now: time.Minute, host: "grp-1", want: restartPromptly},
 		"its script is elsewhere":     {started: 3 * time.Second, now: 4 * time.Second, host: "grp-2", want: restartPromptly},
 		"slurmctld has restarted":     {started: 3 * time.Second, restarted: 4 * time.Second, now: 5 * time.Second, host: "grp-1", want: restartPromptly},
@@ -245,7 +248,7 @@ func TestAJobLaunchedOnADeadNodeWaitsForSlurmToGiveUp(t *testing.T) {
 		world := World{
 			Now: epoch.Add(c.now), SlurmctldStartedAt: epoch.Add(c.restarted), JobsKnown: true, Groups: []Group{{Name: "grp", Max: 1, Nodes: 1}},
 			Nodes: map[string]slurm.Node{"grp-1": {Power: slurm.On, Allocated: true}},
-			Jobs:  []slurm.Job{{Ref: "1", Nodes: "grp-[1-2]", ScriptHost: c.host, State: slurm.JobRunning, Started: epoch.Add(c.started)}},
+			Jobs:  []slurm.Job{{Ref: "1", Nodes: "grp-[1-2]", ScriptHost: c.host, State: cmp.Or(c.state, slurm.JobRunning), Started: epoch.Add(c.started)}},
 		}
 		if !c.vacant {
 			world.Instances = map[string]Instance{"grp-1": {State: cluster.Running, Dead: "it has disappeared", DiedAt: died}}
@@ -255,13 +258,16 @@ func TestAJobLaunchedOnADeadNodeWaitsForSlurmToGiveUp(t *testing.T) {
 			t.Errorf("%s: the job starts again after %s, want %s", name, got, c.want)
 		}
 
-		// Once the node is off, a static group gives it an instance at the same time as the job may start.
-		world.Instances, world.Jobs, world.KeptVacant = nil, nil, plan.KeepVacant
-		world.Groups[0].Min, world.Nodes["grp-1"] = 1, slurm.Node{}
-		for _, after := range []time.Duration{restartPromptly, c.want} {
-			world.Now = epoch.Add(c.now + after)
-			if launches := MakePlan(world).Launch; (len(launches) == 1) != (after == c.want) {
-				t.Errorf("%s: after %s the launches are %v", name, after, launches)
+		// Once off, the node is given back when the job may start. If Slurm has lifted its down, it is launched then.
+		reason := slices.Collect(maps.Keys(plan.Reset))[0]
+		world.Instances, world.Jobs, world.Groups[0].Min = nil, nil, 1
+		for _, down := range []bool{true, false} {
+			world.Nodes["grp-1"] = slurm.Node{Down: down, Reason: reason}
+			for _, after := range []time.Duration{restartPromptly, c.want} {
+				world.Now = epoch.Add(c.now + after)
+				if next := MakePlan(world); next.Acts() != (after == c.want) {
+					t.Errorf("%s: after %s, with down = %t, the plan is %+v", name, after, down, next)
+				}
 			}
 		}
 	}

@@ -69,41 +69,6 @@ func (p *planner) restart(job *placedJob, after time.Duration) {
 	}
 }
 
-// lose resets a node whose instance is dead, though Slurm takes it to be up. diedAt is zero if nobody knows.
-func (p *planner) lose(s slot, diedAt time.Time) {
-	p.reset(s, "its instance has gone")
-	p.plan.Lost = append(p.plan.Lost, s.name)
-	for _, job := range p.jobsOn(s.name) {
-		if job.State != slurm.JobCompleting {
-			p.restart(job, restartPromptly)
-			p.outlastLaunch(job, s.name, diedAt)
-			continue
-		}
-		// A job cannot finish completing on a dead node, so one that failed of the loss is always seen here.
-		if job.Failed && job.Requeues && !job.requeued {
-			p.plan.RunAgain, job.requeued = append(p.plan.RunAgain, job.Ref), true
-		}
-		p.restart(job, restartAfterRetries)
-	}
-}
-
-// outlastLaunch is for a job whose script slurmctld may still be trying to launch, on a node that died before it could.
-// A try would reach the node's next instance, which has its address, and run the script there unknown to Slurm. And when
-// slurmctld gives up, it requeues whichever run the job then has (_notify_slurmctld_nodes). So the node and the job both wait.
-func (p *planner) outlastLaunch(job *placedJob, node string, diedAt time.Time) {
-	if job.Interactive || job.State != slurm.JobRunning || job.ScriptHost != node {
-		return
-	}
-	launchedBy := job.Started.Add(time.Second) // Slurm keeps whole seconds.
-	givenUpBy := launchedBy.Add(restartAfterRetries)
-	if launchedBy.After(diedAt) && launchedBy.After(p.world.SlurmctldStartedAt) && givenUpBy.After(p.world.Now) {
-		p.restart(job, givenUpBy.Sub(p.world.Now))
-		if givenUpBy.After(p.plan.KeepVacant[node]) {
-			p.plan.KeepVacant[node] = givenUpBy
-		}
-	}
-}
-
 // planBarred takes a node that cannot have an instance away from Slurm, so that
 // its jobs go elsewhere or wait in the queue. An interactive job would die of
 // that, and keeps the node if there is hope.

@@ -19,6 +19,8 @@ func (p *planner) planVacant(group Group, s slot, bar obstacle) {
 		p.lookAgain(loop.WhileChanging)
 	case s.Power == slurm.On:
 		p.lose(s, time.Time{})
+	case p.world.Now.Before(s.vacantUntil()):
+		p.lookAgain(s.vacantUntil().Sub(p.world.Now))
 	case bar.reason != "":
 		p.keepFromJobs(s, bar)
 	default:
@@ -50,8 +52,6 @@ func (p *planner) planLaunchable(group Group, s slot) {
 	case s.Down: // An administrator set it down, and a slurmd that registered would undo that.
 	case (s.demanded() || s.static) && p.world.Now.Before(group.RetryAt):
 		p.lookAgain(group.RetryAt.Sub(p.world.Now))
-	case (s.demanded() || s.static) && p.world.Now.Before(p.world.KeptVacant[s.name]):
-		p.lookAgain(p.world.KeptVacant[s.name].Sub(p.world.Now))
 	case s.demanded():
 		p.plan.Launch = append(p.plan.Launch, Launch{s.name, cluster.SchedulerRequested})
 	case s.static:

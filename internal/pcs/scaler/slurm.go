@@ -53,7 +53,6 @@ func (p *pass) takeJobsOff(ctx context.Context, plan Plan) error {
 	if err := ifAny(ctx, plan.Lost, p.slurm.Disconnect); err != nil {
 		return err
 	}
-	maps.Copy(p.keptVacant, plan.KeepVacant)
 	for job, after := range plan.Restart {
 		p.restarts[job] = restart{since: time.Now(), safeAt: time.Now().Add(after)}
 	}

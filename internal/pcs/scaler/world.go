@@ -25,8 +25,6 @@ type World struct {
 	JobsKnown bool
 	// LostRuns are the jobs that have just been requeued because their nodes did not run them; see LostRunFinder.
 	LostRuns []slurm.JobRef
-	// KeptVacant has the KeepVacant of earlier plans.
-	KeptVacant map[string]time.Time
 	// SlurmctldStartedAt is its last start, which ended all that it was trying to do.
 	SlurmctldStartedAt time.Time
 	// KillWait is how long Slurm gives a job between SIGTERM and SIGKILL.
@@ -85,7 +83,7 @@ type Instance struct {
 func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World {
 	world := World{
 		Now: time.Now(), Nodes: nodes, Instances: make(map[string]Instance, len(p.Instances)),
-		Orphans: p.view.Orphans, KeptVacant: p.keptVacant, SlurmctldStartedAt: p.slurmctldStartedAt,
+		Orphans: p.view.Orphans, SlurmctldStartedAt: p.slurmctldStartedAt,
 		KillWait: p.SlurmConfig(p.options.Clusters.HostOf(p.Cluster).Slurm, nil).Settings.KillWait(),
 	}
 	standards := map[string]*cluster.Standard{} // by group id

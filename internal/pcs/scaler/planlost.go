@@ -1,0 +1,71 @@
+package scaler
+
+import (
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// lose resets a node whose instance is dead, though Slurm takes it to be up. diedAt is zero if nobody knows.
+func (p *planner) lose(s slot, diedAt time.Time) {
+	vacantUntil := s.vacantUntil()
+	for _, job := range p.jobsOn(s.name) {
+		if givenUpBy, mayBe := p.mayBeLaunching(job, s.name, diedAt); mayBe {
+			p.restart(job, givenUpBy.Sub(p.world.Now))
+			if givenUpBy.After(vacantUntil) {
+				vacantUntil = givenUpBy
+			}
+		}
+		if job.State != slurm.JobCompleting {
+			p.restart(job, restartPromptly)
+			continue
+		}
+		// A job cannot finish completing on a dead node, so one that failed of the loss is always seen here.
+		if job.Failed && job.Requeues && !job.requeued {
+			p.plan.RunAgain, job.requeued = append(p.plan.RunAgain, job.Ref), true
+		}
+		p.restart(job, restartAfterRetries)
+	}
+
+	reason := "its instance has gone"
+	if vacantUntil.After(p.world.Now) {
+		reason += vacancyWords + vacantUntil.UTC().Format(time.RFC3339)
+		if s.Power == slurm.On { // A late answer from the dead slurmd can lift the reset's down. Only a drain then keeps the reason.
+			p.drain(s, reason)
+		}
+	}
+	p.reset(s, reason)
+	p.plan.Lost = append(p.plan.Lost, s.name)
+}
+
+// launchSlack allows for a job's prolog, which comes between its start and its launch, and for the time that a death takes to be found.
+const launchSlack = 500 * time.Millisecond
+
+// mayBeLaunching reports whether slurmctld may still be trying to launch a job's script on a node that died before it could.
+//
+// A try would reach the node's next instance, which has its address, and run the script there unknown to Slurm. And when
+// slurmctld gives up, it requeues whichever run the job then has (_notify_slurmctld_nodes). So the node and the job must both wait.
+func (p *planner) mayBeLaunching(job *placedJob, node string, diedAt time.Time) (givenUpBy time.Time, mayBe bool) {
+	if job.Interactive || job.State == slurm.JobConfiguring || job.ScriptHost != node {
+		return time.Time{}, false
+	}
+	startedBy := job.Started.Add(time.Second) // Slurm keeps whole seconds.
+	givenUpBy = startedBy.Add(restartAfterRetries)
+	return givenUpBy, startedBy.Add(launchSlack).After(diedAt) && startedBy.After(p.world.SlurmctldStartedAt) && givenUpBy.After(p.world.Now)
+}
+
+// vacancyWords come before a time in a lost node's reason. Kept there, the time outlasts the server, and `sinfo -R` shows it.
+const vacancyWords = ", and Slurm may be trying to launch a job on it until "
+
+// vacantUntil is when a lost node may have another instance. It is zero for one that need not wait.
+func (s slot) vacantUntil() time.Time {
+	_, text, found := strings.Cut(s.Reason, vacancyWords)
+	if !found {
+		return time.Time{}
+	}
+	// Slurm may have added a reason of its own after the time. What is no time is nothing to wait for.
+	text, _, _ = strings.Cut(text, " ")
+	until, _ := time.Parse(time.RFC3339, text)
+	return until
+}
