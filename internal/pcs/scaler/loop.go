@@ -172,6 +172,10 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 		return loop.WhileWaiting, errors.Join(drainErr, err)
 	}
 
+	if len(plan.End) > 0 && p.slurmctldHasRestarted(ctx) {
+		return afterActing, drainErr
+	}
+
 	wait = min(plan.LookAgain, recoveryWait, p.guard(nodes))
 	var actErr error
 	if plan.Acts() {

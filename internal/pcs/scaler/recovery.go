@@ -67,6 +67,14 @@ func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Durat
 	return true, loop.AtRest
 }
 
+// slurmctldHasRestarted reports whether slurmctld may have crashed since helpRecovery. Slurm's commands wait for its
+// successor, which can show a node as powered down that has since been started, and runs jobs that nobody has yet asked about.
+func (p *pass) slurmctldHasRestarted(ctx context.Context) bool {
+	before := p.slurmctldStartedAt
+	mayScale, _ := p.helpRecovery(ctx)
+	return !mayScale || !p.slurmctldStartedAt.Equal(before)
+}
+
 // fatesOf asks the nodes about forgotten runs, and returns the fates that are known by now.
 func (p *pass) fatesOf(ctx context.Context, runs []link.ForgottenRun) (known []link.RunFate) {
 	ctx, cancel := context.WithTimeout(ctx, loop.AskTimeout)
