@@ -17,34 +17,9 @@ import (
 // Muster keeps an administrator's `down` in one way: it drains the node too, with the administrator's reason.
 //
 // Under ReturnToService=2, which cloud nodes need, Slurm 24.11.5 lifts a down at the next word from the node
-// (validate_node_specs and _node_did_resp), but leaves a drain. KeepDowns adds the drain wherever a read of
+// (validate_node_specs and _node_did_resp), but leaves a drain. MendingDrains has the drain wherever a read of
 // the nodes still shows the down. Slurm is often quicker than any read, and then only its log tells what
 // happened from a resume, so the controller's agent follows the log with a DownKeeper.
-
-// Drainer drains nodes. *Controller implements it.
-type Drainer interface {
-	Drain(ctx context.Context, nodes []string, reason string) error
-}
-
-// KeepDowns drains the live nodes that an administrator has set down. It reports whether there were any, as nodes is then out of date.
-func KeepDowns(ctx context.Context, slurm Drainer, nodes map[string]Node) (drained bool, err error) {
-	return drainEach(ctx, slurm, nodes, func(node Node) (string, bool) { return node.Reason, node.hasLiftableDown() })
-}
-
-// drainEach drains the nodes that choose picks, with the reasons that it gives, and reports whether there were any.
-func drainEach(ctx context.Context, slurm Drainer, nodes map[string]Node, choose func(Node) (reason string, picked bool)) (drained bool, err error) {
-	byReason := map[string][]string{}
-	for name, node := range nodes {
-		if reason, picked := choose(node); picked {
-			byReason[reason] = append(byReason[reason], name)
-		}
-	}
-	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
-		slices.Sort(byReason[reason])
-		err = errors.Join(err, slurm.Drain(ctx, byReason[reason], reason))
-	}
-	return len(byReason) > 0, err
-}
 
 // hasLiftableDown reports whether an administrator's down would be lifted by the next word from the node.
 // A timed down is left to the DownKeeper, as Slurm would forget the time and keep the drain.
@@ -56,7 +31,7 @@ func (n Node) hasLiftableDown() bool {
 // an instance. An older down is of a node that is off, whose name may be used again.
 const downRemembered = ResumeTimeout + 10*time.Minute
 
-// DownKeeper follows slurmctld's log, and drains a node whose down Slurm has lifted before KeepDowns could see it.
+// DownKeeper follows slurmctld's log, and drains a node whose down Slurm has lifted before a read could show it.
 type DownKeeper struct {
 	mu sync.Mutex
 	// update gathers what is logged of an update to a node, of which its new state comes last.

@@ -126,14 +126,6 @@ func TestJobsAreTurnedBackUntilALiftedDownIsDrained(t *testing.T) {
 	}
 }
 
-// drains has the nodes that it is asked to drain, by reason.
-type drains map[string]string
-
-func (d drains) Drain(_ context.Context, nodes []string, reason string) error {
-	d[reason] = strings.Join(nodes, ",")
-	return nil
-}
-
 func TestOnlyAnAdministratorsDownOfALiveNodeIsDrained(t *testing.T) {
 	nodes := map[string]Node{
 		"drained": {Power: On, Down: true, Drained: true, Reason: "repair"},
@@ -143,15 +135,13 @@ func TestOnlyAnAdministratorsDownOfALiveNodeIsDrained(t *testing.T) {
 		"ours":    {Power: On, Down: true, Reason: Reason("lost")},
 		"resumed": {Power: On, Reason: "repair"},
 	}
-	got := drains{}
-	if drained, err := KeepDowns(t.Context(), got, nodes); drained || err != nil || len(got) > 0 {
-		t.Errorf("drained %v, and reported %t, %v", got, drained, err)
+	if got := MendingDrains(nodes); len(got) > 0 {
+		t.Errorf("drained %v", got)
 	}
 	for name, reason := range map[string]string{"a-1": "repair", "a-2": "repair", "a-3": "fan"} {
 		nodes[name] = Node{Power: On, Down: true, Reason: reason}
 	}
-	drained, err := KeepDowns(t.Context(), got, nodes)
-	if !drained || err != nil || !maps.Equal(got, drains{"repair": "a-1,a-2", "fan": "a-3"}) {
-		t.Errorf("drained %v, and reported %t, %v", got, drained, err)
+	if got := MendingDrains(nodes); !maps.EqualFunc(got, ByReason{"repair": {"a-1", "a-2"}, "fan": {"a-3"}}, slices.Equal) {
+		t.Errorf("drained %v", got)
 	}
 }

@@ -32,10 +32,8 @@ type Node struct {
 	Drained    bool
 	// Silent means that Slurm is waiting to hear from the node.
 	Silent bool
-	// Rebooting means that `scontrol reboot` has been asked for, or is under way.
-	Rebooting bool
-	// RebootIssued means that slurmd has been told to reboot.
-	RebootIssued bool
+	// RebootRequested means that `scontrol reboot` waits for the node's jobs, and RebootIssued that slurmd has been told.
+	RebootRequested, RebootIssued bool
 	// NextState is what Slurm is to make of the node after the reboot. It is empty if nothing is to change.
 	NextState string
 	// PowerUpAsked and PowerDownAsked are requests that Slurm has yet to act on.
@@ -61,6 +59,8 @@ func (n Node) Rejoin() link.Restart {
 
 // Busy reports whether a job would suffer if the node were ended.
 func (n Node) Busy() bool { return n.Allocated || n.Completing }
+
+func (n Node) rebooting() bool { return n.RebootRequested || n.RebootIssued }
 
 // Drain lets the nodes' jobs finish and gives them no more.
 func (c *Controller) Drain(ctx context.Context, nodes []string, reason string) error {

@@ -20,7 +20,7 @@ func (c *Controller) Undrain(ctx context.Context, name string, node Node) error 
 	if node.Power == Off {
 		return c.Release(ctx, []string{name})
 	}
-	if node.Down || node.RebootIssued { // Only a resume ends a reboot; see FinishReboots.
+	if node.Down || node.RebootIssued { // Only a resume ends a reboot; see reboots.go.
 		return c.Resume(ctx, []string{name})
 	}
 	// Resume would also cut short a node's powering down.

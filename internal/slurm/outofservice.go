@@ -45,7 +45,7 @@ func (n Node) BrokenDown() bool {
 // Lapsed reports whether Slurm has set the node down for its silence.
 func (n Node) Lapsed() bool {
 	_, held := n.hold()
-	return n.Down && n.Silent && !n.Rebooting && !held
+	return n.Down && n.Silent && !n.rebooting() && !held
 }
 
 // hold returns the reason of whoever took the node out of service. It is not
@@ -54,7 +54,7 @@ func (n Node) hold() (reason string, held bool) {
 	for i, reason := range slices.Backward(strings.Split(n.Reason, reasonJoint)) {
 		lapse := slices.Contains(lapses, reason)
 		switch {
-		case !n.OutOfService(), isMishap(reason), lapse && !n.Drained, n.Rebooting && reason == "Reboot ASAP":
+		case !n.OutOfService(), isMishap(reason), lapse && !n.Drained, n.rebooting() && reason == "Reboot ASAP":
 			return "", false
 		case !lapse || i == 0:
 			return reason, true

@@ -24,8 +24,8 @@ func TestWhoHoldsANode(t *testing.T) {
 		{Node{Drained: true, Reason: "gres/gpu 3 is broken"}, "admin"},
 		{Node{Down: true, Reason: "Failed to set node feature(s): 'a,b'"}, "nobody"},
 		{Node{Drained: true, Reason: "repair : " + drainedBySlurm}, "nobody"},
-		{Node{Down: true, Rebooting: true, Reason: "muster: old : reboot issued"}, "nobody"},
-		{Node{Down: true, Drained: true, Rebooting: true, Reason: "none : Reboot ASAP : reboot issued"}, "nobody"},
+		{Node{Down: true, RebootIssued: true, Reason: "muster: old : reboot issued"}, "nobody"},
+		{Node{Down: true, Drained: true, RebootIssued: true, Reason: "none : Reboot ASAP : reboot issued"}, "nobody"},
 		{Node{Down: true, Reason: "reboot issued : reboot complete"}, "admin"},
 	} {
 		got := map[[2]bool]string{{false, false}: "nobody", {true, false}: "muster", {false, true}: "admin"}[[2]bool{c.node.HeldByMuster(), c.node.HeldByAdmin()}]

@@ -1,9 +1,6 @@
 package slurm
 
-import (
-	"context"
-	"strings"
-)
+import "strings"
 
 // A node is down while it reboots, and Slurm 24.11.5 ends the reboot when a slurmd registers on that down node
 // (validate_node_specs). It tells the old slurmd from the new by their boot times, in whole seconds.
@@ -12,14 +9,10 @@ import (
 // down as soon as the old slurmd has taken the order (_node_did_resp), and so never ends the reboot. The node keeps
 // REBOOT_ISSUED, with which it is not pinged, powered down or rebooted again, and never gets its next state.
 
-// FinishReboots ends the reboots that Slurm has lost track of. It reports whether there were any, as nodes is then out of date.
+// drainToFinishReboot returns the reason for a drain that ends a reboot which Slurm has lost track of.
 //
 // Short of a power-down, only a resume clears the flag, and Slurm refuses to resume a node that is in service.
 // So a node that is to return is drained in Muster's name. The scaler resumes it, as it does any that it has no cause to hold.
-func FinishReboots(ctx context.Context, slurm Drainer, nodes map[string]Node) (drained bool, err error) {
-	return drainEach(ctx, slurm, nodes, Node.drainToFinishReboot)
-}
-
 func (n Node) drainToFinishReboot() (reason string, needed bool) {
 	switch {
 	case !n.RebootIssued || n.Down || n.Power != On || n.HeldByMuster():

@@ -29,7 +29,7 @@ func (c *Controller) reread(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := KeepDowns(ctx, c, nodes); err != nil { // every slurmd is about to register anew
+	if err := MendingDrains(nodes).Each(ctx, c.Drain); err != nil { // every slurmd is about to register anew
 		return err
 	}
 	if err := c.checkRoomToSave(ctx); err != nil {

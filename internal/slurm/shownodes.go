@@ -118,8 +118,8 @@ func (n *Node) setState(state string) {
 	n.Down = is("DOWN")
 	n.Drained = is("DRAIN") || is("FAIL")
 	n.Silent = is("NOT_RESPONDING")
+	n.RebootRequested = is("REBOOT_REQUESTED")
 	n.RebootIssued = is("REBOOT_ISSUED")
-	n.Rebooting = is("REBOOT_REQUESTED") || n.RebootIssued
 	n.PowerUpAsked = is("POWER_UP")
 	n.PowerDownAsked = is("POWER_DOWN")
 	switch {

@@ -71,7 +71,7 @@ type Loop struct {
 	// warned has the id of each interrupted instance whose jobs have been signalled.
 	warned   map[string]bool
 	restarts map[slurm.JobRef]restart
-	// lostRuns is what the LostRunFinder has requeued since the last plan.
+	// lostRuns is what the LostRunFinder has requeued since the last plan that was carried out.
 	lostRuns []slurm.JobRef
 	// slurmctldStartedAt is its last start, and rejoined has the id of each instance that has been told to rejoin since.
 	slurmctldStartedAt time.Time
@@ -161,10 +161,10 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	if err != nil { // Unknown is not idle, so nothing is planned.
 		return loop.WhileWaiting, err
 	}
-	keptDowns, downsErr := slurm.KeepDowns(ctx, p.slurm, nodes)
-	finishedReboots, rebootsErr := slurm.FinishReboots(ctx, p.slurm, nodes)
-	drainErr := errors.Join(downsErr, rebootsErr)
-	if (keptDowns || finishedReboots) && drainErr == nil { // The nodes that were read are out of date. A drain that fails must not hold up the rest.
+	// Once these are drained, the nodes that were read are out of date. But a drain that fails must not hold up the rest.
+	mends := slurm.MendingDrains(nodes)
+	drainErr := mends.Each(ctx, p.slurm.Drain)
+	if len(mends) > 0 && drainErr == nil {
 		return afterActing, nil
 	}
 	world, plan, err := p.plan(ctx, nodes)
@@ -172,15 +172,15 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 		return loop.WhileWaiting, errors.Join(drainErr, err)
 	}
 
-	if len(plan.End) > 0 && p.slurmctldHasRestarted(ctx) {
-		return afterActing, drainErr
-	}
-
 	wait = min(plan.LookAgain, recoveryWait, p.guard(nodes))
 	var actErr error
 	if plan.Acts() {
+		if restarted, err := p.slurmctldHasRestarted(ctx); restarted || err != nil {
+			return afterActing, errors.Join(drainErr, err)
+		}
 		wait, actErr = afterActing, p.act(ctx, plan, nodes)
 	}
+	p.lostRuns = nil
 	restartWait, restartErr := p.hastenRestarts(ctx)
 	wait, err = min(wait, restartWait), errors.Join(actErr, restartErr)
 	if err == nil && wait > afterActing { // These can take long, and launches come first.
@@ -208,7 +208,6 @@ func (p *pass) plan(ctx context.Context, nodes map[string]slurm.Node) (World, Pl
 		world.Jobs, world.JobsKnown = jobs, true
 		plan = MakePlan(world)
 	}
-	p.lostRuns = nil
 	return world, plan, nil
 }
 
@@ -272,5 +271,5 @@ func (l *Loop) DrainForUpdate(ctx context.Context, controllerID string, snapshot
 	if err != nil {
 		return err
 	}
-	return byReason(ctx, MakePlan(p.worldOf(nodes, g)).Drain, p.slurm.Drain)
+	return MakePlan(p.worldOf(nodes, g)).Drain.Each(ctx, p.slurm.Drain)
 }

@@ -24,8 +24,7 @@ type Plan struct {
 	Rejoin []string
 	End    []End
 
-	// Drain, Reset and Relabel list nodes under the reason to give them.
-	Drain, Reset, Relabel      map[string][]string
+	Drain, Reset, Relabel      slurm.ByReason
 	Resume, Release, PowerDown []string
 	// Lost is the nodes of Reset whose instances died under Slurm.
 	Lost []string
@@ -80,7 +79,7 @@ const joinTimeout = slurm.ResumeTimeout - 30*time.Second
 // with the start of a job.
 func MakePlan(world World) Plan {
 	p := planner{world: world, jobs: jobsByNode(world.Jobs), plan: Plan{
-		Drain: map[string][]string{}, Reset: map[string][]string{}, Relabel: map[string][]string{}, Shrink: map[string]int{},
+		Drain: slurm.ByReason{}, Reset: slurm.ByReason{}, Relabel: slurm.ByReason{}, Shrink: map[string]int{},
 		Warn: map[string][]slurm.JobRef{}, Restart: map[slurm.JobRef]time.Duration{}, LookAgain: loop.AtRest,
 	}}
 	for _, job := range world.LostRuns {

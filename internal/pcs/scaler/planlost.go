@@ -9,14 +9,21 @@ import (
 
 // lose resets a node whose instance is dead, though Slurm takes it to be up. diedAt is zero if nobody knows.
 func (p *planner) lose(s slot, diedAt time.Time) {
-	vacantUntil := s.vacantUntil()
-	for _, job := range p.jobsOn(s.name) {
-		if givenUpBy, mayBe := p.mayBeLaunching(job, s.name, diedAt); mayBe {
-			p.restart(job, givenUpBy.Sub(p.world.Now))
-			if givenUpBy.After(vacantUntil) {
-				vacantUntil = givenUpBy
-			}
+	p.restartJobsOn(s.name)
+	reason := "its instance has gone"
+	if vacantUntil := p.waitOutLaunches(s, diedAt); vacantUntil.After(p.world.Now) {
+		reason += vacancyWords + vacantUntil.UTC().Format(time.RFC3339)
+		if s.Power == slurm.On { // A late answer from the dead slurmd can lift the reset's down. Only a drain then keeps the reason.
+			p.drain(s, reason)
 		}
+	}
+	p.reset(s, reason)
+	p.plan.Lost = append(p.plan.Lost, s.name)
+}
+
+// restartJobsOn plans the next runs of a lost node's jobs.
+func (p *planner) restartJobsOn(node string) {
+	for _, job := range p.jobsOn(node) {
 		if job.State != slurm.JobCompleting {
 			p.restart(job, restartPromptly)
 			continue
@@ -27,16 +34,23 @@ func (p *planner) lose(s slot, diedAt time.Time) {
 		}
 		p.restart(job, restartAfterRetries)
 	}
+}
 
-	reason := "its instance has gone"
-	if vacantUntil.After(p.world.Now) {
-		reason += vacancyWords + vacantUntil.UTC().Format(time.RFC3339)
-		if s.Power == slurm.On { // A late answer from the dead slurmd can lift the reset's down. Only a drain then keeps the reason.
-			p.drain(s, reason)
+// waitOutLaunches holds back each job that slurmctld may still be launching on a lost node.
+// It returns when the node may have another instance.
+func (p *planner) waitOutLaunches(s slot, diedAt time.Time) (vacantUntil time.Time) {
+	vacantUntil = s.vacantUntil()
+	for _, job := range p.jobsOn(s.name) {
+		givenUpBy, mayBe := p.mayBeLaunching(job, s.name, diedAt)
+		if !mayBe {
+			continue
+		}
+		p.restart(job, givenUpBy.Sub(p.world.Now))
+		if givenUpBy.After(vacantUntil) {
+			vacantUntil = givenUpBy
 		}
 	}
-	p.reset(s, reason)
-	p.plan.Lost = append(p.plan.Lost, s.name)
+	return vacantUntil
 }
 
 // launchSlack allows for a job's prolog, which comes between its start and its launch, and for the time that a death takes to be found.
@@ -52,7 +66,9 @@ func (p *planner) mayBeLaunching(job *placedJob, node string, diedAt time.Time) 
 	}
 	startedBy := job.Started.Add(time.Second) // Slurm keeps whole seconds.
 	givenUpBy = startedBy.Add(restartAfterRetries)
-	return givenUpBy, startedBy.Add(launchSlack).After(diedAt) && startedBy.After(p.world.SlurmctldStartedAt) && givenUpBy.After(p.world.Now)
+	nodeMayHaveMissedIt := startedBy.Add(launchSlack).After(diedAt)
+	triesMayGoOn := startedBy.After(p.world.SlurmctldStartedAt) && givenUpBy.After(p.world.Now)
+	return givenUpBy, nodeMayHaveMissedIt && triesMayGoOn
 }
 
 // vacancyWords come before a time in a lost node's reason. Kept there, the time outlasts the server, and `sinfo -R` shows it.

@@ -67,12 +67,21 @@ func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Durat
 	return true, loop.AtRest
 }
 
-// slurmctldHasRestarted reports whether slurmctld may have crashed since helpRecovery. Slurm's commands wait for its
-// successor, which can show a node as powered down that has since been started, and runs jobs that nobody has yet asked about.
-func (p *pass) slurmctldHasRestarted(ctx context.Context) bool {
-	before := p.slurmctldStartedAt
-	mayScale, _ := p.helpRecovery(ctx)
-	return !mayScale || !p.slurmctldStartedAt.Equal(before)
+// slurmctldHasRestarted reports whether slurmctld has started again since helpRecovery, in which case the pass must not act.
+// Slurm's commands wait out a crash, so its successor may have answered. That one can show a node as powered
+// down which has since been started, and has run a job that nobody has yet asked about.
+func (p *pass) slurmctldHasRestarted(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
+	defer cancel()
+	report, err := slurm.NewController(p.options.Machine(p.controllerID)).Recovery(ctx, nil)
+	switch {
+	case err == nil:
+		return !report.StartedAt.Equal(p.slurmctldStartedAt), nil
+	case err.Error() == link.TooOld: // It cannot tell, and its cluster must scale until it is replaced.
+		return false, nil
+	default:
+		return false, fmt.Errorf("ask whether slurmctld has restarted: %w", err)
+	}
 }
 
 // fatesOf asks the nodes about forgotten runs, and returns the fates that are known by now.

@@ -39,9 +39,9 @@ func (p *pass) tellSlurm(ctx context.Context, plan Plan) error {
 	// Nodes are given back before their job is, so that none is left behind if the server dies in between.
 	errs := []error{ifAny(ctx, plan.PowerDown, p.slurm.PowerDown)}
 	// Nodes are drained before jobs are requeued, so that no job comes back to the node that it has left.
-	errs = append(errs, byReason(ctx, plan.Drain, p.slurm.Drain))
+	errs = append(errs, plan.Drain.Each(ctx, p.slurm.Drain))
 	errs = append(errs, p.takeJobsOff(ctx, plan))
-	errs = append(errs, byReason(ctx, plan.Relabel, p.slurm.Relabel))
+	errs = append(errs, plan.Relabel.Each(ctx, p.slurm.Relabel))
 	errs = append(errs, ifAny(ctx, plan.Resume, p.slurm.Resume))
 	errs = append(errs, ifAny(ctx, plan.Release, p.slurm.Release))
 	errs = append(errs, p.warnJobs(ctx, plan))
@@ -59,7 +59,7 @@ func (p *pass) takeJobsOff(ctx context.Context, plan Plan) error {
 	// A job that cannot be requeued, perhaps as it has just ended, must not keep a dead node in service.
 	requeueErr := ifAny(ctx, plan.Requeue, p.slurm.Requeue)
 	runAgainErr := ifAny(ctx, plan.RunAgain, p.slurm.RunAgain)
-	resetErr := byReason(ctx, plan.Reset, func(ctx context.Context, nodes []string, reason string) error {
+	resetErr := plan.Reset.Each(ctx, func(ctx context.Context, nodes []string, reason string) error {
 		return p.slurm.Reset(ctx, nodes, reason, plan.SendBack)
 	})
 	return errors.Join(requeueErr, runAgainErr, resetErr)
@@ -127,11 +127,4 @@ func ifAny[T any](ctx context.Context, items []T, call func(context.Context, []T
 		return nil
 	}
 	return call(ctx, items)
-}
-
-func byReason(ctx context.Context, nodes map[string][]string, call func(context.Context, []string, string) error) (err error) {
-	for _, reason := range slices.Sorted(maps.Keys(nodes)) {
-		err = errors.Join(err, call(ctx, nodes[reason], reason))
-	}
-	return err
 }

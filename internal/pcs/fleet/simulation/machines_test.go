@@ -211,7 +211,7 @@ func (a agent) reach(do func(*machine)) (err error) {
 func (a agent) Do(ctx context.Context, request link.Request, output io.Writer) error {
 	var recovery link.RecoveryReport
 	err := a.reach(func(m *machine) {
-		recovery.StartedAt = a.sim.slurmctldStartedAt
+		recovery = a.sim.recovery
 		if request.Restart != nil && m.slurmdStartedAt.Before(request.Restart.StartedBefore) {
 			m.heard = false
 		}

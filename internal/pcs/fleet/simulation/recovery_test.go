@@ -226,11 +226,68 @@ func TestANodeJoinsThoughSlurmctldForgotThatItHadRegistered(t *testing.T) {
 		node := s.nodes["one-1"]
 		node.heard, node.slurmdStartedAt = true, time.Now() // by a slurmctld that dies before it has saved
 		s.sleep(time.Second)
-		s.slurmctldStartedAt = time.Now()
+		s.recovery.StartedAt = time.Now()
 
 		s.until("the job to finish", job.finished)
-		if waited := job.began.Sub(s.slurmctldStartedAt); job.State != jobDone || waited > promptly {
+		if waited := job.began.Sub(s.recovery.StartedAt); job.State != jobDone || waited > promptly {
 			s.fail("the job began %s after slurmctld's start, and ended as %s", waited, job.State)
 		}
 	})
+}
+
+// crashingSlurm has slurmctld crash as the scaler reads it. The command waits, and slurmctld's successor answers.
+type crashingSlurm struct {
+	*fakeSlurm
+	sim *sim
+	// crashes has what the next read of "nodes" or "jobs" does first.
+	crashes map[string]func()
+}
+
+func (c crashingSlurm) crashIfDue(read string) {
+	c.sim.locked(func() {
+		if crash := c.crashes[read]; crash != nil {
+			delete(c.crashes, read)
+			crash()
+		}
+	})
+}
+
+func (c crashingSlurm) Nodes(ctx context.Context) (map[string]slurm.Node, error) {
+	c.crashIfDue("nodes")
+	return c.fakeSlurm.Nodes(ctx)
+}
+
+func (c crashingSlurm) Jobs(ctx context.Context) ([]slurm.Job, error) {
+	c.crashIfDue("jobs")
+	return c.fakeSlurm.Jobs(ctx)
+}
+
+// The node's log is all that can say whether the job finished, and so whether it must run again.
+func TestANodeOutlastsACrashOfSlurmctldInTheMiddleOfAPass(t *testing.T) {
+	for _, read := range []string{"nodes", "jobs"} {
+		t.Run("as it reads the "+read, func(t *testing.T) {
+			simulate(t, oneGroup, func(s *sim) {
+				crashing := crashingSlurm{s.slurm, s, map[string]func(){}}
+				s.restartWith(func(o *fleet.Options) { o.Scheduler = func(string) fleet.Scheduler { return crashing } })
+				s.startFirstNode()
+				node := s.nodes["one-1"]
+
+				if read == "jobs" { // This makes the planner ask for them.
+					s.slurm.nodes["one-1"] = slurm.Node{Power: slurm.Off, Allocated: true}
+				}
+				crashing.crashes[read] = func() { // The last save is from before the job came.
+					s.slurm.jobs, s.slurm.nodes["one-1"] = nil, slurm.Node{Power: slurm.Off}
+					s.recovery = link.RecoveryReport{StartedAt: time.Now(), Unchecked: true}
+				}
+				s.settle()
+				if state := s.record(node.id).State; len(crashing.crashes) > 0 || state != cluster.Running {
+					s.fail("with %d crashes to come, the instance is %s", len(crashing.crashes), state)
+				}
+
+				s.recovery.Unchecked = false
+				s.settle()
+				s.wantHosts("controller login")
+			})
+		})
+	}
 }

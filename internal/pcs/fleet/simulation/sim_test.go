@@ -15,6 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
 	"github.com/muster-hpc/muster/internal/pcs/fleet"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/memory"
 	"github.com/muster-hpc/muster/internal/slurm"
@@ -81,8 +82,8 @@ type sim struct {
 	steps    int
 	lastBusy map[string]time.Time // by node name
 	faults   faults
-	// slurmctldStartedAt is zero until a test has slurmctld crash and start again.
-	slurmctldStartedAt time.Time
+	// recovery is empty until a test has slurmctld crash and start again.
+	recovery link.RecoveryReport
 
 	clouds map[string]*cloud // by the provider's name
 	// nodes has the compute instances that exist, and services the controller and the login instance, by host name.
