@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -39,14 +40,24 @@ func (c *connections) transact(ctx context.Context, fn func(*Tx) error) error {
 	if err != nil {
 		return fmt.Errorf("begin a transaction: %w", err)
 	}
-	tx := &Tx{ctx: ctx, tx: begun, from: c, prepared: map[string]*sql.Stmt{}}
-	defer c.keepStatements(tx)
+	// The context's end rolls the transaction back. Statements are not given it too: they
+	// are short, and the driver would start a goroutine for each one, to interrupt it.
+	tx := &Tx{ctx: context.WithoutCancel(ctx), tx: begun, from: c, prepared: map[string]*sql.Stmt{}}
+	defer c.keepStatements(ctx, tx)
 	defer func() { _ = begun.Rollback() }() // does nothing after Commit
-	if err := fn(tx); err != nil {
-		return err
+	err = fn(tx)
+	if err == nil {
+		err = c.commit(tx)
 	}
+	if err != nil { // After that rollback, a statement says only that the transaction is over.
+		return cmp.Or(ctx.Err(), err)
+	}
+	return nil
+}
+
+func (c *connections) commit(tx *Tx) error {
 	if !tx.wrote {
-		return begun.Commit()
+		return tx.tx.Commit()
 	}
 	generation, err := tx.nextGeneration()
 	if err != nil {
@@ -57,7 +68,7 @@ func (c *connections) transact(ctx context.Context, fn func(*Tx) error) error {
 	c.version++
 	c.commitEdges.Add(1)
 	defer c.commitEdges.Add(1)
-	if err := begun.Commit(); err != nil {
+	if err := tx.tx.Commit(); err != nil {
 		return err
 	}
 	_ = c.generationFile.write(generation) // the transaction stands, and the next one tries again
@@ -66,12 +77,12 @@ func (c *connections) transact(ctx context.Context, fn func(*Tx) error) error {
 
 // keepStatements compiles for later transactions what this one was the first to
 // run. That takes a connection, so it must wait until this one has given up its own.
-func (c *connections) keepStatements(tx *Tx) {
+func (c *connections) keepStatements(ctx context.Context, tx *Tx) {
 	for text := range tx.prepared {
 		if _, kept := c.compiled.Load(text); kept {
 			continue
 		}
-		if statement, err := c.PrepareContext(tx.ctx, text); err == nil { // or else the next transaction tries
+		if statement, err := c.PrepareContext(ctx, text); err == nil { // or else the next transaction tries
 			if _, raced := c.compiled.LoadOrStore(text, statement); raced {
 				_ = statement.Close() // it has not been used
 			}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -127,6 +128,30 @@ func TestVersionChangesOnlyWithAWrite(t *testing.T) {
 		check(t, put(t, db, doc{id, "scope", id}))
 		if db.Version() == before {
 			t.Error("a write left the version as it was")
+		}
+	}
+}
+
+func TestAWriteThatIsCancelledKeepsNothingAndSaysWhy(t *testing.T) {
+	db := openAt(t, storePath(t))
+	for name, goOn := range map[string]func(*Tx) error{
+		"before its commit": func(*Tx) error { return nil },
+		"between statements": func(tx *Tx) (err error) {
+			for err == nil { // The rollback comes from another goroutine.
+				err = docs.Put(tx, &doc{ID: "b"})
+			}
+			return err
+		},
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		err := db.Update(ctx, func(tx *Tx) error {
+			check(t, docs.Put(tx, &doc{ID: "a"}))
+			cancel()
+			return goOn(tx)
+		})
+		kept, _, readErr := page(t, db, "", "", 10)
+		if !errors.Is(err, context.Canceled) || kept != "" || readErr != nil {
+			t.Errorf("cancelled %s, it returned %v and kept %q (%v)", name, err, kept, readErr)
 		}
 	}
 }

@@ -37,9 +37,9 @@ func (t Table[T]) Put(tx *Tx, v *T) error {
 		return err
 	}
 	key := t.Key(v)
-	return t.exec(tx, `INSERT INTO %s (id, scope, name, doc) VALUES (?, ?, nullif(?, ''), ?)
+	return t.exec(tx, `INSERT INTO %s (id, scope, name, doc) VALUES (?, ?, nullif(?, ''), CAST(? AS TEXT))
 		ON CONFLICT (id) DO UPDATE SET scope = excluded.scope, name = excluded.name, doc = excluded.doc`,
-		key.ID, key.Scope, key.Name, string(doc))
+		key.ID, key.Scope, key.Name, doc)
 }
 
 // Delete removes a document, if there is one.
@@ -143,7 +143,8 @@ func (t Table[T]) exec(tx *Tx, statement string, args ...any) error {
 }
 
 func (t Table[T]) query(tx *Tx, where string, args ...any) (docs []*T, seqs []int64, err error) {
-	rows, err := tx.query(`SELECT seq, doc FROM `+t.Name+` WHERE `+where, args...)
+	// The driver hands over a blob as it is, where a text would be copied again.
+	rows, err := tx.query(`SELECT seq, CAST(doc AS BLOB) FROM `+t.Name+` WHERE `+where, args...)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read %s: %w", t.Name, err)
 	}
