@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/aws/instancetype"
@@ -83,6 +82,9 @@ type placer struct {
 	now   time.Time
 
 	groups map[string]*Group
+	// The counts are read only once a limit needs them, which keeps that off the usual path.
+	counts    []*placeCount
+	hasCounts bool
 }
 
 func (s *Service) placer(tx *store.Tx) *placer {
@@ -90,29 +92,52 @@ func (s *Service) placer(tx *store.Tx) *placer {
 }
 
 // put stores an instance, first giving it a place if it needs one and there is any.
-func (p *placer) put(i *Instance) (err error) {
-	if i.Role != link.Compute || i.Compute.Placed {
-		return instances.Put(p.tx, i)
-	}
-	g := p.groups[i.Compute.GroupID]
-	if g == nil {
-		if g, err = groups.Get(p.tx, i.Compute.GroupID); err != nil {
+// The store must not count the instance as holding one yet.
+func (p *placer) put(i *Instance) error {
+	if i.Role == link.Compute && !i.Compute.Placed {
+		if err := p.place(&i.Compute); err != nil {
 			return err
 		}
-		p.groups[i.Compute.GroupID] = g
 	}
-	if g != nil {
-		if err := p.place(i, g); err != nil {
-			return err
-		}
+	if p.hasCounts && i.Compute.Placed && i.State != Terminated {
+		p.count(i.Compute)
 	}
 	return instances.Put(p.tx, i)
 }
 
-func (p *placer) place(i *Instance, g *Group) error {
-	c := &i.Compute
-	// They are read only once a limit needs them, which keeps that off the usual path.
-	offers, err := p.offers(g, c, sync.OnceValues(func() ([]*placeCount, error) { return placeCounts.All(p.tx) }))
+func (p *placer) group(id string) (g *Group, err error) {
+	if p.groups[id] == nil {
+		p.groups[id], err = groups.Get(p.tx, id)
+	}
+	return p.groups[id], err
+}
+
+// held returns the counts, which it reads once however many instances are placed.
+func (p *placer) held() (_ []*placeCount, err error) {
+	if !p.hasCounts {
+		p.counts, err = placeCounts.All(p.tx)
+		p.hasCounts = err == nil
+	}
+	return p.counts, err
+}
+
+// count does to the counts in hand what the store's triggers do to its own.
+func (p *placer) count(c Compute) {
+	for _, h := range p.counts {
+		if h.Pool == c.Pool() && h.GroupID == c.GroupID && h.SubnetID == c.SubnetID {
+			h.Held++
+			return
+		}
+	}
+	p.counts = append(p.counts, &placeCount{Pool: c.Pool(), GroupID: c.GroupID, SubnetID: c.SubnetID, Held: 1})
+}
+
+func (p *placer) place(c *Compute) error {
+	g, err := p.group(c.GroupID)
+	if g == nil {
+		return err
+	}
+	offers, err := p.offers(g, c, p.held)
 	if err != nil {
 		return err
 	}
@@ -208,25 +233,23 @@ func whyNoRoom(offers []offer) string {
 	return strings.Join(limits, "; ")
 }
 
-// PlaceElsewhere stores that the provider has no room where an instance was
-// placed, and gives the instance the next best place, if there is one.
-func (s *Service) PlaceElsewhere(ctx context.Context, instance *Instance, refusal error) error {
-	return s.options.DB.Update(ctx, func(tx *store.Tx) error {
-		i, err := instances.Get(tx, instance.ID)
+// PlaceElsewhere stores that the provider has no room where an instance was placed,
+// and gives the instance the next best place, if there is one. It returns the new record.
+func (s *Service) PlaceElsewhere(ctx context.Context, instanceID string, refusal error) (*Instance, error) {
+	return store.Write(ctx, s.options.DB, func(tx *store.Tx) (*Instance, error) {
+		i, err := instances.Get(tx, instanceID)
 		if err != nil {
-			return err
+			return nil, err
 		} else if i == nil {
-			return fmt.Errorf("the instance %s has no record", instance.ID)
+			return nil, fmt.Errorf("the instance %s has no record", instanceID)
 		}
 		c := &i.Compute
 		c.Refusals = append(c.Refusals, Refusal{c.Pool(), fmt.Sprintf("%.300s", refusal)})
 		c.Placed, c.PricePerHour, c.PriceEstimated = false, 0, false
 		if err := instances.Put(tx, i); err != nil { // so that its old place is not counted
-			return err
+			return nil, err
 		}
-		err = s.placer(tx).put(i)
-		instance.Compute = i.Compute
-		return err
+		return i, s.placer(tx).put(i)
 	})
 }
 

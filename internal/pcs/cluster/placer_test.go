@@ -117,7 +117,9 @@ func TestARefusedInstanceTriesEachPlaceOnce(t *testing.T) {
 	l := newLab(t)
 	added := l.add(l.mixedGroup("mixed", OnDemand, "", instancetype.Type{Name: "x"}, instancetype.Type{Name: "y"}), 1)
 	for _, want := range []string{"y/a", "x/b", "y/b", "-"} {
-		l.must(l.PlaceElsewhere(t.Context(), added[0], errors.New("the host is full")))
+		var err error
+		added[0], err = l.PlaceElsewhere(t.Context(), added[0].ID, errors.New("the host is full"))
+		l.must(err)
 		l.wantPlaces(added, want)
 	}
 	if got := added[0].Compute.NoRoom; got != "the host is full" {

@@ -40,9 +40,7 @@ func (l *Loop) launching(ctx context.Context, p *pass, i *instance) {
 		return
 	}
 
-	attempt := launchAttempt{
-		options: &l.options, provider: i.backend.provider, family: p.Family, record: *i.record,
-	}
+	attempt := launchAttempt{options: &l.options, provider: i.backend.provider, family: p.Family, record: i.record}
 	attempt.volume, _ = volume.(string)
 	i.seen, i.lastCallWasLaunch = observation{}, true
 	l.calls.start(ctx, call{
@@ -136,12 +134,12 @@ func (l *Loop) abandonLaunch(ctx context.Context, p *pass, i *instance) {
 	}
 }
 
-// launchAttempt is one call's work on a launch. It has its own copy of the record.
+// launchAttempt is one call's work on a launch.
 type launchAttempt struct {
 	options  *Options
 	provider provider.Provider
 	family   cluster.Family
-	record   cluster.Instance
+	record   *cluster.Instance
 	// volume is what a volume's reader is to read.
 	volume string
 
@@ -170,9 +168,11 @@ func (a *launchAttempt) run(ctx, unlimited context.Context) error {
 			a.refusal = err
 			return nil
 		}
-		if err := a.options.Clusters.PlaceElsewhere(ctx, &a.record, err); err != nil {
+		moved, err := a.options.Clusters.PlaceElsewhere(ctx, a.record.ID, err)
+		if err != nil {
 			return err
 		}
+		a.record = moved
 	}
 	a.refusal = noRoom(a.record.Compute.NoRoom)
 	return nil
@@ -206,11 +206,15 @@ func (l *Loop) placeElsewhere(ctx context.Context, p *pass, i *instance) {
 	if !i.call.ready(p) {
 		return
 	}
-	record, refusal := *i.record, i.seen.Failure
+	refusal := i.seen.Failure
+	var moved *cluster.Instance
 	l.calls.start(ctx, call{
 		state: &i.call, slots: i.backend.launchSlots,
-		work:      func(ctx context.Context) error { return l.options.Clusters.PlaceElsewhere(ctx, &record, refusal) },
-		succeeded: func(time.Time) { i.moving = record.Compute.Placed },
+		work: func(ctx context.Context) (err error) {
+			moved, err = l.options.Clusters.PlaceElsewhere(ctx, i.id, refusal)
+			return err
+		},
+		succeeded: func(time.Time) { i.moving = moved.Compute.Placed },
 	})
 }
 

@@ -2,7 +2,6 @@ package instances
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -31,7 +30,7 @@ func stateVolume(clusterID string) string { return cluster.StateVolumePrefix + c
 
 // spec is what the provider is asked to launch.
 func (a *launchAttempt) spec(ctx context.Context) (spec provider.Spec, err error) {
-	record, c := &a.record, a.family.Cluster
+	record, c := a.record, a.family.Cluster
 	spec = provider.Spec{
 		ID: record.ID, ClusterID: c.ID, Role: record.Role, Hostname: record.Hostname,
 		Image: a.options.Clusters.HostOf(c).StockImage, Command: a.options.Specs.AgentCommand,
@@ -60,7 +59,7 @@ func (a *launchAttempt) spec(ctx context.Context) (spec provider.Spec, err error
 	if err != nil {
 		return spec, err
 	}
-	spec.BootFile, err = json.Marshal(a.boot(spec.Role))
+	spec.BootFile, err = a.boot(spec.Role).File()
 	return spec, err
 }
 
@@ -77,7 +76,7 @@ func (a *launchAttempt) userMounts(ctx context.Context) ([]provider.Mount, error
 
 // boot is the boot file, which tells the agent all that it must know before it can ask the server.
 func (a *launchAttempt) boot(role link.Role) link.Boot {
-	record, c, specs := &a.record, a.family.Cluster, a.options.Specs
+	record, c, specs := a.record, a.family.Cluster, a.options.Specs
 	group := a.family.Group(record.Compute.GroupID)
 	host := a.options.Clusters.HostOf(c)
 	if group != nil {

@@ -62,11 +62,11 @@ type bootFile struct {
 	Both bool `json:"orchestrated,omitempty"`
 }
 
-// bootMembers is Boot without its methods, which would call themselves.
+// bootMembers is Boot without UnmarshalJSON, which would call itself.
 type bootMembers Boot
 
-// MarshalJSON writes a boot file that the agents of every release understand.
-func (b Boot) MarshalJSON() ([]byte, error) {
+// File returns a boot file that the agents of every release understand.
+func (b Boot) File() ([]byte, error) {
 	return json.Marshal(bootFile{bootMembers(b), b.ResolvesNames && b.SignalsInterruptions})
 }
 

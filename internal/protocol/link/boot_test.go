@@ -21,7 +21,7 @@ func TestTheFirstReleasesBootFileGivesBothFacts(t *testing.T) {
 func TestABootFileIsReadByTheAgentsOfEveryRelease(t *testing.T) {
 	for _, facts := range [][2]bool{{false, false}, {true, false}, {false, true}, {true, true}} {
 		written := Boot{InstanceID: "i-1", ResolvesNames: facts[0], SignalsInterruptions: facts[1], Node: Node{GroupID: "g"}}
-		file, err := json.Marshal(written)
+		file, err := written.File()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -14,7 +14,7 @@ import (
 type listing struct {
 	shown map[string]provider.Instance
 	// pending has the changes that are not shown yet, oldest first.
-	pending []change
+	pending []*change
 }
 
 type change struct {
@@ -39,7 +39,7 @@ func (l *listing) catchUp() {
 // publish tells of a change to an instance. It is announced now, as Get shows it, and again once List does.
 func (p *Provider) publish(inst *instance) {
 	lag := p.options.Delays.Listing
-	p.listing.pending = append(p.listing.pending, change{time.Now().Add(lag), inst.Instance, p.instances[inst.ID] != inst})
+	p.listing.pending = append(p.listing.pending, &change{time.Now().Add(lag), inst.Instance, p.instances[inst.ID] != inst})
 	p.Announce(inst.ClusterID)
 	if lag > 0 {
 		time.AfterFunc(lag, func() { p.Announce(inst.spec.ClusterID) })
