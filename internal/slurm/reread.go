@@ -29,7 +29,8 @@ func (c *Controller) reread(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := MendingDrains(nodes).Each(ctx, c.Drain); err != nil { // every slurmd is about to register anew
+	// These cannot wait for the scaler: every slurmd is about to register anew, which would lift an administrator's down.
+	if err := MendingDrains(nodes).Each(ctx, c.Drain); err != nil {
 		return err
 	}
 	if err := c.checkRoomToSave(ctx); err != nil {

@@ -1,9 +1,9 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"net/url"
 	"sync"
@@ -49,10 +49,11 @@ func (c *connections) transact(ctx context.Context, fn func(*Tx) error) error {
 	if err == nil {
 		err = c.commit(tx)
 	}
-	if err != nil { // After that rollback, a statement says only that the transaction is over.
-		return cmp.Or(ctx.Err(), err)
+	// Once the context has ended, a statement says only that the transaction is over, and not why.
+	if err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
+		return fmt.Errorf("%w: %w", ctx.Err(), err)
 	}
-	return nil
+	return err
 }
 
 func (c *connections) commit(tx *Tx) error {

@@ -37,6 +37,7 @@ func (t Table[T]) Put(tx *Tx, v *T) error {
 		return err
 	}
 	key := t.Key(v)
+	// Bytes are bound as a blob, which the column refuses. The cast spares a copy of them as a string.
 	return t.exec(tx, `INSERT INTO %s (id, scope, name, doc) VALUES (?, ?, nullif(?, ''), CAST(? AS TEXT))
 		ON CONFLICT (id) DO UPDATE SET scope = excluded.scope, name = excluded.name, doc = excluded.doc`,
 		key.ID, key.Scope, key.Name, doc)
@@ -143,7 +144,7 @@ func (t Table[T]) exec(tx *Tx, statement string, args ...any) error {
 }
 
 func (t Table[T]) query(tx *Tx, where string, args ...any) (docs []*T, seqs []int64, err error) {
-	// The driver hands over a blob as it is, where a text would be copied again.
+	// Scan takes a blob as it is, where it would copy a text.
 	rows, err := tx.query(`SELECT seq, CAST(doc AS BLOB) FROM `+t.Name+` WHERE `+where, args...)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read %s: %w", t.Name, err)

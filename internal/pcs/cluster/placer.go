@@ -92,7 +92,7 @@ func (s *Service) placer(tx *store.Tx) *placer {
 }
 
 // put stores an instance, first giving it a place if it needs one and there is any.
-// The store must not count the instance as holding one yet.
+// The instance must be new, or stored without a place.
 func (p *placer) put(i *Instance) error {
 	if i.Role == link.Compute && !i.Compute.Placed {
 		if err := p.place(&i.Compute); err != nil {

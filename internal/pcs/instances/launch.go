@@ -139,7 +139,8 @@ type launchAttempt struct {
 	options  *Options
 	provider provider.Provider
 	family   cluster.Family
-	record   *cluster.Instance
+	// record is shared with every reader of the store: replace it, and never change it.
+	record *cluster.Instance
 	// volume is what a volume's reader is to read.
 	volume string
 

@@ -147,9 +147,9 @@ func (l *Loop) Pass(ctx context.Context) (wait time.Duration, err error) {
 
 func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	p.noteInstances()
-	mayScale, recoveryWait := p.helpRecovery(ctx)
+	mayScale, recoveryWait, err := p.helpRecovery(ctx)
 	if !mayScale {
-		return recoveryWait, nil
+		return recoveryWait, err
 	}
 	conditions := cluster.LaunchConditions{Bar: p.options.LaunchBar, Awaited: p.awaitedGroups}
 	if err := p.options.Clusters.UpdateHolds(ctx, p.Family, conditions); err != nil { // The groups in hand are up to date all the same.
@@ -175,8 +175,13 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 	wait = min(plan.LookAgain, recoveryWait, p.guard(nodes))
 	var actErr error
 	if plan.Acts() {
-		if restarted, err := p.slurmctldHasRestarted(ctx); restarted || err != nil {
-			return afterActing, errors.Join(drainErr, err)
+		restarted, err := p.slurmctldHasRestarted(ctx)
+		if err != nil {
+			return loop.WhileChanging, errors.Join(drainErr, err)
+		}
+		if restarted {
+			p.options.Log.Info("planning again, as slurmctld has restarted")
+			return afterActing, drainErr
 		}
 		wait, actErr = afterActing, p.act(ctx, plan, nodes)
 	}

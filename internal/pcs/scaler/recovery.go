@@ -30,8 +30,8 @@ const recoveryTimeout = 10 * time.Second
 
 // helpRecovery does the server's part after a crash of slurmctld (see slurm.Recovery): it asks nodes what became of
 // the runs that Slurm forgot. It comes before scaling, which would end those nodes as idle, and with them the answer.
-// Its failures are only logged, as the jobs wait meanwhile.
-func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Duration) {
+// So nothing is scaled while the controller cannot be asked.
+func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
 	defer cancel()
 	controller := slurm.NewController(p.options.Machine(p.controllerID))
@@ -43,12 +43,11 @@ func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Durat
 	case err == nil:
 	case err.Error() == link.TooOld:
 		beingReplaced := p.options.Control.ReplaceOutdatedController(p.Snapshot)
-		return !beingReplaced, loop.WhileWaiting
-	case errors.Is(err, context.DeadlineExceeded): // Slurm is out of reach as well, and must not be read first when it is back.
-		return false, loop.WhileChanging
+		return !beingReplaced, loop.WhileWaiting, nil
+	case errors.Is(err, context.DeadlineExceeded): // The controller's agent is away, which is for the control loop to tell of.
+		return false, loop.WhileChanging, nil
 	default:
-		p.options.Log.Debug("cannot ask what slurmctld has forgotten", "error", err)
-		return true, loop.AtRest
+		return false, loop.WhileChanging, fmt.Errorf("ask what slurmctld has forgotten: %w", err)
 	}
 
 	if !report.StartedAt.Equal(p.slurmctldStartedAt) {
@@ -62,12 +61,12 @@ func (p *pass) helpRecovery(ctx context.Context) (mayScale bool, wait time.Durat
 	}
 	p.askedAboutRunAt = askedAt
 	if report.Unchecked || len(report.ForgottenRuns) > 0 {
-		return !report.Unchecked, loop.WhileChanging
+		return !report.Unchecked, loop.WhileChanging, nil
 	}
-	return true, loop.AtRest
+	return true, loop.AtRest, nil
 }
 
-// slurmctldHasRestarted reports whether slurmctld has started again since helpRecovery, in which case the pass must not act.
+// slurmctldHasRestarted reports whether slurmctld has started again since helpRecovery, in which case the plan is dropped.
 // Slurm's commands wait out a crash, so its successor may have answered. That one can show a node as powered
 // down which has since been started, and has run a job that nobody has yet asked about.
 func (p *pass) slurmctldHasRestarted(ctx context.Context) (bool, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -235,6 +236,12 @@ func TestANodeJoinsThoughSlurmctldForgotThatItHadRegistered(t *testing.T) {
 	})
 }
 
+// crashSlurmctldBeforeASave has it forget the first node and its job. Its agent has yet to find out what is lost.
+func (s *sim) crashSlurmctldBeforeASave() {
+	s.slurm.jobs, s.slurm.nodes["one-1"] = nil, slurm.Node{Power: slurm.Off}
+	s.recovery = link.RecoveryReport{StartedAt: time.Now(), Unchecked: true}
+}
+
 // crashingSlurm has slurmctld crash as the scaler reads it. The command waits, and slurmctld's successor answers.
 type crashingSlurm struct {
 	*fakeSlurm
@@ -275,10 +282,7 @@ func TestANodeOutlastsACrashOfSlurmctldInTheMiddleOfAPass(t *testing.T) {
 				if read == "jobs" { // This makes the planner ask for them.
 					s.slurm.nodes["one-1"] = slurm.Node{Power: slurm.Off, Allocated: true}
 				}
-				crashing.crashes[read] = func() { // The last save is from before the job came.
-					s.slurm.jobs, s.slurm.nodes["one-1"] = nil, slurm.Node{Power: slurm.Off}
-					s.recovery = link.RecoveryReport{StartedAt: time.Now(), Unchecked: true}
-				}
+				crashing.crashes[read] = s.crashSlurmctldBeforeASave
 				s.settle()
 				if state := s.record(node.id).State; len(crashing.crashes) > 0 || state != cluster.Running {
 					s.fail("with %d crashes to come, the instance is %s", len(crashing.crashes), state)
@@ -290,4 +294,37 @@ func TestANodeOutlastsACrashOfSlurmctldInTheMiddleOfAPass(t *testing.T) {
 			})
 		})
 	}
+}
+
+// cutOffAgent loses its connection when it is asked what slurmctld has forgotten.
+type cutOffAgent struct {
+	fleet.Machine
+	cutsLeft *atomic.Int32
+}
+
+func (a cutOffAgent) Do(ctx context.Context, request link.Request, output io.Writer) error {
+	if request.Recovery != nil && a.cutsLeft.Add(-1) >= 0 {
+		return syscall.ECONNRESET
+	}
+	return a.Machine.Do(ctx, request, output)
+}
+
+func TestANodeOutlastsAQuestionAboutACrashThatIsCutOff(t *testing.T) {
+	simulate(t, oneGroup, func(s *sim) {
+		var cutsLeft atomic.Int32
+		s.restartWith(func(o *fleet.Options) {
+			usual := o.Machine
+			o.Machine = func(id string) fleet.Machine { return cutOffAgent{usual(id), &cutsLeft} }
+		})
+		s.startFirstNode()
+		node := s.nodes["one-1"]
+		s.crashSlurmctldBeforeASave()
+		s.settle()
+
+		cutsLeft.Store(1)
+		s.settle()
+		if state := s.record(node.id).State; cutsLeft.Load() > 0 || state != cluster.Running {
+			s.fail("with %d cuts to come, the instance is %s", cutsLeft.Load(), state)
+		}
+	})
 }
