@@ -127,13 +127,14 @@ func (s *site) keep(name, path string) {
 	}
 }
 
-// keepLog saves a daemon's log, which would otherwise go with its instance.
+// keepLog saves the logs of an instance's Slurm, which would otherwise go with it.
 func (s *site) keepLog(host string, pid int) {
 	daemon := "slurmd"
 	if host == controller {
 		daemon = "slurmctld"
 	}
 	s.keep(fmt.Sprintf("%s-%s-%d.log", daemon, host, pid), inside(pid, "/var/log/"+daemon+".log"))
+	s.keep(fmt.Sprintf("slurmstepd-%s-%d.log", host, pid), inside(pid, slurm.StepLogPath))
 }
 
 func (s *site) leaveEvidence() {
@@ -144,7 +145,6 @@ func (s *site) leaveEvidence() {
 	agents := s.Agents()
 	for host, pids := range agents {
 		s.keepLog(host, pids[0])
-		s.keep("slurmstepd-"+host+".log", inside(pids[0], slurm.StepLogPath))
 	}
 	s.keep("server.log", statedir.Dir(s.Home).LogPath())
 	files := map[string]string{"timeline": s.timeline.String(), "instances.json": s.Try("", "nodes", s.Name, "--all", "--json").Stdout}

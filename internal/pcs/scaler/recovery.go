@@ -95,10 +95,10 @@ func (p *pass) fatesOf(ctx context.Context, runs []link.ForgottenRun) (known []l
 	if err := errors.Join(errs...); err != nil {
 		p.options.Log.Debug("cannot ask a node about a run that slurmctld forgot", "error", err)
 	}
-	for _, fate := range fates {
+	for n, fate := range fates {
 		if fate != nil {
 			p.options.Log.Info("learnt what became of a run that slurmctld forgot",
-				"job", fate.Ref, "begun", fate.Begun, "ended", fate.WaitStatus != nil)
+				"job", fate.Ref, "node", runs[n].Node, "begun", fate.Begun, "ended", fate.WaitStatus != nil)
 			known = append(known, *fate)
 		}
 	}
