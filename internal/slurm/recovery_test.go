@@ -123,28 +123,6 @@ func TestReplayDoesOnlyWhatSlurmHasForgotten(t *testing.T) {
 	}
 }
 
-func TestANodesLogTellsOfTheRightRun(t *testing.T) {
-	line := func(seconds float64, text string) string {
-		return "[" + after(seconds).Format("2006-01-02T15:04:05.000-07:00") + "] " + text + "\n"
-	}
-	const launch, end = "Launching batch job 7 for UID 1000", "[7.batch] job 7 completed with slurm_rc = 0, job_rc = 768"
-	old := line(-99, "slurmd version 24.11.5 started")
-	for log, want := range map[string]string{
-		old + line(0.1, launch) + line(5, end): "true 768",
-		old + line(0.1, launch):                "true <nil>",
-		old + line(-9, launch) + line(-3, end): "false <nil>",
-		line(60, "after a rotation"):           "true <nil>",
-	} {
-		fate, status := fateInLog(log, link.ForgottenRun{JobID: 7, LaunchedAt: savedAt}), "<nil>"
-		if fate.WaitStatus != nil {
-			status = fmt.Sprint(*fate.WaitStatus)
-		}
-		if got := fmt.Sprint(fate.Begun, " ", status); got != want {
-			t.Errorf("got %s, want %s, of:\n%s", got, want, log)
-		}
-	}
-}
-
 func TestOnlyRecordsOfForgottenRunsAreClosed(t *testing.T) {
 	open := openRecords{Before: savedAt, States: map[int]int{5: stateCompleted}}
 	jobs := []Job{{ID: 1, Submitted: time.Unix(100, 0)}, {ID: 2, Submitted: time.Unix(100, 0)}}

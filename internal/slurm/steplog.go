@@ -3,6 +3,9 @@ package slurm
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,6 +26,13 @@ const (
 	clockSlack = time.Second
 )
 
+// readStepLog takes the log's path, a job's id and the tearSpan. It prints the log's first line, and those
+// near any that names the job. The line of a job's end names it twice, so one half of it does if it is torn.
+const readStepLog = `
+cat "$1.1" "$1" 2>/dev/null | head -n 1
+cat "$1.1" "$1" 2>/dev/null | grep -aF -C "$3" -e "[$2.batch]" -e " job $2 "
+[ $? -le 1 ]`
+
 // AskFate asks a run's node what became of it. It returns nil while the run goes on, or may be about to.
 func AskFate(ctx context.Context, node Runner, run link.ForgottenRun) (*link.RunFate, error) {
 	// The steps are read first: a script that ends in between is then found in the log.
@@ -31,8 +41,7 @@ func AskFate(ctx context.Context, node Runner, run link.ForgottenRun) (*link.Run
 	if err != nil {
 		return nil, err
 	}
-	const firstLineAndJobs = `cat "$1.1" "$1" 2>/dev/null | sed -n "1p; / job $2 /p"`
-	log, err := output(ctx, node, "sh", "-c", firstLineAndJobs, "read-log", StepLogPath, fmt.Sprint(run.JobID))
+	log, err := output(ctx, node, "sh", "-c", readStepLog, "read-log", StepLogPath, fmt.Sprint(run.JobID), fmt.Sprint(tearSpan))
 	if err != nil {
 		return nil, err
 	}
@@ -43,29 +52,42 @@ func AskFate(ctx context.Context, node Runner, run link.ForgottenRun) (*link.Run
 	return &fate, nil
 }
 
-// fateInLog takes the log's first line, and those of the job. A log that begins after the launch cannot show that there was none.
+// fateInLog takes what readStepLog prints. A log that begins after the launch cannot show that there was none.
 func fateInLog(log string, run link.ForgottenRun) link.RunFate {
-	fate, reachesBack := link.RunFate{Ref: run.Ref}, false
-	launched := false
-	ended := fmt.Sprintf("[%[1]d.batch] job %[1]d completed with slurm_rc = %%d, job_rc = %%d", run.JobID)
-	for line := range strings.Lines(log) {
-		stamp, text, _ := strings.Cut(strings.TrimPrefix(line, "["), "] ")
-		at, err := time.Parse(time.RFC3339, stamp)
-		if err != nil {
-			continue
-		}
-		// A node that boots for the job starts its log then.
-		reachesBack = reachesBack || !at.After(run.LaunchedAt.Add(clockSlack))
-		if at.Before(run.LaunchedAt.Add(-clockSlack)) {
-			continue
-		}
-		var launchError, status int
-		if _, err := fmt.Sscanf(text, ended, &launchError, &status); err == nil && launchError == 0 && launched {
-			fate.WaitStatus = &status
-		} else if strings.HasPrefix(text, fmt.Sprintf("Launching batch job %d ", run.JobID)) {
-			launched, fate.WaitStatus = true, nil
+	lines := slices.Collect(strings.Lines(log))
+	if launch := lastLaunch(lines, run); launch >= 0 {
+		return link.RunFate{Ref: run.Ref, Begun: true, WaitStatus: statusIn(lines[launch:], run.JobID)}
+	}
+	reachesBack := slices.ContainsFunc(lines, func(line string) bool {
+		at, stamped := stampOf(line)
+		return stamped && !at.After(run.LaunchedAt.Add(clockSlack)) // A node that boots for the job starts its log then.
+	})
+	return link.RunFate{Ref: run.Ref, Begun: !reachesBack}
+}
+
+// lastLaunch returns the index of the line with the run's launch, or -1. slurmd writes that whole, but perhaps after half of another.
+func lastLaunch(lines []string, run link.ForgottenRun) int {
+	launch := regexp.MustCompile(fmt.Sprintf(`\[[^\[\]]+\] Launching batch job %d `, run.JobID))
+	for n, line := range slices.Backward(lines) {
+		if at, found := stampOf(launch.FindString(line)); found && !at.Before(run.LaunchedAt.Add(-clockSlack)) {
+			return n
 		}
 	}
-	fate.Begun = launched || !reachesBack
-	return fate
+	return -1
+}
+
+// statusIn returns the wait status of a job's script. It is nil unless the script ended by itself, and the log leaves no doubt how.
+func statusIn(lines []string, jobID int) *int {
+	const number = `(0|[1-9]\d*)`
+	const endings = `(?:abort completed|completed with slurm_rc = ` + number + `, job_rc = ` + number + `)`
+	ends := readings(lines, regexp.MustCompile(fmt.Sprintf(`\[%[1]d\.batch\] job %[1]d %[2]s\n$`, jobID, endings)))
+	if len(ends) != 1 {
+		return nil
+	}
+	launchError, statusText := ends[0][1], ends[0][2]
+	status, err := strconv.Atoi(statusText)
+	if launchError != "0" || err != nil {
+		return nil
+	}
+	return &status
 }
