@@ -29,9 +29,11 @@ const (
 // readStepLog takes the log's path, a job's id and the tearSpan. It prints the log's first line, and those
 // near any that names the job. The line of a job's end names it twice, so one half of it does if it is torn.
 const readStepLog = `
-cat "$1.1" "$1" 2>/dev/null | head -n 1
-cat "$1.1" "$1" 2>/dev/null | grep -aF -C "$3" -e "[$2.batch]" -e " job $2 "
-[ $? -le 1 ]`
+cat "$1.1" "$1" 2>/dev/null | {
+	read -r first && printf '%s\n' "$first"
+	grep -aF -C "$3" -e "[$2.batch]" -e " job $2 "
+	[ $? -le 1 ]
+}`
 
 // AskFate asks a run's node what became of it. It returns nil while the run goes on, or may be about to.
 func AskFate(ctx context.Context, node Runner, run link.ForgottenRun) (*link.RunFate, error) {
@@ -59,8 +61,8 @@ func fateInLog(log string, run link.ForgottenRun) link.RunFate {
 		return link.RunFate{Ref: run.Ref, Begun: true, WaitStatus: statusIn(lines[launch:], run.JobID)}
 	}
 	reachesBack := slices.ContainsFunc(lines, func(line string) bool {
-		at, stamped := stampOf(line)
-		return stamped && !at.After(run.LaunchedAt.Add(clockSlack)) // A node that boots for the job starts its log then.
+		at, found := parseTimestamp(line)
+		return found && !at.After(run.LaunchedAt.Add(clockSlack)) // A node that boots for the job starts its log then.
 	})
 	return link.RunFate{Ref: run.Ref, Begun: !reachesBack}
 }
@@ -69,7 +71,7 @@ func fateInLog(log string, run link.ForgottenRun) link.RunFate {
 func lastLaunch(lines []string, run link.ForgottenRun) int {
 	launch := regexp.MustCompile(fmt.Sprintf(`\[[^\[\]]+\] Launching batch job %d `, run.JobID))
 	for n, line := range slices.Backward(lines) {
-		if at, found := stampOf(launch.FindString(line)); found && !at.Before(run.LaunchedAt.Add(-clockSlack)) {
+		if at, found := parseTimestamp(launch.FindString(line)); found && !at.Before(run.LaunchedAt.Add(-clockSlack)) {
 			return n
 		}
 	}
@@ -80,11 +82,18 @@ func lastLaunch(lines []string, run link.ForgottenRun) int {
 func statusIn(lines []string, jobID int) *int {
 	const number = `(0|[1-9]\d*)`
 	const endings = `(?:abort completed|completed with slurm_rc = ` + number + `, job_rc = ` + number + `)`
-	ends := readings(lines, regexp.MustCompile(fmt.Sprintf(`\[%[1]d\.batch\] job %[1]d %[2]s\n$`, jobID, endings)))
-	if len(ends) != 1 {
+	end := regexp.MustCompile(fmt.Sprintf(`\[%[1]d\.batch\] job( %[1]d %[2]s\n)$`, jobID, endings))
+	candidates := candidateMatches(lines, end, tearSpan)
+	if len(candidates) != 1 {
 		return nil
 	}
-	launchError, statusText := ends[0][1], ends[0][2]
+	idAndEnding, launchError, statusText := candidates[0][1], candidates[0][2], candidates[0][3]
+
+	// An ending that has been parted from its job's id could be another job's, unless it is on the very next line.
+	isWithID := slices.ContainsFunc(lines, func(line string) bool { return strings.HasSuffix(line, idAndEnding) })
+	if !isWithID && len(candidateMatches(lines, end, 1)) == 0 {
+		return nil
+	}
 	status, err := strconv.Atoi(statusText)
 	if launchError != "0" || err != nil {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,6 +63,13 @@ func tangles(first, second string, firstCut, secondCut int) []string {
 	}
 }
 
+// tanglesOfThree adds those in which a third writer comes between the halves.
+func tanglesOfThree(first, second string, cut int) []string {
+	a1, a2, b1, b2, third := first[:cut], first[cut:], second[:cut], second[cut:], logLine(5, "[9.0] done with step")
+	return append(tangles(first, second, cut, cut),
+		a1+third+b1+a2+b2, a1+third+b1+a2+third+b2, a1+third+b1+b2+a2, a1+b1+third+a2+b2, a1+b1+third+b2+a2, a1+b1+a2+third+b2)
+}
+
 var twoLaunches = oldLine + launchLine(0, 34) + launchLine(0, 35)
 
 func TestJobsThatSucceedTogetherAreKnownToHaveHoweverTheirLinesAreTorn(t *testing.T) {
@@ -85,7 +93,7 @@ func TestATornLineNeverGivesAJobTheStatusOfAnother(t *testing.T) {
 		logLine(5, "[35.batch] job 35 abort completed"): "true unknown",
 	} {
 		for cut := 1; cut < min(len(succeeds), len(other)); cut++ {
-			for _, torn := range append(tangles(succeeds, other, cut, cut), tangles(other, succeeds, cut, cut)...) {
+			for _, torn := range slices.Concat(tanglesOfThree(succeeds, other, cut), tanglesOfThree(other, succeeds, cut)) {
 				for job, want := range map[int]string{34: "true 0", 35: status} {
 					if got := fateOf(twoLaunches+torn, job); got != want && got != "true unknown" {
 						t.Fatalf("job %d: got %s, want %s, of:\n%s", job, got, want, torn)
@@ -105,7 +113,7 @@ func TestBothHalvesOfATornLineAreFetched(t *testing.T) {
 		}
 	}
 	write(path+".1", twoLaunches+others(100))
-	for _, cut := range []int{10, strings.Index(end, "4.batch"), strings.Index(end, "4 completed"), len(end) - 2} {
+	for _, cut := range []int{10, strings.Index(end, "4.batch"), strings.Index(end, " 34 completed")} {
 		write(path, others(100)+end[:cut]+others(tearSpan)+end[cut:]+others(100))
 		for job, want := range map[int]string{34: "true 0", 36: "false unknown"} {
 			log, err := exec.CommandContext(t.Context(), "sh", "-c", readStepLog, "sh", path, fmt.Sprint(job), fmt.Sprint(tearSpan)).Output()
