@@ -19,9 +19,11 @@ mmdebstrap --verbose --mode=root --variant=apt --format=directory \
 	--include=slurmctld,slurmd,slurm-client,sackd,slurmdbd,slurmrestd \
 	--include=slurm-wlm-jwt-plugin,slurm-wlm-mysql-plugin,slurm-wlm-basic-plugins \
 	--include=mariadb-server-core,mariadb-client \
-	--include=openmpi-bin,libopenmpi-dev,libpmix-dev,gcc,libc6-dev,make \
+	--include=openmpi-bin,libopenmpi-dev,libpmix-dev,gcc,g++,gfortran,libc6-dev,make,lmod \
 	--include=iproute2,procps,hostname,curl,ca-certificates,openssh-server,sudo \
-	--include=rsync,jq,python3-boto3,awscli,less,nano \
+	--include=rsync,jq,python3-boto3,awscli,amazon-ec2-utils,less,nano,vim-tiny,tmux,git \
+	--include=wget,unzip,xz-utils,bzip2,gettext-base,gawk,bc,file,locales,tzdata-legacy \
+	--include=bubblewrap,charliecloud-runtime,fuse3,squashfuse \
 	trixie /tmp/rootfs "deb [signed-by=/tmp/debian-13-archive-key.asc] $MIRROR trixie main"
 
 printf 'deb %s trixie main\n' "$PUBLIC_MIRROR" >rootfs/etc/apt/sources.list

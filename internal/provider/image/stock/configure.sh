@@ -9,6 +9,13 @@ groupadd --system wheel
 echo '%wheel ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/wheel
 chmod 440 /etc/sudoers.d/wheel
 
+# Scripts for Amazon Linux write bash after #!/bin/sh. The diversion outlasts upgrades of dash.
+dpkg-divert --quiet --local --no-rename --add /usr/bin/sh
+ln -sf bash /usr/bin/sh
+
+echo 'en_US.UTF-8 UTF-8' >>/etc/locale.gen
+locale-gen
+
 # Installing a package must not start its daemon.
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
 chmod 755 /usr/sbin/policy-rc.d
