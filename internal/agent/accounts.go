@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 
-	"github.com/muster-hpc/muster/internal/agent/notice"
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
@@ -39,17 +38,4 @@ func (a *agent) setAccounts(ctx context.Context, accounts link.Accounts) error {
 	}
 	a.openSSH(ctx)
 	return errors.Join(err, users.MakeHomes(accounts))
-}
-
-// openSSH starts sshd if anybody has a key. A node is of use without it, so a failure is only told.
-func (a *agent) openSSH(ctx context.Context) {
-	a.accountsMu.Lock()
-	defer a.accountsMu.Unlock()
-	daemon, err := users.SSH(a.boot.Node.PublicKey)
-	if daemon != nil && err == nil {
-		err = a.keep(ctx, *daemon, nil)
-	}
-	if err != nil {
-		notice.Tell("SSH is closed: %v.", err)
-	}
 }

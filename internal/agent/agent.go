@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"strconv"
 	"sync"
 
+	"k8s.io/utils/cpuset"
+
 	"github.com/muster-hpc/muster/internal/agent/amazon"
 	"github.com/muster-hpc/muster/internal/agent/imds"
+	"github.com/muster-hpc/muster/internal/agent/jobs"
 	"github.com/muster-hpc/muster/internal/agent/lifecycle"
 	"github.com/muster-hpc/muster/internal/agent/mounts"
 	"github.com/muster-hpc/muster/internal/agent/names"
@@ -41,9 +45,14 @@ type agent struct {
 	metadata *imds.Service
 	// node is nil on a controller and on the built-in login instance.
 	node *node
+	jobs *jobs.Keeper
+	// cpus are those that the instance may run on. A controller does not look.
+	cpus cpuset.CPUSet
 
+	// accountsMu also guards SSH's files, and sshPort, which is nil unless the agent holds that port for sshd.
 	accountsMu sync.Mutex
 	accounts   link.Accounts
+	sshPort    net.Listener
 }
 
 func newAgent() (*agent, error) {
@@ -105,15 +114,17 @@ func (a *agent) startLogin(ctx context.Context) error {
 		return err
 	}
 	a.openSSH(ctx)
-	return nil
+	return a.serveNodeHooks(ctx)
 }
 
 // startNode starts an instance of a node group, which then boots in the background.
-func (a *agent) startNode(ctx context.Context) (err error) {
-	if a.boot.Cgroups {
-		if err := divideCgroup(); err != nil {
-			return err
-		}
+func (a *agent) startNode(ctx context.Context) error {
+	cgroups, err := a.prepareCgroups()
+	if err != nil {
+		return err
+	}
+	if err := a.prepareDisks(); err != nil {
+		return err
 	}
 	if err := a.setUpForUsers(ctx); err != nil {
 		return err
@@ -122,12 +133,25 @@ func (a *agent) startNode(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	a.jobs = jobs.New(jobs.Options{
+		Node: a.boot.Hostname, Cores: a.boot.Node.Cores, MemoryMiB: a.boot.Node.MemoryMiB,
+		Cgroups: cgroups, CgroupsV1: a.boot.CgroupsV1, Runner: a, Record: a.node.bootLog.Add,
+	})
+	if err := a.serveNodeHooks(ctx); err != nil {
+		return err
+	}
 	a.node.start(ctx)
 	return nil
 }
 
 // setUpForUsers gives an instance what users' scripts expect of one on AWS: homes, Amazon Linux's commands, mount helpers and metadata.
 func (a *agent) setUpForUsers(ctx context.Context) error {
+	a.showOwnSize()
+	if len(a.boot.SSHKey) > 0 {
+		if err := users.PrepareClient(); err != nil {
+			return err
+		}
+	}
 	if err := users.MakeHomes(a.accounts); err != nil {
 		a.log.Warn("cannot make a home", "error", err) // Jobs that need none can still run.
 	}

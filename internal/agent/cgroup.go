@@ -7,11 +7,30 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/agent/cgroupv1"
 	"github.com/muster-hpc/muster/internal/agent/systemd"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
+
+// prepareCgroups returns the folder of the node's cgroups, or "" if it cannot make any.
+func (a *agent) prepareCgroups() (folder string, err error) {
+	switch {
+	case a.boot.Cgroups:
+		return cgroupRoot, divideCgroup()
+	case !a.boot.CgroupsV1:
+		return "", nil
+	}
+	folder = cgroupRoot
+	if systemd.Running() { // It has a hierarchy of its own there, without controllers.
+		folder = "/run/muster/cgroup-v1"
+	}
+	if err := cgroupv1.Mount(folder); err != nil {
+		return "", err
+	}
+	return folder, cgroupv1.Mirror(folder, slurm.CgroupV1Mirror)
+}
 
 // divideCgroup does for slurmd what systemd would. A cgroup that has processes
 // cannot pass controllers to its children, so the agent first moves into a leaf.

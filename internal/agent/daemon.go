@@ -73,10 +73,8 @@ func (a *agent) keep(ctx context.Context, daemon link.Daemon, ended func(code in
 	}
 	// To reconfigure, sackd executes its first argument anew, with no search of the path.
 	daemon.Args[0] = program
-	for _, dir := range daemon.Dirs {
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
+	if err := makeDirs(daemon); err != nil {
+		return err
 	}
 	if last := a.daemonNamed(daemon.Name); last != nil && last.stopping.Load() {
 		<-last.gone
@@ -95,6 +93,15 @@ func (a *agent) keep(ctx context.Context, daemon link.Daemon, ended func(code in
 			a.kept.Delete(daemon.Name)
 		}
 	}()
+	return nil
+}
+
+func makeDirs(daemon link.Daemon) error {
+	for _, dir := range daemon.Dirs {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -152,7 +159,7 @@ func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDae
 	defer end()
 	started := time.Now()
 	cmd := a.rootCommand(slices.Concat(daemon.Args, kept.extraArgs))
-	kept.extraArgs = nil
+	cmd.Env, kept.extraArgs = append(cmd.Env, daemon.Env...), nil
 	if slices.Contains(slurm.ClientDaemons, daemon.Name) {
 		cmd.Env = append(cmd.Env, slurm.ClientDaemonEnv()...)
 	}

@@ -39,19 +39,7 @@ func (a *agent) serveHooks(ctx context.Context, nodes *nodeWatch, downs *slurm.D
 	if err != nil {
 		return err
 	}
-	go func() {
-		acceptOne := func() bool {
-			conn, err := listener.Accept()
-			if err != nil {
-				return false
-			}
-			go a.serveHook(ctx, conn, nodes, downs)
-			return true
-		}
-		for ctx.Err() == nil {
-			reachServer.Until(ctx, acceptOne) // Accept fails for a moment if the agent is out of descriptors.
-		}
-	}()
+	go acceptAll(ctx, listener, func(conn net.Conn) { a.serveHook(ctx, conn, nodes, downs) })
 	return nil
 }
 

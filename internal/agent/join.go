@@ -44,6 +44,8 @@ func (a *agent) configureSlurm(node registration) (link.Daemon, error) {
 		daemon := slurm.NodeDaemon(node.NodeID, endpoint.Address)
 		if a.boot.Role == link.Rehearsal {
 			daemon = slurm.LoginDaemon(endpoint.Address)
+		} else if daemon, err = a.bindToOwnCPUs(daemon); err != nil {
+			return daemon, err
 		}
 		if node.NextSharedSecret != nil {
 			if err := writeUnlessThere(slurm.JoiningKeyring(key, node.NextSharedSecret)); err != nil {

@@ -20,8 +20,9 @@ type Spec struct {
 	// Command is the first process. It runs as the instance's root.
 	Command  []string
 	BootFile []byte
-	// Limits caps the instance and counts against Capacity. Zero does neither.
+	// Limits caps the instance and counts against Capacity. With none, the provider chooses caps that do not count.
 	Limits Resources
+	Size   Size
 	// Mounts name storage of the cluster's provider. A launch that cannot have them all must fail.
 	Mounts []Mount
 	// Placement is zero for an instance of Muster's own, such as a controller.
@@ -29,6 +30,14 @@ type Spec struct {
 	// Ports are the TCP ports of an instance whose clients keep its address. On
 	// those at least, each later instance of its Hostname has the same one.
 	Ports []int
+}
+
+// Size is what an instance has besides its Limits. A provider gives what its Capabilities say.
+type Size struct {
+	// Cores is how many CPUs a node's programs should see. It is half its vCPUs if its type has SMT.
+	Cores int
+	// DiskBytes is the room for what is written to its root, and ScratchBytes its instance store.
+	DiskBytes, ScratchBytes int64
 }
 
 // Placement is what a compute instance asks of the place where it runs.

@@ -86,8 +86,12 @@ type Capabilities struct {
 	Architecture string
 	// Capacity is what all instances share. It is zero if the provider cannot tell.
 	Capacity Resources
-	// Cgroups is true if an instance's root may make cgroups (v2) below its own.
-	Cgroups bool
+	// Cgroups is true if an instance's root may make cgroups below its own, and CgroupsV1 if those are of version 1.
+	Cgroups, CgroupsV1 bool
+	// OwnCores is true if a node runs on particular CPUs, to which Slurm may then bind its tasks.
+	OwnCores bool
+	// SizedDisks is true if Size.DiskBytes and Size.ScratchBytes are honoured.
+	SizedDisks bool
 
 	// LaunchesLater is true if Launch returns before the instance runs. Get and
 	// List then give its Address, or its Failure.

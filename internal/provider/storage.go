@@ -49,6 +49,8 @@ type Mount struct {
 	Volume string
 	// Exclusive promises that only one instance at a time has the volume.
 	Exclusive bool
+	// RoomBytes asks that an Exclusive volume always have about that much free, which nothing else can take. See RoomKeeper.
+	RoomBytes int64
 	// Pool holds shares, those made later too. An instance can change their
 	// files, but cannot add, remove or relabel a share.
 	Pool string

@@ -31,7 +31,7 @@ func (s *server) addClusters(context.Context) (err error) {
 	}
 	s.agents = link.NewAgents()
 	s.clusters = cluster.NewService(cluster.Options{
-		DB: s.db, Types: s.types, HasImage: s.hasImage, Hosts: s.backends.hosts(),
+		DB: s.db, Types: s.types, HasImage: s.hasImage, Hosts: s.backends.hosts(), DiskGiB: s.Config.DiskGiB,
 		Quotas: cluster.Quotas{
 			ClustersPerRegion: s.Config.Quotas.ClustersPerRegion,
 			GroupsPerCluster:  s.Config.Quotas.NodeGroupsPerCluster,

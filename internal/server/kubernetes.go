@@ -64,6 +64,7 @@ func kubernetesNotices(c config.Config) []string {
 	notices := []string{
 		"Nodes are Pods: what is not in /home or a file system is lost when one is evicted, " +
 			"and a script cannot change its machine's kernel, devices or network.",
+		"A Pod sees its machine's cores, memory, load and disk, so Slurm binds no tasks, and jobs cannot run containers of their own.",
 	}
 	add := func(applies bool, notice string) {
 		if applies {

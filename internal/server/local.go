@@ -53,7 +53,7 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 	if err != nil {
 		return b, err
 	}
-	var notices []string
+	notices := p.Shortfalls()
 	if p.RoutesThroughHost() {
 		notices = append(notices, routedNotice)
 	}
@@ -64,9 +64,12 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 		nodeDisks:   []string{filepath.Join(s.dir.ProviderDir(), "instances")},
 		whyNoLaunch: keeper.whyNoLaunch,
 		host: cluster.Host{
-			Slurm:        slurm.Host{Version: slurm.ParseVersion(stock.SlurmVersion), Cgroups: capabilities.Cgroups},
+			Slurm: slurm.Host{
+				Version: slurm.ParseVersion(stock.SlurmVersion),
+				Cgroups: capabilities.Cgroups, CgroupsV1: capabilities.CgroupsV1, OwnCores: capabilities.OwnCores,
+			},
 			Architecture: capabilities.Architecture, StockImage: stock.ID, GPUs: len(s.Config.Host.GPUs), Uncapped: idmap.Rootless(),
-			Notices: notices,
+			SizedDisks: capabilities.SizedDisks, Notices: notices,
 		},
 	}, nil
 }

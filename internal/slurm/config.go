@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -103,7 +104,7 @@ func (c Config) files(dir string, overrides Settings) []link.File {
 	}
 	return []link.File{
 		{Path: dir + "/cli_filter.lua", Mode: 0o644, Content: []byte(cliFilterLoader)},
-		jobcompFile(dir),
+		jobcompFile(dir), c.nodeHookFile(dir),
 		file("gres.conf", gresConf...), file("cgroup.conf", c.cgroups().join("\n")), file("slurm.conf", conf.lines()...),
 	}
 }
@@ -121,7 +122,7 @@ func (c Config) globals() Settings {
 		// retries of the order to end its last run. See Controller.Disconnect.
 		{"AuthInfo", "cred_expire=30"},
 		{"StateSaveLocation", StateDir},
-		{"SlurmdSpoolDir", "/var/spool/slurmd"},
+		{"SlurmdSpoolDir", nodepath.SlurmdSpool},
 		{"MaxJobCount", strconv.Itoa(c.MaxJobs)},
 		{"MaxArraySize", strconv.Itoa(c.MaxJobs)},
 		{"JobCompType", "jobcomp/lua"},
@@ -133,7 +134,6 @@ func (c Config) globals() Settings {
 		{"SelectTypeParameters", "CR_CPU"},
 		{"SlurmdParameters", "config_overrides"}, // a node advertises its type's shape, not the host's
 		{"ProctrackType", "proctrack/linuxproc"},
-		{"TaskPlugin", "task/none"},
 		// It is on with or without accounting, because a change would cut off the steps that are running.
 		{"JobAcctGatherType", "jobacct_gather/linux"},
 		{"PrologSlurmctld", HookProlog.path()},
@@ -167,8 +167,9 @@ func (c Config) globals() Settings {
 		}...)
 	}
 	if c.Host.Cgroups {
-		s = s.with("ProctrackType", "proctrack/cgroup").with("TaskPlugin", "task/cgroup")
+		s = s.with("ProctrackType", "proctrack/cgroup")
 	}
+	s = s.with("TaskPlugin", c.Host.taskPlugins())
 
 	var static, gresTypes []string
 	for _, g := range c.Groups {
@@ -185,7 +186,18 @@ func (c Config) globals() Settings {
 	// "gpu" is always known, so that a cluster's first GPU group changes no
 	// list that running jobs depend on.
 	slices.Sort(gresTypes)
-	return s.with("GresTypes", withOptions("gpu", gresTypes...))
+	return c.withNodeHook(s.with("GresTypes", withOptions("gpu", gresTypes...)))
+}
+
+func (h Host) taskPlugins() string {
+	var plugins []string
+	if h.Cgroups {
+		plugins = append(plugins, "task/cgroup")
+	}
+	if h.OwnCores {
+		plugins = append(plugins, "task/affinity")
+	}
+	return cmp.Or(strings.Join(plugins, ","), "task/none")
 }
 
 // SchedulesMemory reports whether a cluster's settings make memory a resource that jobs are given.
@@ -198,6 +210,13 @@ func (c Config) cgroups() Settings {
 		return Settings{{"CgroupPlugin", "disabled"}}
 	}
 	defaults := Settings{{"CgroupPlugin", "cgroup/v2"}}
+	if c.Host.CgroupsV1 {
+		defaults = Settings{{"CgroupPlugin", "cgroup/v1"}, {"CgroupMountpoint", CgroupV1Mirror}}
+	}
+	if c.Host.OwnCores {
+		// mpirun binds within its cgroup, and not within its own affinity. Without this, two jobs on a node would take the same cores.
+		defaults = defaults.with("ConstrainCores", "yes")
+	}
 	if c.Settings.SchedulesMemory() {
 		defaults = defaults.with("ConstrainRAMSpace", "yes").with("ConstrainSwapSpace", "yes")
 	}

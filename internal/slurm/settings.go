@@ -237,8 +237,8 @@ func (r rule) obstacle(host Host) string {
 	case r.needs == restAPI && !host.REST:
 		return "it needs Slurm's REST API; set the cluster's slurmRest.mode to STANDARD"
 	case r.needs == cgroups && !host.Cgroups:
-		return "Slurm's cgroup plugins need a host with cgroup v2"
-	case r.needs == pinnedCores:
+		return "nodes here cannot make cgroups"
+	case r.needs == pinnedCores && !(host.OwnCores && host.Cgroups):
 		return "a node's cores are a share of the host's, not particular ones"
 	case r.needs == deviceFilter:
 		return "a node cannot filter devices from inside its user namespace"

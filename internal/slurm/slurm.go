@@ -101,8 +101,11 @@ func (v Version) String() string { return fmt.Sprintf("%02d.%02d", v/100, v%100)
 type Host struct {
 	// Version is the Slurm that really runs.
 	Version Version
-	// Cgroups is true where Slurm's cgroup plugins work.
-	Cgroups bool
+	// Cgroups is true where Slurm's cgroup plugins work, and CgroupsV1 if that is through CgroupV1Mirror.
+	Cgroups   bool
+	CgroupsV1 bool `json:",omitempty"`
+	// OwnCores is true where a node has particular CPUs, to which its tasks can be bound.
+	OwnCores bool `json:",omitempty"`
 	// Accounting and REST are true for a cluster that has slurmdbd and slurmrestd.
 	Accounting, REST bool
 }

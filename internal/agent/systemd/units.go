@@ -2,12 +2,10 @@ package systemd
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -15,7 +13,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/wipe"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 )
 
 const (
@@ -102,9 +99,6 @@ ExecStart=systemd-tmpfiles --create --boot --exclude-prefix=/dev --exclude-prefi
 // By default the journal may take a tenth of what is the host's disk and memory.
 const journalDropIn = "[Journal]\nSystemMaxUse=128M\nRuntimeMaxUse=16M\n"
 
-// Debian makes sshd's host keys only at what systemd takes for a first boot.
-const hostKeysDropIn = "[Unit]\nConditionFirstBoot=\n"
-
 // Without this systemd unmounts at shutdown what only the provider can mount.
 const launchMountDropIn = "[Unit]\nDefaultDependencies=no\n"
 
@@ -120,18 +114,8 @@ type setup struct {
 
 // install makes the changes that last for the life of the disk.
 func install(manager string, command []string, child int) error {
-	s := setup{command: command, daemons: []string{"slurmd"}}
-	var launch link.Boot
-	text, err := os.ReadFile(nodepath.BootFile)
-	if err == nil {
-		err = json.Unmarshal(text, &launch)
-	}
-	if err != nil {
-		return err
-	}
-	if launch.Node.PublicKey != "" || slices.ContainsFunc(launch.Accounts.Users, func(u link.User) bool { return len(u.SSHKeys) > 0 }) {
-		s.daemons = append(s.daemons, "sshd")
-	}
+	s := setup{command: command, daemons: []string{"slurmd", "sshd"}}
+	var err error
 	if s.mounts, err = wipe.Mark(); err != nil {
 		return err
 	}
@@ -176,11 +160,7 @@ func (s setup) write(root string) error {
 		text := fmt.Sprintf(daemonTemplate, command, name, link.Daemon{Name: name}.LogPath())
 		errs = append(errs, replaceFile(filepath.Join(control, unit), text, 0o644), want(unit))
 	}
-	if slices.Contains(s.daemons, "sshd") {
-		errs = append(errs, replaceLink("sshd.service", filepath.Join(control, "ssh.service")))
-	} else {
-		errs = append(errs, replaceFile(filepath.Join(control, "sshd-keygen.service.d/muster.conf"), hostKeysDropIn, 0o644))
-	}
+	errs = append(errs, replaceLink("sshd.service", filepath.Join(control, "ssh.service")))
 	for _, path := range s.mounts {
 		if dropIns := mountUnit(path) + ".d"; unmountedBySystemd(path) && len(dropIns) <= unix.NAME_MAX {
 			errs = append(errs, replaceFile(filepath.Join(control, dropIns, "muster.conf"), launchMountDropIn, 0o644))

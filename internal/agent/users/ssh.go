@@ -1,8 +1,7 @@
 package users
 
 import (
-	"crypto/ed25519"
-	"encoding/pem"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,34 +12,67 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-hpc/muster/internal/agent/notice"
+	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/unixuser"
 )
 
 const hostKeyPath = "/etc/ssh/ssh_host_ed25519_key"
 
-// SSH lets a public key, which may be empty, in as the default user. It returns
-// the daemon to keep, or nil if nobody has a key: neither that one, nor one from
-// Ensure or Authorise. It may be called again, and starts no process.
-func SSH(publicKey string) (*link.Daemon, error) { return prepareSSH("/", publicKey) }
+// SSHDName is the name of an instance's own sshd.
+const SSHDName = "sshd"
 
-func prepareSSH(root, publicKey string) (*link.Daemon, error) {
+// HasSSHD reports whether the image has OpenSSH's server.
+func HasSSHD() bool { return disk.Exists(unixuser.SSHDPath) }
+
+// AnyoneHasKey lets a public key, which may be empty, in as the default user. It reports whether anybody
+// has a key from outside the cluster: that one, or one from Ensure or Authorise. It may be called again.
+func AnyoneHasKey(publicKey string) (bool, error) { return anyoneHasKey("/", publicKey) }
+
+func anyoneHasKey(root, publicKey string) (bool, error) {
 	if publicKey != "" {
 		if err := authorise(root, unixuser.Default, []string{publicKey}); err != nil {
-			return nil, err
+			return false, err
 		}
 	}
-	if len(keyFiles(root, unixuser.DeclaredKeysDir))+len(keyFiles(root, unixuser.LaunchKeysDir)) == 0 {
-		return nil, nil
+	return len(keyFiles(root, unixuser.DeclaredKeysDir))+len(keyFiles(root, unixuser.LaunchKeysDir)) > 0, nil
+}
+
+// SSHDSettings describes an instance's sshd.
+type SSHDSettings struct {
+	ClusterKey ClusterKey
+	// Names are those by which it is reached, its addresses too.
+	Names []string
+	// GuardsLogins has the agent asked about each login.
+	GuardsLogins bool
+}
+
+// PrepareSSHD writes sshd's files, and returns its command. It may be called again, and starts no process.
+func PrepareSSHD(settings SSHDSettings) (link.Daemon, error) { return prepareSSHD("/", settings) }
+
+func prepareSSHD(root string, settings SSHDSettings) (link.Daemon, error) {
+	key, keyPath := settings.ClusterKey, filepath.Join(root, hostKeyPath)
+	if err := makeHostKey(keyPath, key); err != nil || len(key) == 0 {
+		return unixuser.SSHDaemon(SSHDName, hostKeyPath), err
 	}
-	if _, err := os.Stat(filepath.Join(root, unixuser.SSHDPath)); err != nil {
-		notice.Tell("SSH keys have no effect, as the image has no %s; install openssh-server in it.", unixuser.SSHDPath)
-		return nil, nil
+	if err := key.certifyHost(keyPath, settings.Names); err != nil {
+		return link.Daemon{}, err
 	}
-	if err := makeHostKey(filepath.Join(root, hostKeyPath)); err != nil {
-		return nil, err
+	options := []string{"HostCertificate=" + hostKeyPath + certificateSuffix}
+	if settings.GuardsLogins {
+		guarded, err := guardLogins(root)
+		if err != nil {
+			return link.Daemon{}, err
+		}
+		if !guarded {
+			notice.Tell("Users need keys of their own to reach a node by SSH, and then need no job there, as the image's sshd has no PAM with pam_exec.")
+			return unixuser.SSHDaemon(SSHDName, hostKeyPath, options...), nil
+		}
+		options = append(options, "UsePAM=yes", "KbdInteractiveAuthentication=no")
 	}
-	return new(unixuser.SSHDaemon("sshd", hostKeyPath)), nil
+	options = append(options, unixuser.KeyFilesOption+" "+unixuser.AuthorityKeysPath)
+	err := replaceFile(filepath.Join(root, unixuser.AuthorityKeysPath), "cert-authority "+key.authorityLine(), 0o644)
+	return unixuser.SSHDaemon(SSHDName, hostKeyPath, options...), err
 }
 
 // Authorise lets keys in as a user, for as long as the instance lasts.
@@ -88,25 +120,22 @@ func keyFiles(root, dir string) (users []string) {
 	return users
 }
 
-// makeHostKey keeps a key that exists, so that a reboot does not alarm clients.
-func makeHostKey(path string) error {
+// makeHostKey keeps a key that the image or a script has put there. Otherwise all of a cluster's
+// instances have one key, so that a client outside it sees no change when a node gets a new instance.
+func makeHostKey(path string, cluster ClusterKey) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	public, private, err := ed25519.GenerateKey(nil)
+	if len(cluster) == 0 {
+		cluster = ClusterKey(rand.Text())
+	}
+	private := cluster.derive("host")
+	public, err := ssh.NewPublicKey(private.Public())
 	if err != nil {
 		return err
 	}
-	block, err := ssh.MarshalPrivateKey(private, "")
-	if err != nil {
+	if err := replaceFile(path+".pub", string(ssh.MarshalAuthorizedKey(public)), 0o644); err != nil {
 		return err
 	}
-	key, err := ssh.NewPublicKey(public)
-	if err != nil {
-		return err
-	}
-	if err := replaceFile(path+".pub", string(ssh.MarshalAuthorizedKey(key)), 0o644); err != nil {
-		return err
-	}
-	return replaceFile(path, string(pem.EncodeToMemory(block)), 0o600)
+	return writePrivateKey(path, private)
 }

@@ -26,6 +26,21 @@ func (d LaunchTemplateData) Fields() []string {
 	return names
 }
 
+// RootVolumeGiB returns the size that the template gives the root volume, or 0. Others names the devices of its other mappings.
+func (d LaunchTemplateData) RootVolumeGiB() (size int, others []string) {
+	for _, mapping := range d.BlockDeviceMappings {
+		// Amazon Linux's images have the first of these names, and most others the second.
+		isRoot := mapping.DeviceName == "/dev/xvda" || mapping.DeviceName == "/dev/sda1"
+		switch {
+		case !isRoot:
+			others = append(others, mapping.DeviceName)
+		case mapping.Ebs != nil && mapping.Ebs.VolumeSize != nil:
+			size = max(size, int(*mapping.Ebs.VolumeSize))
+		}
+	}
+	return size, others
+}
+
 // InstanceTags returns the tags that the template gives to instances.
 func (d LaunchTemplateData) InstanceTags() map[string]string {
 	tags := map[string]string{}

@@ -32,6 +32,8 @@ type Type struct {
 	// GPUModel is one word, such as H100, so that it can be a GRES type in Slurm.
 	GPUModel     string
 	Architecture string
+	// InstanceStoreGB is the total of its own scratch disks, in units of 10^9 bytes.
+	InstanceStoreGB int
 	// PricePerHour is the price on demand in US dollars, or 0 if it is unknown.
 	PricePerHour float64
 	// SpotPricePerHour is 0 unless the operator has stated it.
@@ -98,6 +100,9 @@ func (t Type) check(bad *fault.List, field string) {
 	if t.GPUs < 0 {
 		bad.Add(field+"gpus", "must be 0 or more, not %d", t.GPUs)
 	}
+	if t.InstanceStoreGB < 0 || t.InstanceStoreGB > 1_000_000 {
+		bad.Add(field+"instanceStoreGB", "must be from 0 to 1000000, not %d", t.InstanceStoreGB)
+	}
 	if t.GPUModel != "" && t.GPUs == 0 {
 		bad.Add(field+"gpuModel", "is set for a type with no GPUs; set gpus too, or remove it")
 	} else if t.GPUModel != "" && !word().MatchString(t.GPUModel) {
@@ -112,7 +117,8 @@ func (t Type) check(bad *fault.List, field string) {
 }
 
 func (t Type) shapeless() bool {
-	return t.VCPUs == 0 && t.ThreadsPerCore == 0 && t.MemoryMiB == 0 && t.GPUs == 0 && t.GPUModel == "" && t.Architecture == ""
+	return t.VCPUs == 0 && t.ThreadsPerCore == 0 && t.MemoryMiB == 0 && t.GPUs == 0 && t.GPUModel == "" &&
+		t.Architecture == "" && t.InstanceStoreGB == 0
 }
 
 // Get returns the type with a name.
@@ -146,7 +152,7 @@ var awsTypes = sync.OnceValue(func() map[string]Type {
 		price, _ := strconv.ParseFloat(cell[7], 64)
 		types[cell[0]] = Type{
 			Name: cell[0], VCPUs: number(1), ThreadsPerCore: number(2), MemoryMiB: number(3),
-			GPUs: number(4), GPUModel: cell[5], Architecture: cell[6], PricePerHour: price,
+			GPUs: number(4), GPUModel: cell[5], Architecture: cell[6], PricePerHour: price, InstanceStoreGB: number(8),
 		}
 	}
 	return types

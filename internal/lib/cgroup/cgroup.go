@@ -1,5 +1,5 @@
-// Package cgroup does the work on control groups that runc leaves undone:
-// preparing an installation's parent, delegating, and removing whole trees.
+// Package cgroup does the work on control groups that runc leaves undone: preparing
+// an installation's parent, delegating, measuring, and removing whole trees.
 // Paths are relative to the root of every hierarchy.
 package cgroup
 
@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -90,29 +89,65 @@ func LimitsSwap(parent string) bool {
 		disk.Exists(filepath.Join(root, "memory", "memory.memsw.limit_in_bytes"))
 }
 
-// Delegate makes a v2 cgroup below which owner may make cgroups and move
-// processes. The limit files stay with the host's root. On a hybrid host the
-// cgroup has no controllers and serves only systemd; with v1 alone there is none.
+// HasCpusets reports whether cgroups below a prepared parent can be given CPUs.
+func HasCpusets(parent string) bool {
+	return disk.Exists(filepath.Join(root, parent, "cpuset.cpus")) || disk.Exists(filepath.Join(root, "cpuset", "cpuset.cpus"))
+}
+
+// V1Controllers are those of version 1 that confine jobs.
+var V1Controllers = []string{"cpuset", "freezer", "memory", "pids"}
+
+// CanDelegateV1 reports whether the host has each of V1Controllers, in a hierarchy of its own.
+func CanDelegateV1() bool {
+	return !slices.ContainsFunc(V1Controllers, func(name string) bool {
+		hierarchy, err := os.Lstat(filepath.Join(root, name)) // Controllers that share one are links to it.
+		return err != nil || !hierarchy.IsDir() || !disk.Exists(filepath.Join(root, name, "tasks"))
+	})
+}
+
+// Delegate makes a cgroup below which owner may make cgroups and move processes. The limit files stay with
+// the host's root. On a hybrid host that is done for V1Controllers, and for version 2, which serves only systemd there.
 func Delegate(path string, owner int) error {
 	if idmap.Rootless() {
 		return nil
 	}
-	hierarchy := root
-	if !Unified() {
-		if hierarchy = filepath.Join(root, "unified"); !disk.Exists(filepath.Join(hierarchy, "cgroup.subtree_control")) {
-			return nil
+	v2Files := []string{"cgroup.procs", "cgroup.threads", "cgroup.subtree_control"}
+	if Unified() {
+		return handOver(filepath.Join(root, path), owner, v2Files)
+	}
+	var errs []error
+	if disk.Exists(filepath.Join(root, "unified", "cgroup.subtree_control")) {
+		errs = append(errs, handOver(filepath.Join(root, "unified", path), owner, v2Files))
+	}
+	if CanDelegateV1() {
+		for _, name := range V1Controllers {
+			errs = append(errs, handOver(filepath.Join(root, name, path), owner, []string{"cgroup.procs", "tasks"}))
 		}
 	}
-	dir := filepath.Join(hierarchy, path)
+	return errors.Join(errs...)
+}
+
+func handOver(dir string, owner int, files []string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	for _, name := range []string{".", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"} {
+	for _, name := range append(files, ".") {
 		if err := os.Chown(filepath.Join(dir, name), owner, owner); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// ThawBelow thaws the cgroups of version 1 that instances in or below path may have made.
+// Until then a frozen process outlives SIGKILL. Path itself, and what else is the host's, is left as it is.
+func ThawBelow(path string) {
+	for _, dir := range foldersFrom(filepath.Join(root, "freezer", path)) {
+		var state unix.Stat_t
+		if unix.Stat(dir+"/freezer.state", &state) == nil && state.Uid != 0 {
+			_ = os.WriteFile(dir+"/freezer.state", []byte("THAWED"), 0) // it may have just gone
+		}
+	}
 }
 
 // Find returns the directories that path has, one for each hierarchy it is in.
@@ -129,9 +164,14 @@ func Find(path string) []string {
 
 // Remove kills what runs in or below path, and removes it from every hierarchy.
 func Remove(ctx context.Context, path string) error {
+	return RemoveFolders(ctx, Find(path)...)
+}
+
+// RemoveFolders is Remove for the folders of cgroups. One that is missing is no error.
+func RemoveFolders(ctx context.Context, dirs ...string) error {
 	return retry.While(ctx, unix.EBUSY, 30*time.Second, func() error {
 		var errs []error
-		for _, dir := range Find(path) {
+		for _, dir := range dirs {
 			errs = append(errs, removeTree(dir))
 		}
 		return errors.Join(errs...)
@@ -176,13 +216,7 @@ func killMembers(dir string) {
 }
 
 func members(dir string) []int {
-	text, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs")) // gone means empty
-	var pids []int
-	for _, field := range strings.Fields(string(text)) {
-		if pid, err := strconv.Atoi(field); err == nil {
-			pids = append(pids, pid)
-		}
-	}
+	pids := readIDs(filepath.Join(dir, "cgroup.procs"))
 	slices.Sort(pids)
 	return slices.Compact(pids)
 }

@@ -1,7 +1,11 @@
 // Package disk says when a file system is full, for the server and the agent alike.
 package disk
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 // FullBelow is the room, in bytes, with which a file system counts as full. What
 // fails to write often removes its part of a file, so a full disk seldom has none at all.
@@ -26,4 +30,20 @@ func Free(path string) (int64, error) {
 func IsFull(path string) bool {
 	free, err := Free(path)
 	return err == nil && free < FullBelow
+}
+
+// Size returns the size of the file system at a path.
+func Size(path string) (int64, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(path, &stat)
+	return int64(stat.Blocks) * stat.Bsize, err
+}
+
+// Spare returns how much nodes' own disks may still take at a path, which is
+// negative once something else has eaten into the margin that they leave free.
+func Spare(path string) (spare, margin int64, err error) {
+	size, sizeErr := Size(path)
+	free, freeErr := Free(path)
+	margin = min(1<<30, size/20)
+	return free - margin, margin, errors.Join(sizeErr, freeErr)
 }

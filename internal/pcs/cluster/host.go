@@ -33,7 +33,11 @@ type Host struct {
 	GPUs int
 	// Uncapped is true where nothing holds a node to its type's CPUs and memory.
 	Uncapped bool
-	// WhyNoCgroups begins the notice that Slurm has no cgroups. It is empty if the cause is a host without cgroup v2.
+	// SizedDisks is the provider's Capabilities.SizedDisks.
+	SizedDisks bool
+	// CrowdingOf, unless it is nil, tells of a cluster's nodes that have no cores to themselves.
+	CrowdingOf func(clusterID string) []string
+	// WhyNoCgroups begins the notice that Slurm has no cgroups. It is empty if the cause is the host.
 	WhyNoCgroups string
 }
 
@@ -104,7 +108,7 @@ func (s *Service) chooseGroupProvider(bad *fault.List, c *Cluster, g *Group) {
 	case ofGroup.Network == "" || ofGroup.Network != ofCluster.Network:
 		bad.Add("tags."+providerTag, "nodes on %s could not reach the cluster %s, which runs on %s, as the two share no network; %s",
 			g.Provider, c.Name, c.Provider, fix)
-	case ofCluster.Slurm.Cgroups && !ofGroup.Slurm.Cgroups: // all nodes read one slurm.conf
+	case ofCluster.Slurm.Cgroups && (!ofGroup.Slurm.Cgroups || ofGroup.Slurm.CgroupsV1 != ofCluster.Slurm.CgroupsV1): // all nodes read one slurm.conf
 		bad.Add("tags."+providerTag, "nodes on %s have no cgroups, which Slurm uses in the cluster %s on %s; %s",
 			g.Provider, c.Name, c.Provider, fix)
 	}
@@ -137,6 +141,9 @@ func (h Host) operatorNotices(c *Cluster) notes {
 	n := notes(slices.Clone(h.Notices))
 	if h.NoticesOf != nil {
 		n = append(n, h.NoticesOf(c.Region, c.Name)...)
+	}
+	if h.CrowdingOf != nil {
+		n = append(n, h.CrowdingOf(c.ID)...)
 	}
 	return n
 }

@@ -66,11 +66,11 @@ func (c *Cluster) notices(host Host, now time.Time) (n notes) {
 	n.when(asked != host.Slurm.Version, "Slurm %s runs here, in place of the requested %s.", host.Slurm.Version, asked)
 	n.when(endOfLife[spec.Version] < now.Format(time.DateOnly),
 		"AWS would refuse scheduler.version %s, which is past its end of life there.", asked)
-	lack := cmp.Or(host.WhyNoCgroups, "This host has no cgroup v2")
+	lack := cmp.Or(host.WhyNoCgroups, "Nodes cannot make cgroups on this host")
 	n.when(!host.Uncapped && !host.Slurm.Cgroups,
-		"%s, so Slurm cannot enforce a job's --mem or end its stray processes. Each node's own cap holds.", lack)
+		"%s, so Slurm cannot enforce a job's --mem or cap its processes. Each node's own cap holds.", lack)
 	n.when(host.Uncapped,
-		"Muster runs rootless, so nodes are not capped, and Slurm cannot enforce a job's --mem or end its stray processes.")
+		"Muster runs rootless, so nodes are not capped, and Slurm cannot enforce a job's --mem or cap its processes.")
 	n.when(len(c.Networking.SubnetIDs) > 1, "AWS would refuse more than one subnet in networking.subnetIds.")
 	n.when(len(c.Networking.SecurityGroupIDs) > 0,
 		"networking.securityGroupIds has no effect: every cluster has a private network of its own.")
@@ -108,11 +108,12 @@ func (g *Group) notices(host Host, asked slurm.Version) (n notes) {
 	n.when(isSample, "Its nodes run the stock image, which is Debian, in place of %s.", sample.Family)
 	n.when(!isSample && launch.Image != launch.ImageID(), "%s was adopted, so its nodes run the stock image.", launch.ImageID())
 	n = append(n, launch.ProfileProblems...)
+	n = append(n, g.diskNotices(host)...)
 	if host.RoleNotices != nil {
 		n = append(n, host.RoleNotices(g)...)
 	}
 	unused := slices.DeleteFunc(launch.TemplateData.Fields(), func(name string) bool {
-		return slices.Contains([]string{"ImageId", "KeyName", "TagSpecifications", "UserData"}, name)
+		return slices.Contains([]string{"BlockDeviceMappings", "ImageId", "KeyName", "TagSpecifications", "UserData"}, name)
 	})
 	n.when(len(unused) > 0, "These fields of the launch template have no effect on nodes: %s.", strings.Join(unused, ", "))
 	n.when(len(launch.SecurityGroups()) == 0, "AWS would refuse a launch template that has no security group; give it SecurityGroupIds.")

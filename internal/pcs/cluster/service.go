@@ -22,9 +22,11 @@ type Quotas struct {
 
 // Options configures a Service.
 type Options struct {
-	DB     *store.DB
-	Types  *instancetype.Catalog
-	Quotas Quotas
+	// DiskGiB is the size of an instance's disk, unless its launch template has one.
+	DiskGiB int
+	DB      *store.DB
+	Types   *instancetype.Catalog
+	Quotas  Quotas
 	// Hosts has an entry for each provider, the default one first.
 	Hosts []Host
 	// HasImage reports whether the image store has an id.

@@ -41,6 +41,15 @@ func (s *Site) key(port Port) (ed25519.PrivateKey, error) {
 	return ed25519.NewKeyFromSeed(seed), nil
 }
 
+// ClusterSSHKey returns the secret from which a cluster's instances derive their own SSH keys. Like a port's key, it follows from the name.
+func (s *Site) ClusterSSHKey(region, cluster string) []byte {
+	if s == nil {
+		return nil
+	}
+	key, _ := hkdf.Key(sha256.New, s.record.Seed, nil, "ssh cluster key/"+region+"/"+cluster, sha256.Size) // it fails only for a far longer key
+	return key
+}
+
 // HostKey returns the private key of a port's cluster, as sshd reads it.
 func (s *Site) HostKey(port Port) ([]byte, error) {
 	key, err := s.key(port)

@@ -50,6 +50,10 @@ func (l *Loop) Dismantle(ctx context.Context, c *cluster.Cluster, keepState bool
 		if err := volumes.DeleteVolume(ctx, stateVolume(c.ID)); err != nil {
 			return err
 		}
+	} else if keeper, keepsRoom := l.options.Providers[c.Provider].(provider.RoomKeeper); keepsRoom {
+		if err := keeper.GiveBackRoom(ctx, stateVolume(c.ID)); err != nil {
+			l.options.Log.Warn("the kept accounting takes more room than it needs", "error", err)
+		}
 	}
 	var errs []error
 	for _, name := range c.AllProviders() {

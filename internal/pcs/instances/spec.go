@@ -25,6 +25,9 @@ type SpecOptions struct {
 	SharedMounts func(ctx context.Context, region string) ([]provider.Mount, error)
 }
 
+// stateRoom is the free space that Slurm's state and accounting always have, whatever jobs do to the rest of the disk.
+const stateRoom = 512 << 20
+
 func homeVolume(clusterID string) string  { return cluster.HomeVolumePrefix + clusterID }
 func stateVolume(clusterID string) string { return cluster.StateVolumePrefix + clusterID }
 
@@ -37,7 +40,7 @@ func (a *launchAttempt) spec(ctx context.Context) (spec provider.Spec, err error
 	}
 	switch record.Role {
 	case link.Controller:
-		spec.Mounts = []provider.Mount{{Volume: stateVolume(c.ID), Exclusive: true, Path: slurm.StateDir}}
+		spec.Mounts = []provider.Mount{{Volume: stateVolume(c.ID), Exclusive: true, RoomBytes: stateRoom, Path: slurm.StateDir}}
 		spec.Ports = slurm.ControllerPorts
 	case cluster.VolumeReader:
 		spec.Role = link.Login
@@ -49,17 +52,21 @@ func (a *launchAttempt) spec(ctx context.Context) (spec provider.Spec, err error
 		}
 		spec.Image = group.Applied.Launch.Image
 		spec.Limits = provider.Resources{CPUs: group.Shape.VCPUs, MemoryMiB: group.Shape.MemoryMiB}
+		spec.Size = provider.Size{
+			Cores: group.Shape.Cores, DiskBytes: a.options.Clusters.DiskBytes(group), ScratchBytes: a.options.Clusters.ScratchBytes(compute.Type),
+		}
 		spec.Placement = provider.Placement{
 			InstanceType: compute.Type, Zone: compute.Placement.Zone, Spot: compute.Spot, GPUs: group.Shape.GPUs,
 		}
 		spec.Mounts, err = a.userMounts(ctx)
 	default:
+		spec.Size.DiskBytes = a.options.Clusters.DiskBytes(nil)
 		spec.Mounts, err = a.userMounts(ctx)
 	}
 	if err != nil {
 		return spec, err
 	}
-	spec.BootFile, err = a.boot(spec.Role).File()
+	spec.BootFile, err = a.boot(spec).File()
 	return spec, err
 }
 
@@ -75,7 +82,7 @@ func (a *launchAttempt) userMounts(ctx context.Context) ([]provider.Mount, error
 }
 
 // boot is the boot file, which tells the agent all that it must know before it can ask the server.
-func (a *launchAttempt) boot(role link.Role) link.Boot {
+func (a *launchAttempt) boot(spec provider.Spec) link.Boot {
 	record, c, specs := a.record, a.family.Cluster, a.options.Specs
 	group := a.family.Group(record.Compute.GroupID)
 	host := a.options.Clusters.HostOf(c)
@@ -84,15 +91,21 @@ func (a *launchAttempt) boot(role link.Role) link.Boot {
 	}
 	capabilities := a.provider.Capabilities()
 	boot := link.Boot{
-		Role: role, InstanceID: record.ID, Hostname: record.Hostname, LaunchedAt: record.LaunchedAt,
+		Role: spec.Role, InstanceID: record.ID, Hostname: record.Hostname, LaunchedAt: record.LaunchedAt,
 		AccountID: account.ID, ClusterID: c.ID, ClusterName: c.Name, SlurmVersion: c.Spec.Version,
 		Endpoint: a.provider.Endpoint(), Region: record.Region, AccessKeyID: record.ID, SecretAccessKey: record.Secret,
-		RunningSlurm: host.Slurm.Version.String(), Cgroups: host.Slurm.Cgroups, Accounts: specs.Site.Roster().Accounts,
+		RunningSlurm: host.Slurm.Version.String(), Accounts: specs.Site.Roster().Accounts,
+		Cgroups: host.Slurm.Cgroups && !host.Slurm.CgroupsV1, CgroupsV1: host.Slurm.CgroupsV1,
 		ResolvesNames: capabilities.AgentsResolveNames, SignalsInterruptions: capabilities.SignalsInterruptions,
 	}
 	boot.RoleKeyID, boot.RoleSecret = record.RoleKey()
+	if spec.Role != link.Controller {
+		boot.SSHKey = specs.Site.ClusterSSHKey(c.Region, c.Name)
+	}
 	if group != nil {
 		boot.Node = nodeOf(record.Compute, group.Applied)
+		boot.Node.Cores, boot.Node.MemoryMiB, boot.Node.HasScratch = group.Shape.Cores, group.Shape.MemoryMiB, spec.Size.ScratchBytes > 0
+		boot.Node.OwnCores, boot.Node.SizedDisks = capabilities.OwnCores, capabilities.SizedDisks
 		boot.Node.Scripts = specs.Scripts
 		boot.Node.Scripts.Timeout = group.ScriptTimeout(specs.Scripts.Timeout)
 	}

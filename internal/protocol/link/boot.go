@@ -41,7 +41,11 @@ type Boot struct {
 	RoleKeyID  string `json:"roleKeyId"`
 	RoleSecret string `json:"roleSecret"`
 
-	// Cgroups says that the instance's cgroup is its own to divide.
+	// CgroupsV1 says that the instance's cgroups of version 1 are its own to divide.
+	CgroupsV1 bool `json:"cgroupsV1,omitempty"`
+	// SSHKey is the secret that the cluster's SSH keys follow from. A controller has none.
+	SSHKey []byte `json:"sshKey,omitempty"`
+	// Cgroups says that its cgroup of version 2 is.
 	Cgroups  bool     `json:"cgroups,omitempty"`
 	Accounts Accounts `json:"accounts,omitzero"`
 
@@ -98,6 +102,13 @@ type Node struct {
 	ProfileARN       string            `json:"profileArn"`
 	Spot             bool              `json:"spot,omitempty"`
 	Tags             map[string]string `json:"tags,omitempty"`
+
+	// Cores and MemoryMiB are what the node advertises. OwnCores and SizedDisks are the provider's Capabilities.
+	Cores      int  `json:"cores,omitempty"`
+	MemoryMiB  int  `json:"memoryMiB,omitempty"`
+	HasScratch bool `json:"hasScratch,omitempty"`
+	OwnCores   bool `json:"ownCores,omitempty"`
+	SizedDisks bool `json:"sizedDisks,omitempty"`
 
 	KeyName string `json:"keyName,omitempty"`
 	// PublicKey is a line of authorized_keys.

@@ -25,6 +25,7 @@ type Entry struct {
 
 	Notices []string      `json:"notices,omitempty"`
 	Mounts  []SharedMount `json:"mounts,omitempty"`
+	Limit   *LimitMet     `json:"limit,omitempty"`
 }
 
 // EntryKind says what an Entry tells.
@@ -43,6 +44,7 @@ const (
 	EntryBooted EntryKind = "booted" // with the node's Mounts
 	EntryFailed EntryKind = "failed" // Text is why, and the instance waits to be terminated
 
+	EntryLimit    EntryKind = "limit"    // a job has met its Limit, at any time after the boot
 	EntryShutDown EntryKind = "shutDown" // the shutdown script is over
 )
 

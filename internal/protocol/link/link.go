@@ -97,6 +97,8 @@ type File struct {
 type Daemon struct {
 	Name string   `json:"name"`
 	Args []string `json:"args"`
+	// Env is added to the agent's, as NAME=VALUE.
+	Env []string `json:"env,omitempty"`
 	// Dirs are made first, as a service manager would.
 	Dirs []string `json:"dirs,omitempty"`
 }

@@ -45,6 +45,10 @@ const (
 	// OwnHomes exists only where Home is a directory of the operator's.
 	// It takes the homes that Muster would otherwise make there.
 	OwnHomes = "/opt/muster/home"
+	// Scratch is where a node has the instance store of its type.
+	Scratch = "/scratch"
+	// SlurmdSpool is in memory, so that a node whose disk is full still starts jobs.
+	SlurmdSpool = "/var/spool/slurmd"
 	// GPUs has a device file for each GPU that an instance was given, named 0, 1 and so on.
 	GPUs = "/run/slurm/gpu"
 )

@@ -13,6 +13,9 @@ const (
 	LaunchKeysDir   = "/etc/ssh/muster/launch"   // from the launch template
 )
 
+// AuthorityKeysPath lets every user in with a certificate from the cluster's own authority.
+const AuthorityKeysPath = "/etc/ssh/muster/authority"
+
 // SSHDPath is where an image has OpenSSH's server.
 const SSHDPath = "/usr/sbin/sshd"
 
@@ -29,11 +32,14 @@ func PublishedSSH(hostKey []byte) (link.Daemon, link.File) {
 		"KbdInteractiveAuthentication=no", "PerSourcePenalties=no", "MaxStartups=200:30:400", "LoginGraceTime=60"), key
 }
 
+// KeyFilesOption names the files of the keys that come from outside the cluster.
+const KeyFilesOption = "AuthorizedKeysFile=" + LaunchKeysDir + "/%u " + DeclaredKeysDir + "/%u .ssh/authorized_keys"
+
 // SSHDaemon returns an sshd that takes keys only, with more of its options if given.
 func SSHDaemon(name, hostKey string, options ...string) link.Daemon {
 	args := []string{SSHDPath, "-D", "-e", "-h", hostKey}
-	keys := "AuthorizedKeysFile=" + LaunchKeysDir + "/%u " + DeclaredKeysDir + "/%u .ssh/authorized_keys"
-	for _, option := range append(options, keys, "PasswordAuthentication=no") {
+	// Of two values for an option, sshd takes the first.
+	for _, option := range append(options, KeyFilesOption, "PasswordAuthentication=no") {
 		args = append(args, "-o", option)
 	}
 	return link.Daemon{Name: name, Dirs: []string{"/run/sshd"}, Args: args}

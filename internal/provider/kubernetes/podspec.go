@@ -83,6 +83,15 @@ func addMemoryVolume(object *corev1.Pod, name, at string) {
 	addVolume(object, name, inMemory, corev1.VolumeMount{MountPath: at})
 }
 
+// limitSharedMemory gives /dev/shm half of a node's memory, as Linux does. A job then gets ENOSPC before the Pod is killed.
+func limitSharedMemory(object *corev1.Pod, memoryMiB int) {
+	for _, volume := range object.Spec.Volumes {
+		if volume.Name == "shm" && memoryMiB > 0 {
+			volume.EmptyDir.SizeLimit = resource.NewQuantity(int64(memoryMiB)<<20/2, resource.BinarySI)
+		}
+	}
+}
+
 // addSecretFile gives an instance a file that only its root can read.
 func addSecretFile(object *corev1.Pod, secret *corev1.Secret, key, at string, content []byte) {
 	secret.Data[key] = content
@@ -117,6 +126,7 @@ func (p *Provider) instancePod(spec provider.Spec) (*corev1.Pod, *corev1.Secret,
 		Limits:   quantities(spec.Limits, 100),
 		Requests: quantities(cmp.Or(spec.Limits, defaultRequests), p.options.Settings.RequestPercent),
 	}
+	limitSharedMemory(object, spec.Limits.MemoryMiB)
 	place(object, p.options.Settings, spec.Placement)
 	if !p.options.Egress {
 		withoutDNS(object)

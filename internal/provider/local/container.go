@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	maxProcesses = 16384
 	// softOpenFiles is below the hard limit because some daemons close every
 	// possible descriptor, one by one, when they fork.
 	softOpenFiles = 131072
@@ -40,7 +39,7 @@ const deniedCalls = `add_key keyctl request_key bpf userfaultfd
 	init_module finit_module delete_module open_by_handle_at`
 
 // containerSpec is an instance's OCI specification, without its bind mounts.
-func containerSpec(spec provider.Spec, cgroup string, host supervisor.Info) *specs.Spec {
+func containerSpec(spec provider.Spec, caps provider.Resources, cgroup string, host supervisor.Info) *specs.Spec {
 	all := strings.Fields(capabilities)
 	ids := idMappings(idmap.Shifted())
 	return &specs.Spec{
@@ -58,7 +57,7 @@ func containerSpec(spec provider.Spec, cgroup string, host supervisor.Info) *spe
 				{Type: "RLIMIT_MEMLOCK", Soft: host.LockedBytes, Hard: host.LockedBytes},
 			},
 		},
-		Mounts: systemMounts(host),
+		Mounts: systemMounts(caps.MemoryMiB, host),
 		Linux: &specs.Linux{
 			Namespaces: []specs.LinuxNamespace{
 				{Type: specs.UserNamespace}, {Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace},
@@ -68,7 +67,7 @@ func containerSpec(spec provider.Spec, cgroup string, host supervisor.Info) *spe
 			UIDMappings: ids,
 			GIDMappings: ids,
 			CgroupsPath: cgroup,
-			Resources:   resources(spec.Limits, host),
+			Resources:   resources(caps, host),
 			Sysctl:      sysctls(),
 			Seccomp:     seccomp(),
 			MaskedPaths: []string{
@@ -82,18 +81,20 @@ func containerSpec(spec provider.Spec, cgroup string, host supervisor.Info) *spe
 	}
 }
 
-func systemMounts(host supervisor.Info) []specs.Mount {
+// systemMounts gives each file system in memory the share of it that Linux distributions do.
+func systemMounts(memoryMiB int, host supervisor.Info) []specs.Mount {
 	mount := func(kind, path, options string) specs.Mount {
 		return specs.Mount{Type: kind, Source: kind, Destination: path, Options: strings.Split(options, ",")}
 	}
+	share := func(percent int) string { return fmt.Sprintf(",size=%dk", memoryMiB<<10*percent/100) }
 	mounts := []specs.Mount{
 		mount("proc", "/proc", "nosuid,nodev,noexec"),
 		mount("sysfs", "/sys", "nosuid,nodev,noexec,ro"),
-		mount("tmpfs", "/dev", "nosuid,mode=755,size=65536k"),
+		mount("tmpfs", "/dev", "nosuid,mode=755"+share(5)),
 		mount("devpts", "/dev/pts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620,gid=5"),
-		mount("tmpfs", "/dev/shm", "nosuid,nodev,mode=1777"),
+		mount("tmpfs", "/dev/shm", "nosuid,nodev,mode=1777"+share(50)),
 		mount("mqueue", "/dev/mqueue", "nosuid,nodev,noexec"),
-		mount("tmpfs", "/run", "nosuid,nodev,mode=755"),
+		mount("tmpfs", "/run", "nosuid,nodev,mode=755"+share(20)),
 	}
 	if host.Cgroups {
 		// On a v2 host runc takes this type to mean cgroup2.
@@ -126,7 +127,7 @@ func resources(limits provider.Resources, host supervisor.Info) *specs.LinuxReso
 	r := &specs.LinuxResources{
 		// runc adds the standard devices.
 		Devices: []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}},
-		Pids:    &specs.LinuxPids{Limit: new(int64(maxProcesses))},
+		Pids:    &specs.LinuxPids{},
 	}
 	if limits.CPUs > 0 {
 		r.CPU = &specs.LinuxCPU{Quota: new(int64(limits.CPUs) * cpuPeriod), Period: new(uint64(cpuPeriod))}

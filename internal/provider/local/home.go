@@ -15,7 +15,7 @@ import (
 
 // attach adds a mount to a launch. With Options.Home, that directory takes the
 // place of the homes' volume, which stays as it is.
-func (b *bundle) attach(mount provider.Mount) {
+func (b *bundle) attach(mount provider.Mount, host supervisor.Sizes) {
 	home := b.launch.Instance.Home
 	switch {
 	case home != "" && mount.Volume != "" && mount.Path == nodepath.Home:
@@ -25,7 +25,11 @@ func (b *bundle) attach(mount provider.Mount) {
 	case home != "":
 		mount.Host.MapOwners = false // the instance has the host's ids already
 	}
-	b.bind(supervisor.Bind{Volume: mount.Volume, Pool: mount.Pool, HostDir: mount.Host}, mount.Path)
+	bind := supervisor.Bind{Volume: mount.Volume, Pool: mount.Pool, HostDir: mount.Host}
+	if host.Disks {
+		bind.Room = mount.RoomBytes
+	}
+	b.bind(bind, mount.Path)
 }
 
 // useHostIDs gives a container's ordinary users and groups the host's ids.

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/muster-hpc/muster/internal/lib/idmap"
+	"github.com/muster-hpc/muster/internal/protocol/link"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
@@ -74,13 +76,20 @@ func (p *Provider) launchRequest(
 	if !p.options.Overcommit {
 		launch.Capacity = p.capacity
 	}
-	b := bundle{&launch, containerSpec(spec, launch.Cgroup, host)}
+	caps := p.capsOf(spec)
+	b := bundle{&launch, containerSpec(spec, caps, launch.Cgroup, host)}
+	b.addSize(spec.Size, caps, host.Sized())
+	if spec.Role != link.Controller {
+		if err := b.allowContainers(); err != nil {
+			return supervisor.Launch{}, err
+		}
+	}
 	if instance.Home != "" {
 		useHostIDs(b.config)
 		launch.Files = append(launch.Files, supervisor.File{Path: nodepath.OwnHomes, Mode: fs.ModeDir | 0o755})
 	}
 	for _, mount := range spec.Mounts {
-		b.attach(mount)
+		b.attach(mount, host.Sized())
 	}
 	b.bind(supervisor.Bind{HostFile: p.dir.Binary()}, nodepath.Binary)
 	if err := b.addGPUs(p.options.GPUs); err != nil {
@@ -91,8 +100,8 @@ func (p *Provider) launchRequest(
 	return launch, err
 }
 
-// reserve chooses an instance's address and GPUs. Until the supervisor lists the instance, only
-// the reservation keeps the address from other host names and the GPUs from other launches.
+// reserve chooses an instance's address, GPUs and CPUs. Until the supervisor lists the instance,
+// only the reservation keeps the address from other host names and the rest from other launches.
 func (p *Provider) reserve(ctx context.Context, session *supervisor.Session, spec provider.Spec) (*supervisor.Instance, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -107,18 +116,35 @@ func (p *Provider) reserve(ctx context.Context, session *supervisor.Session, spe
 	reserved := &supervisor.Instance{
 		ID: spec.ID, Network: spec.ClusterID, Hostname: spec.Hostname, Address: addressAt(p.plan.Range, offset), Home: p.options.Home,
 	}
-	if spec.Placement.GPUs > 0 && len(p.options.GPUs) > 0 {
-		others, err := p.allInstances(ctx, session)
-		if err != nil {
-			return nil, err
-		}
-		reserved.GPUs, err = chooseGPUs(p.options.GPUs, spec, others)
-		if err != nil {
-			return nil, err
-		}
+	if err := p.chooseHardware(ctx, session, spec, reserved); err != nil {
+		return nil, err
 	}
 	p.launching[reserved] = true
 	return reserved, nil
+}
+
+// chooseHardware picks the GPUs first, as the CPUs should be near them. The caller holds p.mu.
+func (p *Provider) chooseHardware(ctx context.Context, session *supervisor.Session, spec provider.Spec, reserved *supervisor.Instance) error {
+	wantsGPUs := spec.Placement.GPUs > 0 && len(p.options.GPUs) > 0
+	wantsCPUs := spec.Size.Cores > 0 && session.Info.Sized().Cpusets
+	if !wantsGPUs && !wantsCPUs {
+		return nil
+	}
+	others, err := p.allInstances(ctx, session)
+	if err != nil {
+		return err
+	}
+	if wantsGPUs {
+		reserved.GPUs, err = chooseGPUs(p.options.GPUs, spec, others)
+		if err != nil {
+			return err
+		}
+	}
+	if wantsCPUs {
+		reserved.Cores = spec.Size.Cores
+		reserved.CPUs, err = p.chooseCPUs(spec, reserved.GPUs, others)
+	}
+	return err
 }
 
 func (p *Provider) release(reserved *supervisor.Instance) {
@@ -130,8 +156,10 @@ func (p *Provider) release(reserved *supervisor.Instance) {
 // allInstances includes the launches that the supervisor may not list yet. The caller holds p.mu.
 func (p *Provider) allInstances(ctx context.Context, session *supervisor.Session) ([]supervisor.Instance, error) {
 	instances, err := session.List(ctx, supervisor.Filter{})
-	for instance := range p.launching {
-		instances = append(instances, *instance)
+	for launching := range p.launching {
+		if !slices.ContainsFunc(instances, func(listed supervisor.Instance) bool { return listed.ID == launching.ID }) {
+			instances = append(instances, *launching)
+		}
 	}
 	return instances, err
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/provider"
+	"github.com/muster-hpc/muster/internal/provider/local/cores"
 	"github.com/muster-hpc/muster/internal/provider/local/supervisor"
 )
 
@@ -80,6 +81,7 @@ type Provider struct {
 	options  Options
 	dir      supervisor.Dir
 	capacity provider.Resources
+	topology cores.Topology
 	listener *listener
 	*provider.ChangeFeed
 	terminations terminations
@@ -119,6 +121,10 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 	if err != nil {
 		return nil, err
 	}
+	topology, err := hostTopology()
+	if err != nil {
+		return nil, err
+	}
 	plan, err := loadPlan(dir)
 	if err != nil {
 		return nil, err
@@ -127,7 +133,7 @@ func Open(ctx context.Context, options Options) (*Provider, error) {
 		return nil, fmt.Errorf("copy Muster's executable: %w", err)
 	}
 	p := &Provider{
-		options: options, dir: dir, capacity: capacity, plan: plan,
+		options: options, dir: dir, capacity: capacity, topology: topology, plan: plan,
 		listener:     newListener(),
 		ChangeFeed:   provider.NewChangeFeed(),
 		terminations: terminations{lastErr: map[string]error{}},
@@ -199,8 +205,10 @@ func (p *Provider) Capabilities() provider.Capabilities {
 	if architecture == "amd64" {
 		architecture = "x86_64"
 	}
+	sizes := p.info.Sized()
 	return provider.Capabilities{
-		Cgroups: p.info.Cgroups, Architecture: architecture, Capacity: p.capacity, LiveShares: true, HostFolders: true,
+		Cgroups: p.info.Cgroups || sizes.CgroupsV1, CgroupsV1: sizes.CgroupsV1, OwnCores: sizes.Cpusets, SizedDisks: sizes.Disks,
+		Architecture: architecture, Capacity: p.capacity, LiveShares: true, HostFolders: true,
 	}
 }
 

@@ -84,7 +84,7 @@ func (p *Provider) taskRequest(task provider.Task, rootfs Rootfs, host superviso
 
 // taskSpec is an instance's specification with the privileges taken out.
 func taskSpec(task provider.Task, id, cgroup string, host supervisor.Info) *specs.Spec {
-	config := containerSpec(provider.Spec{Hostname: "task", Limits: provider.Resources{MemoryMiB: task.MemoryMiB}}, cgroup, host)
+	config := containerSpec(provider.Spec{Hostname: "task"}, provider.Resources{MemoryMiB: task.MemoryMiB}, cgroup, host)
 	config.Root.Readonly = true
 	config.Process = &specs.Process{
 		Args: task.Command, Env: task.Env, Cwd: provider.TaskDir,
@@ -95,7 +95,7 @@ func taskSpec(task provider.Task, id, cgroup string, host supervisor.Info) *spec
 		return !slices.Contains([]string{"/proc", "/dev", "/dev/shm"}, m.Destination)
 	})
 	config.Mounts = append(config.Mounts, specs.Mount{
-		Type: "tmpfs", Source: "tmpfs", Destination: "/tmp", Options: []string{"nosuid", "nodev", "mode=1777"},
+		Type: "tmpfs", Source: "tmpfs", Destination: "/tmp", Options: []string{"nosuid", "nodev", "mode=1777", fmt.Sprintf("size=%dm", task.MemoryMiB)},
 	})
 
 	linux := config.Linux

@@ -25,7 +25,9 @@ type Config struct {
 	// Network is the /16 that instances' addresses come from. Empty finds a free one.
 	Network string `yaml:"network"`
 	// Overcommit lets the nodes' shapes add up to more than the host has.
-	Overcommit        bool           `yaml:"overcommit"`
+	Overcommit bool `yaml:"overcommit"`
+	// DiskGiB is the size of an instance's disk, unless its launch template has one.
+	DiskGiB           int            `yaml:"diskGiB"`
 	RequestsPerSecond int            `yaml:"requestsPerSecond"`
 	Quotas            Quotas         `yaml:"quotas"`
 	Boot              Boot           `yaml:"boot"`
@@ -47,7 +49,7 @@ type Quotas struct {
 // Default is the configuration without a muster.yaml.
 func Default() Config {
 	return Config{
-		Provider: provider.Local, Overcommit: true, RequestsPerSecond: 20000, Quotas: Quotas{100, 100, 100},
+		Provider: provider.Local, Overcommit: true, DiskGiB: 50, RequestsPerSecond: 20000, Quotas: Quotas{100, 100, 100},
 		Boot: Boot{ScriptTimeout: "15m", EvidenceDays: 14, EvidenceMiB: 1024},
 
 		Kubernetes: DefaultKubernetes(),
@@ -97,6 +99,13 @@ func CheckEgress(egress string) error {
 	return nil
 }
 
+func checkDiskSize(gib int) error {
+	if gib < 1 || gib > 4096 {
+		return fmt.Errorf("must be from 1 to 4096, not %d", gib)
+	}
+	return nil
+}
+
 // check returns the first bad setting's path, and what is wrong with it.
 func (c Config) check() (path string, err error) {
 	positive := func(n int) error {
@@ -118,6 +127,7 @@ func (c Config) check() (path string, err error) {
 		{"provider", checkProviders(c.Provider)},
 		{"providers", checkProviders(c.Providers...)},
 		{"network", rangeErr},
+		{"diskGiB", checkDiskSize(c.DiskGiB)},
 		{"requestsPerSecond", positive(c.RequestsPerSecond)},
 		{"quotas.clustersPerRegion", positive(c.Quotas.ClustersPerRegion)},
 		{"quotas.nodeGroupsPerCluster", positive(c.Quotas.NodeGroupsPerCluster)},

@@ -4,13 +4,14 @@ import "github.com/muster-hpc/muster/internal/aws/instancetype"
 
 // InstanceType is one of the operator's own types, or new prices and pools for one of AWS's.
 type InstanceType struct {
-	Name           string `yaml:"name"`
-	VCPUs          int    `yaml:"vcpus"`
-	ThreadsPerCore int    `yaml:"threadsPerCore"`
-	MemoryMiB      int    `yaml:"memoryMiB"`
-	GPUs           int    `yaml:"gpus"`
-	GPUModel       string `yaml:"gpuModel"`
-	Architecture   string `yaml:"architecture"`
+	Name            string `yaml:"name"`
+	VCPUs           int    `yaml:"vcpus"`
+	ThreadsPerCore  int    `yaml:"threadsPerCore"`
+	MemoryMiB       int    `yaml:"memoryMiB"`
+	GPUs            int    `yaml:"gpus"`
+	GPUModel        string `yaml:"gpuModel"`
+	Architecture    string `yaml:"architecture"`
+	InstanceStoreGB int    `yaml:"instanceStoreGB"`
 
 	PricePerHour     float64 `yaml:"pricePerHour"`
 	SpotPricePerHour float64 `yaml:"spotPricePerHour"`
@@ -34,7 +35,7 @@ func (c Config) Catalog() (*instancetype.Catalog, error) {
 		}
 		own = append(own, instancetype.Type{
 			Name: t.Name, VCPUs: t.VCPUs, ThreadsPerCore: t.ThreadsPerCore, MemoryMiB: t.MemoryMiB,
-			GPUs: t.GPUs, GPUModel: t.GPUModel, Architecture: t.Architecture,
+			GPUs: t.GPUs, GPUModel: t.GPUModel, Architecture: t.Architecture, InstanceStoreGB: t.InstanceStoreGB,
 			PricePerHour: t.PricePerHour, SpotPricePerHour: t.SpotPricePerHour, Pools: pools,
 		})
 	}

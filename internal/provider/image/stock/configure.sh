@@ -16,6 +16,22 @@ ln -sf bash /usr/bin/sh
 echo 'en_US.UTF-8 UTF-8' >>/etc/locale.gen
 locale-gen
 
+# Debian's set-up of Lmod takes ten times as long as the rest of a login shell's start, and slows every
+# script through BASH_ENV. So only people get it, for its completion, and commands get the two functions.
+dpkg-divert --quiet --local --rename --divert /etc/lmod/profile.sh --add /etc/profile.d/lmod.sh
+cat >/etc/profile.d/lmod.sh <<'END'
+case $- in
+*i*) . /etc/lmod/profile.sh ;;
+*)
+	export MODULESHOME=/usr/share/lmod/lmod LMOD_CMD=/usr/share/lmod/lmod/libexec/lmod
+	[ -n "${MODULEPATH+set}" ] || export MODULEPATH="$(sed -n 's/[ #].*//; /./p' /etc/lmod/modulespath | paste -sd:)"
+	module() { eval "$("$LMOD_CMD" bash "$@")"; }
+	ml() { eval "$("$MODULESHOME/libexec/ml_cmd" "$@")"; }
+	[ -z "${BASH_VERSION-}" ] || export -f module ml
+	;;
+esac
+END
+
 # Installing a package must not start its daemon.
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
 chmod 755 /usr/sbin/policy-rc.d

@@ -120,6 +120,10 @@ func (h *fakeHost) kill(pid int) {
 }
 
 // removeCgroup takes the path for the container's id, as newLaunch makes it.
+func (*fakeHost) thaw(string)                  {}
+func (*fakeHost) release(string)               {}
+func (*fakeHost) diskUsage(string) []DiskUsage { return nil }
+
 func (h *fakeHost) removeCgroup(path string) error {
 	h.with(func() { delete(h.containers, path) })
 	return nil

@@ -91,6 +91,11 @@ func (s *supervisor) list(filter Filter) []Instance {
 		}
 	}
 	s.mu.Unlock()
+	if filter.Measured {
+		for i := range list {
+			list[i].Disks = s.containers.diskUsage(list[i].ID)
+		}
+	}
 	slices.SortFunc(list, func(a, b Instance) int { return cmp.Compare(a.ID, b.ID) })
 	return list
 }

@@ -28,14 +28,14 @@ func removeDisks(dir Dir) error {
 	return err
 }
 
-// isDisk reports whether a folder has only what makeDisk and startContainer put in one.
+// isDisk reports whether a folder has only what stage and startContainer put in one.
 func isDisk(path string) bool {
 	entries, err := os.ReadDir(path)
 	return err == nil && !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		if entry.IsDir() {
 			return entry.Name() != "upper" && entry.Name() != "work"
 		}
-		return entry.Name() != "output"
+		return !slices.Contains([]string{"output", imageOf(RootDisk), imageOf(ScratchDisk)}, entry.Name())
 	})
 }
 

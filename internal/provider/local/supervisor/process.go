@@ -131,6 +131,7 @@ func killSupervisor(ctx context.Context, dir Dir) error {
 	if err != nil && !errors.Is(err, unix.ESRCH) {
 		return err
 	}
+	cgroup.ThawBelow(dir.Label())
 	running := errors.New("it is still running")
 	return retry.While(ctx, running, time.Minute, func() error {
 		// A pidfd becomes readable when its process has ended.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"encoding/json"
 	"io/fs"
 	"net/netip"
@@ -45,6 +46,8 @@ type response struct {
 type Filter struct {
 	ID      string `json:"id,omitempty"`
 	Network string `json:"network,omitempty"`
+	// Measured asks for each instance's Disks.
+	Measured bool `json:"measured,omitempty"`
 }
 
 func (f Filter) matches(instance Instance) bool {
@@ -85,7 +88,25 @@ type Info struct {
 	LockedBytes uint64 `json:"lockedBytes"`
 	// Relays is true if egress is through slirp4netns on RelayLink. That of commit 06faee1 has it on Uplink.
 	Relays bool `json:"relays,omitempty"`
+	// Sizes is nil for the supervisor of commit 06faee1, which can give none of it.
+	Sizes *Sizes `json:"sizes,omitempty"`
 }
+
+// Sizes says how far the host lets an instance be a machine of its own size.
+type Sizes struct {
+	Cpusets bool `json:"cpusets,omitempty"`
+	// CgroupsV1 is true if instances' cgroups are v1 and delegated to them.
+	CgroupsV1 bool `json:"cgroupsV1,omitempty"`
+	// Figures is true if FigurePath is served.
+	Figures      bool   `json:"figures,omitempty"`
+	WhyNoFigures string `json:"whyNoFigures,omitempty"`
+	// Disks is true if Launch.Disks and Bind.Room can be given.
+	Disks      bool   `json:"disks,omitempty"`
+	WhyNoDisks string `json:"whyNoDisks,omitempty"`
+}
+
+// Sized returns Sizes, or the zero value.
+func (i Info) Sized() Sizes { return *cmp.Or(i.Sizes, &Sizes{}) }
 
 // Topology is the whole wanted state of the router.
 type Topology struct {
@@ -135,6 +156,38 @@ type Instance struct {
 	GPUs []string `json:"gpus,omitempty"`
 	// Home is the host's directory of homes, if the instance has the ids that go with one.
 	Home string `json:"home,omitempty"`
+	// CPUs are the host's that it was given, for its Cores.
+	CPUs  []int       `json:"cpus,omitempty"`
+	Cores int         `json:"cores,omitempty"`
+	Disks []DiskUsage `json:"disks,omitempty"`
+}
+
+// The names of an instance's own disks.
+const (
+	// RootDisk has what is written to the overlay, and the TemporaryFolders.
+	RootDisk = "root"
+	// ScratchDisk is open to all users.
+	ScratchDisk = "scratch"
+)
+
+// TemporaryFolders are on a RootDisk under these paths, outside the overlay and open to all users.
+var TemporaryFolders = []string{"/tmp", "/var/tmp"}
+
+// DiskPath is where in the bundle the supervisor mounts a Disk.
+func DiskPath(name string) string { return "disk-" + name }
+
+// Disk is an empty file system that lasts as long as its instance.
+type Disk struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+}
+
+// DiskUsage is how full a Disk is, in bytes.
+type DiskUsage struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+	Used int64  `json:"used"`
+	Free int64  `json:"free"`
 }
 
 // RootfsPath is where in the bundle the supervisor mounts an instance's overlay.
@@ -153,6 +206,10 @@ type Launch struct {
 	LockFile string   `json:"lockFile,omitempty"`
 	Files    []File   `json:"files"`
 	Binds    []Bind   `json:"binds"`
+	// Without a RootDisk, the overlay writes straight to the host's file system.
+	Disks []Disk `json:"disks,omitempty"`
+	// MemoryBytes is the total in the instance's figures. With none, it has no figures.
+	MemoryBytes int64 `json:"memoryBytes,omitempty"`
 	// The launch is refused if the Limits of all instances would pass Capacity,
 	// unless that is zero.
 	Limits   provider.Resources `json:"limits"`
@@ -183,6 +240,8 @@ type Bind struct {
 	HostDir  provider.HostDir `json:"hostDir,omitzero"`
 	HostFile string           `json:"hostFile,omitempty"`
 	Device   string           `json:"device,omitempty"`
+	// Room is the free space that Volume keeps for itself, in bytes.
+	Room int64 `json:"room,omitempty"`
 	// Recursive brings the file systems mounted below HostDir too.
 	Recursive bool `json:"recursive,omitempty"`
 }

@@ -50,7 +50,7 @@ func (r runc) stage(launch Launch, netns *namespace) error {
 			return fmt.Errorf("delegate the cgroup: %w", err)
 		}
 	}
-	if err := makeDisk(disk, launch.Files, launch.Owner); err != nil {
+	if err := errors.Join(os.RemoveAll(disk), os.Mkdir(disk, 0o755)); err != nil {
 		return fmt.Errorf("make the instance's disk: %w", err)
 	}
 	if err := os.Mkdir(bundle, 0o755); err != nil {
@@ -58,6 +58,18 @@ func (r runc) stage(launch Launch, netns *namespace) error {
 	}
 	if err := mount("bundle", bundle, "tmpfs", 0, "mode=755"); err != nil {
 		return err
+	}
+	for _, wanted := range launch.Disks {
+		target := filepath.Join(bundle, DiskPath(wanted.Name))
+		if err := r.addDisk(launch, wanted, target); err != nil {
+			return fmt.Errorf("make the instance's %s disk: %w", wanted.Name, err)
+		}
+		if wanted.Name == RootDisk {
+			disk = target
+		}
+	}
+	if err := prepareUpper(disk, launch.Files, launch.Owner); err != nil {
+		return fmt.Errorf("make the instance's disk: %w", err)
 	}
 	if err := mountOverlay(filepath.Join(bundle, RootfsPath), disk, launch.Layers); err != nil {
 		return err
@@ -80,11 +92,32 @@ func (r runc) stage(launch Launch, netns *namespace) error {
 	return os.Chown(config, launch.Owner, launch.Owner)
 }
 
+// addDisk mounts an empty disk at target, with its folders that are open to all.
+func (r runc) addDisk(launch Launch, wanted Disk, target string) error {
+	if err := r.disks.mountOwn(launch.Instance.ID, wanted, target); err != nil {
+		return err
+	}
+	open := []string{"/"}
+	if wanted.Name == RootDisk {
+		open = TemporaryFolders
+	}
+	for _, folder := range open {
+		path := filepath.Join(target, folder)
+		if err := os.MkdirAll(path, 0o755); err != nil {
+			return err
+		}
+		if err := errors.Join(os.Chown(path, launch.Owner, launch.Owner), os.Chmod(path, fs.ModeSticky|0o777)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (r runc) bind(launch Launch, bind Bind, target string) error {
 	hasHostIDs := launch.Instance.Home != ""
 	switch {
 	case bind.Volume != "":
-		return bindVolume(r.dir.Volume(bind.Volume), target, launch.Owner, hasHostIDs)
+		return r.bindVolume(launch, bind, target)
 	case bind.Pool != "":
 		return bindPool(filepath.Join(r.dir.Pools(), bind.Pool), target, hasHostIDs)
 	case bind.HostDir.Path != "":
@@ -104,14 +137,11 @@ func (runc) unstage(id string) error {
 	return nil
 }
 
-// makeDisk writes files into the overlay's upper folder before it is mounted.
+// prepareUpper writes files into the overlay's upper folder before it is mounted.
 // They are then ordinary files to the instance, and no link in the image is
 // ever followed on the host.
-func makeDisk(disk string, files []File, owner int) error {
+func prepareUpper(disk string, files []File, owner int) error {
 	upper := filepath.Join(disk, "upper")
-	if err := os.RemoveAll(disk); err != nil {
-		return err
-	}
 	if err := os.MkdirAll(upper, 0o755); err != nil {
 		return err
 	}

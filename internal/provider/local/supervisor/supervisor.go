@@ -48,7 +48,12 @@ type containerRuntime interface {
 	unstage(id string) error
 	// kill sends SIGKILL, and does not wait.
 	kill(pid int)
+	// thaw lets the processes that a container has frozen be killed.
+	thaw(cgroup string)
 	removeCgroup(path string) error
+	// release lets go of what stage kept for a container that has ended.
+	release(id string)
+	diskUsage(id string) []DiskUsage
 }
 
 // networking connects containers to each other and to the server. The tests have one that needs no root.
@@ -152,7 +157,9 @@ func (s *supervisor) setUp() error {
 	if err != nil {
 		return err
 	}
-	s.containers = runc{dir: s.dir, reaper: children}
+	runtime := newRuntime(s.dir, children, &s.info)
+	go runtime.disks.watch()
+	s.containers = runtime
 	s.networks = router
 	s.ports = newPorts(s.dir, router)
 	return nil

@@ -41,6 +41,7 @@ func (s *supervisor) kill(inst *instance) error {
 	}
 	s.mu.Unlock()
 
+	s.containers.thaw(inst.cgroup)
 	if running && !inst.awaitExit(s.killTimeout) {
 		return fmt.Errorf("instance %s still runs a minute after SIGKILL; a process may be stuck on a file system, or frozen", inst.id)
 	}
@@ -62,6 +63,7 @@ func (s *supervisor) cleanUp(inst *instance) error {
 		return err
 	}
 	// The disk goes last: only once the cgroup is empty has all writing to it ended.
+	s.containers.release(inst.id)
 	return os.RemoveAll(s.dir.disk(inst.id))
 }
 

@@ -12,7 +12,8 @@ import (
 )
 
 // bindVolume mounts a volume's folder at target, and makes the volume if it is new.
-func bindVolume(volume, target string, owner int, hasHostIDs bool) error {
+func (r runc) bindVolume(launch Launch, bind Bind, target string) error {
+	volume, owner := r.dir.Volume(bind.Volume), launch.Owner
 	if err := os.MkdirAll(volume, 0o755); err != nil {
 		return fmt.Errorf("make volume %s: %w", filepath.Base(volume), err)
 	}
@@ -26,7 +27,15 @@ func bindVolume(volume, target string, owner int, hasHostIDs bool) error {
 			return err
 		}
 	}
-	return bindOwn(volume, target, hasHostIDs)
+	ownDisk := target + "-disk"
+	hasOwnDisk, err := r.disks.mountReserved(launch.Instance.ID, bind, owner, ownDisk)
+	if err != nil {
+		return err
+	}
+	if hasOwnDisk {
+		volume = ownDisk
+	}
+	return bindOwn(volume, target, launch.Instance.Home != "")
 }
 
 // bindPool mounts a pool's folder at target. The host's root still owns it, so no instance can add or remove a share.

@@ -1,0 +1,118 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/agent/cgroupv1"
+	"github.com/muster-hpc/muster/internal/lib/cgroup"
+	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/slurm"
+)
+
+// rankForKill decides who dies if the node runs out of memory. The kernel kills the process whose memory, plus its
+// adjustment in thousandths of the node's, is greatest. So every task comes before the daemons, whose adjustment
+// is 0, and of tasks the one that is furthest past what its job asked for.
+func (k *Keeper) rankForKill(task int, call slurm.NodeHookCall) error {
+	share := float64(call.MemoryMiB) / float64(k.options.MemoryMiB)
+	if call.MemoryMiB <= 0 {
+		share = float64(call.CPUs) / float64(k.options.Cores)
+	}
+	const most, least = 1000, 100
+	return adjustOOMScore(task, most-int((most-least)*min(max(share, 0), 1)))
+}
+
+func adjustOOMScore(pid, adjustment int) error {
+	return os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(adjustment)), 0)
+}
+
+// jobCgroups are the folders in which a job's processes and memory are counted.
+type jobCgroups struct {
+	processes string
+	// oomKills is the file with that count. It is empty where Slurm keeps the count itself.
+	oomKills string
+	// own are removed when the job ends, with whatever still runs in them.
+	own []string
+}
+
+// confine caps a task's job, for which Slurm has no setting. The caller holds k.mu.
+func (k *Keeper) confine(uid int, j *job, task int) error {
+	switch {
+	case k.options.Cgroups == "":
+		return nil
+	case k.options.CgroupsV1:
+		return k.confineV1(uid, j, task)
+	}
+	return k.confineV2(j, task)
+}
+
+// confineV1 puts the task in a cgroup of the agent's, in each hierarchy that Slurm has left alone.
+func (k *Keeper) confineV1(uid int, j *job, task int) error {
+	name := fmt.Sprintf("job_%d_uid_%d", j.id, uid)
+	j.cgroups = &jobCgroups{processes: filepath.Join(k.options.Cgroups, "pids", name)}
+	j.cgroups.own = []string{j.cgroups.processes}
+	if cgroupOf(task, "memory") == "/" {
+		memory := filepath.Join(k.options.Cgroups, "memory", name)
+		j.cgroups.own, j.cgroups.oomKills = append(j.cgroups.own, memory), memory+"/memory.oom_control"
+	}
+	var errs []error
+	for _, folder := range j.cgroups.own {
+		errs = append(errs, os.MkdirAll(folder, 0o755), cgroupv1.Move(folder+"/cgroup.procs", task))
+	}
+	return errors.Join(append(errs, k.capProcesses(j.cgroups.processes))...)
+}
+
+// confineV2 caps Slurm's own cgroup of the step's tasks. slurmstepd is beside that one, and so can still end them.
+func (k *Keeper) confineV2(j *job, task int) error {
+	// The task is in SCOPE/JOB/STEP/user/TASK.
+	tasks := filepath.Dir(filepath.Join(k.options.Cgroups, cgroupOf(task, "")))
+	step := filepath.Dir(tasks)
+	job := filepath.Dir(step)
+	if filepath.Base(tasks) != "user" {
+		return fmt.Errorf("the task %d is not in a step's cgroup", task)
+	}
+	// Slurm would remove the job's cgroup with its last step, and its counts with it. It leaves one that has a child.
+	errs := []error{os.MkdirAll(job+"/muster", 0o755)}
+	j.cgroups = &jobCgroups{processes: job, oomKills: job + "/memory.events", own: []string{job}}
+	for _, parent := range []string{filepath.Dir(job), job, step} {
+		errs = append(errs, os.WriteFile(parent+"/cgroup.subtree_control", []byte("+pids"), 0))
+	}
+	// All the job's steps together may have twice as many.
+	most := strconv.Itoa(2 * link.MaxJobProcesses(k.options.Cores))
+	return errors.Join(append(errs, k.capProcesses(tasks), os.WriteFile(job+"/pids.max", []byte(most), 0))...)
+}
+
+func (k *Keeper) capProcesses(folder string) error {
+	return os.WriteFile(folder+"/pids.max", []byte(strconv.Itoa(link.MaxJobProcesses(k.options.Cores))), 0)
+}
+
+// cgroupOf returns a process's cgroup for a controller of version 1, or for "" that of version 2.
+func cgroupOf(pid int, controller string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid)) // one that has ended is in none
+	for line := range strings.Lines(string(text)) {
+		if parts := strings.SplitN(strings.TrimSpace(line), ":", 3); len(parts) == 3 && parts[1] == controller {
+			return parts[2]
+		}
+	}
+	return ""
+}
+
+func (c *jobCgroups) hadOOMKill() bool {
+	return c != nil && c.oomKills != "" && cgroup.ReadCounts(c.oomKills)["oom_kill"] > 0
+}
+
+// reached reports whether the job has had so many processes. Before Linux 6.11 a refused fork is counted only in the lowest cgroup.
+func (c *jobCgroups) reached(processes int) bool {
+	if c == nil {
+		return false
+	}
+	peak, _ := cgroup.ReadNumber(c.processes + "/pids.peak") // Linux has it from 6.1
+	return peak >= int64(processes) || cgroup.ReadCounts(c.processes + "/pids.events")["max"] > 0
+}
+
+func (c *jobCgroups) remove(ctx context.Context) error { return cgroup.RemoveFolders(ctx, c.own...) }
