@@ -137,7 +137,7 @@ func (a *agent) setUpForUsers(ctx context.Context) error {
 	if err := mounts.Install(); err != nil {
 		return err
 	}
-	a.metadata = imds.New(a.boot)
+	a.metadata = imds.New(withLatestTags(a.boot, tagsPath))
 	return a.metadata.Start(ctx)
 }
 

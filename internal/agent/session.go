@@ -117,6 +117,8 @@ func (a *agent) serveRequest(ctx context.Context, stream *link.Stream) (exitCode
 	case request.Interrupt != nil && a.metadata != nil:
 		a.metadata.Interrupt(*request.Interrupt)
 		return 0, nil
+	case request.Tags != nil && a.metadata != nil:
+		return 0, a.setTags(*request.Tags, tagsPath)
 	case request.Recovery != nil:
 		return 0, a.recovery.serve(*request.Recovery, stream)
 	case request.ReadSpool != nil:

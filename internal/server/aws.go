@@ -13,12 +13,13 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/ssm"
 	"github.com/muster-hpc/muster/internal/lib/fault"
 	"github.com/muster-hpc/muster/internal/pcs/cluster"
+	"github.com/muster-hpc/muster/internal/pcs/fleet"
 	"github.com/muster-hpc/muster/internal/protocol/link"
 )
 
 // addAWSServices adds the APIs of EC2, IAM, STS, Secrets Manager and SSM, which keep nothing but records in the store.
 func (s *server) addAWSServices(context.Context) error {
-	s.services["ec2"] = ec2.New(s.db, s.types, s.ec2Images, ec2Fleet{s.clusters}, s.Log)
+	s.services["ec2"] = ec2.New(s.db, s.types, s.ec2Images, ec2Fleet{s.clusters, s.fleet}, s.Log)
 	s.services["iam"] = iam.New(s.db, s.Log)
 	s.services["sts"] = sts.New(s.db, s.keys, s.Log)
 	s.services["secretsmanager"] = secrets.New(s.db, s.clusters.RotateSecret, s.Log)
@@ -59,8 +60,11 @@ func includesImage(images []ec2.Image, id string) bool {
 	return slices.ContainsFunc(images, func(image ec2.Image) bool { return image.ID == id })
 }
 
-// ec2Fleet shows compute instances as EC2's. As on AWS, controllers are not among them.
-type ec2Fleet struct{ clusters *cluster.Service }
+// ec2Fleet shows the instances of node groups as EC2's. As on AWS, controllers are not among them.
+type ec2Fleet struct {
+	clusters *cluster.Service
+	manager  *fleet.Manager
+}
 
 var ec2States = map[cluster.InstanceState]string{
 	cluster.Pending: "pending", cluster.Booting: "pending", cluster.Registered: "running", cluster.Running: "running",
@@ -70,7 +74,7 @@ var ec2States = map[cluster.InstanceState]string{
 func (f ec2Fleet) Instances(ctx context.Context, region string, ids []string) (all []ec2.Instance, err error) {
 	instances, err := f.recent(ctx, region, ids)
 	for _, instance := range instances {
-		if instance.Role == link.Compute {
+		if instance.Role == link.Compute || instance.Role == link.Rehearsal {
 			all = append(all, ec2Instance(instance))
 		}
 	}
@@ -101,7 +105,7 @@ func ec2Instance(i *cluster.Instance) ec2.Instance {
 		ID: i.ID, ClusterID: i.ClusterID, Type: c.Type, ImageID: c.ImageID, SubnetID: c.SubnetID,
 		Hostname: i.Hostname, PrivateIP: i.Address,
 		KeyName: c.KeyName, ProfileARN: c.ProfileARN, SecurityGroupIDs: c.SecurityGroupIDs, Spot: c.Spot,
-		State: ec2States[i.State], LaunchedAt: i.LaunchedAt, Tags: c.Tags,
+		State: ec2States[i.State], LaunchedAt: i.LaunchedAt, Tags: c.Tags, Rehearsal: i.Role == link.Rehearsal,
 	}
 	if !i.State.Before(cluster.Terminating) {
 		instance.Reason = strings.TrimSuffix(string(i.Reason)+": "+i.Detail, ": ")
@@ -112,3 +116,5 @@ func ec2Instance(i *cluster.Instance) ec2.Instance {
 func (f ec2Fleet) Terminate(ctx context.Context, region string, ids []string) error {
 	return f.clusters.TerminateInstances(ctx, region, ids)
 }
+
+func (f ec2Fleet) TagsChanged(id string) { f.manager.TagsChanged(id) }

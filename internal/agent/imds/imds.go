@@ -1,5 +1,5 @@
 // Package imds is EC2's instance metadata service, inside one instance. It
-// answers from the boot file alone, so it works while the server is away.
+// asks the server nothing, so it works while the server is away.
 package imds
 
 import (
@@ -25,7 +25,8 @@ import (
 // can bind the port, so no job can pose as the service during a reboot.
 const Loopback = "127.0.0.1:169"
 
-const linkLocal = "169.254.169.254"
+// LinkLocal is EC2's own address.
+const LinkLocal = "169.254.169.254"
 
 // These bound what a runaway job can cost the agent. Further connections wait.
 const (
@@ -40,7 +41,9 @@ type Service struct {
 	// network is asked at each request, since the link comes up after the agent does.
 	network     func() (netInterface, bool)
 	interruptAt atomic.Pointer[time.Time]
-	toldOfV1    sync.Once
+	// tags is nil until they differ from those of boot.
+	tags     atomic.Pointer[map[string]string]
+	toldOfV1 sync.Once
 }
 
 // New returns a service that is not yet listening.
@@ -48,6 +51,9 @@ func New(boot link.Boot) *Service { return &Service{boot: boot, network: primary
 
 // Interrupt announces that the Spot instance will be terminated at a time.
 func (s *Service) Interrupt(at time.Time) { s.interruptAt.Store(&at) }
+
+// SetTags replaces the instance's tags. The caller must not change the map afterwards.
+func (s *Service) SetTags(tags map[string]string) { s.tags.Store(&tags) }
 
 // Start serves in the background until the context ends. The namespace may
 // have had a service before, as it has after a reboot.
@@ -57,13 +63,13 @@ func (s *Service) Start(ctx context.Context) error {
 	}
 	if err := keepLocal(); errors.Is(err, unix.EPERM) {
 		notice.Keep("Instance metadata is served only at http://%s, where AWS's clients look for it. For %s too, "+
-			"give Pods NET_ADMIN in kubernetes.podTemplate.", Loopback, linkLocal)
+			"give Pods NET_ADMIN in kubernetes.podTemplate.", Loopback, LinkLocal)
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("make %s local to the instance: %w", linkLocal, err)
+		return fmt.Errorf("make %s local to the instance: %w", LinkLocal, err)
 	}
 	// A web server that systemd started first is no reason to lose the node.
-	if err := s.serve(ctx, linkLocal+":80"); err != nil {
+	if err := s.serve(ctx, LinkLocal+":80"); err != nil {
 		notice.Tell("Instance metadata is served only at http://%s (%v). Make web servers listen on the node's own address.", Loopback, err)
 	}
 	return nil
@@ -74,7 +80,7 @@ func (s *Service) Start(ctx context.Context) error {
 func keepLocal() error {
 	const loopbackIndex = 1 // in every namespace
 	return netlink.RouteReplace(&netlink.Route{
-		Dst:       &net.IPNet{IP: net.ParseIP(linkLocal).To4(), Mask: net.CIDRMask(32, 32)},
+		Dst:       &net.IPNet{IP: net.ParseIP(LinkLocal).To4(), Mask: net.CIDRMask(32, 32)},
 		LinkIndex: loopbackIndex, Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST,
 	})
 }

@@ -183,3 +183,13 @@ func TestTheSDKGetsIdentityAndCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestChangedTagsReplaceThoseOfTheLaunch(t *testing.T) {
+	s := service(nodeBoot())
+	s.SetTags(map[string]string{"Name": "late", "aws:pcs:cluster-id": "pcs_1"})
+	_, keys := get(s, "/latest/meta-data/tags/instance")
+	_, name := get(s, "/latest/meta-data/tags/instance/Name")
+	if keys != "Name\naws:pcs:cluster-id" || name != "late" {
+		t.Errorf("got the keys %q and the name %q", keys, name)
+	}
+}

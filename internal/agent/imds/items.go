@@ -32,6 +32,9 @@ func (s *Service) items() tree {
 		"placement/region": boot.Region, "placement/availability-zone": s.zone(), "placement/availability-zone-id": node.ZoneID,
 		"services/domain": "amazonaws.com", "services/partition": "aws",
 	})
+	if changed := s.tags.Load(); changed != nil {
+		node.Tags = *changed
+	}
 	for key, value := range node.Tags { // a tag may be empty
 		t["meta-data/tags/instance/"+key] = value
 	}

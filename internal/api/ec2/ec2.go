@@ -32,6 +32,8 @@ type Instance struct {
 	Reason     string
 	LaunchedAt time.Time
 	Tags       map[string]string
+	// Rehearsal is true of an instance that only boots as a node would.
+	Rehearsal bool
 }
 
 // Fleet is the instances of every cluster. It is never called inside a store transaction.
@@ -40,6 +42,8 @@ type Fleet interface {
 	Instances(ctx context.Context, region string, ids []string) ([]Instance, error)
 	// Terminate ends all of the instances or none. An unknown id is a fault.NotFound.
 	Terminate(ctx context.Context, region string, ids []string) error
+	// TagsChanged is told of an instance once a change of its tags has been stored. It never blocks.
+	TagsChanged(id string)
 }
 
 type service struct {
@@ -158,6 +162,8 @@ type call struct {
 	// These are set only for an operation that needs them.
 	images    []Image
 	instances []Instance
+	// retagged has the ids of the instances whose tags the request has changed.
+	retagged []string
 }
 
 // common is the parameter of every operation.
@@ -213,9 +219,9 @@ func (s *service) within(ctx context.Context, r *wire.Request, needs access, in 
 		if c.instances, err = s.fleet.Instances(ctx, r.Region, subjects); err != nil {
 			return err
 		}
-		c.instances = c.visible(c.instances)
+		c.instances = visibleTo(c.role, c.instances)
 	}
-	return transact(ctx, func(tx *store.Tx) (err error) {
+	err = transact(ctx, func(tx *store.Tx) (err error) {
 		c.tx = tx
 		if len(subjects) > 0 {
 			c.tagged, err = ec2.TagsOf(tx, r.Region, subjects)
@@ -227,6 +233,13 @@ func (s *service) within(ctx context.Context, r *wire.Request, needs access, in 
 		}
 		return work(c)
 	})
+	if err != nil {
+		return err
+	}
+	for _, id := range c.retagged {
+		s.fleet.TagsChanged(id)
+	}
+	return nil
 }
 
 // owner is who creates everything.

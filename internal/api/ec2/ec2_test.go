@@ -29,6 +29,8 @@ type fleet struct {
 	instances []ec2.Instance
 	// read counts the instances that Instances has returned.
 	read int
+	// retagged has each id that TagsChanged was told.
+	retagged []string
 }
 
 func (f *fleet) add(instances ...ec2.Instance) {
@@ -57,6 +59,12 @@ func (f *fleet) Terminate(_ context.Context, _ string, ids []string) error {
 		}
 	}
 	return nil
+}
+
+func (f *fleet) TagsChanged(id string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.retagged = append(f.retagged, id)
 }
 
 type fixture struct {

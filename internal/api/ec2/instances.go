@@ -147,7 +147,7 @@ func (s *service) terminateInstances(ctx context.Context, r *wire.Request, in st
 		return out, err
 	}
 	id := func(i Instance) string { return i.ID }
-	chosen, err := choose(all, selector[Instance]{in.IDs, id, func(id string) error { return account.Missing(account.TypeInstance, r.Region, id) }})
+	chosen, err := choose(visibleTo(r.Caller.Role, all), selector[Instance]{in.IDs, id, func(id string) error { return account.Missing(account.TypeInstance, r.Region, id) }})
 	if err != nil {
 		return out, err
 	}

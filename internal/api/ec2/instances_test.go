@@ -103,3 +103,14 @@ func TestARequestAboutOneInstanceReadsNoOther(t *testing.T) {
 
 	apitest.Equal(t, "by a wildcard", f.instanceIDs(t, where("instance-id", "i-02", "i-0?")), []string{"i-01", "i-02", "i-03"})
 }
+
+func TestTheFleetIsToldOnlyOfInstancesTagsThatWereStored(t *testing.T) {
+	f, ctx, tags := serve(t), t.Context(), []types.Tag{tag("Name", "x")}
+	f.fleet.add(node("i-01", "pcs_a"), node("i-02", "pcs_a"))
+
+	apitest.Call(f.CreateTags(ctx, &sdk.CreateTagsInput{Resources: []string{"i-02"}, Tags: tags, DryRun: new(true)})).Fails(t, "DryRunOperation")
+	apitest.Call(f.CreateTags(ctx, &sdk.CreateTagsInput{Resources: []string{"i-02", "i-09"}, Tags: tags})).Fails(t, "InvalidInstanceID.NotFound")
+	apitest.Call(f.CreateTags(ctx, &sdk.CreateTagsInput{Resources: []string{"i-01", "ami-01"}, Tags: tags})).OK(t)
+	apitest.Call(f.DeleteTags(ctx, &sdk.DeleteTagsInput{Resources: []string{"i-02"}})).OK(t)
+	apitest.Equal(t, "told of", f.fleet.retagged, []string{"i-01", "i-02"})
+}

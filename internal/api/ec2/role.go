@@ -12,12 +12,15 @@ import (
 	"github.com/muster-hpc/muster/internal/aws/iam/policy"
 )
 
-// visible leaves an instance's role only the instances of its own cluster.
-func (c *call) visible(all []Instance) []Instance {
-	if !c.role.OfInstance() {
-		return all
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(i Instance) bool { return i.ClusterID != c.role.ClusterID })
+// visibleTo leaves an instance's role only the instances of its own cluster. A rehearsal has its
+// group's tags, so it is left to itself alone: a script that looks for the group's nodes must not find it.
+func visibleTo(role *wire.Role, all []Instance) []Instance {
+	return slices.DeleteFunc(slices.Clone(all), func(i Instance) bool {
+		if !role.OfInstance() {
+			return i.Rehearsal
+		}
+		return i.ClusterID != role.ClusterID || i.Rehearsal && i.ID != role.InstanceID
+	})
 }
 
 func (c *call) mayTag(id string) error {

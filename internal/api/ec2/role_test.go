@@ -62,3 +62,19 @@ func TestARoleChangesTheTagsThatItsPolicyNames(t *testing.T) {
 	apitest.Call(job.DescribeSubnets(ctx, nil)).OK(t)
 	apitest.Call(job.DescribeTags(ctx, &sdk.DescribeTagsInput{DryRun: new(true)})).Fails(t, denied, "ec2:DescribeTags on resource: *")
 }
+
+func TestOnlyARehearsalSeesItself(t *testing.T) {
+	operator, ctx := serve(t), t.Context()
+	own, other, peer := node(apitest.InstanceID, "pcs_a"), node("i-02", "pcs_a"), node("i-03", "pcs_a")
+	own.ClusterID, other.ClusterID, peer.ClusterID = apitest.ClusterID, apitest.ClusterID, apitest.ClusterID
+	own.Rehearsal, other.Rehearsal = true, true
+	operator.fleet.add(own, other, peer)
+	role := operator
+	role.Client = sdk.NewFromConfig(apitest.WithKey(operator.config, apitest.RoleKey, apitest.Secret))
+
+	apitest.Call(role.CreateTags(ctx, &sdk.CreateTagsInput{Resources: []string{own.ID}, Tags: []types.Tag{tag("Name", "x")}})).OK(t)
+	apitest.Equal(t, "what it sees", role.instanceIDs(t, nil), []string{own.ID, peer.ID})
+	apitest.Equal(t, "what it finds by its tag", role.instanceIDs(t, where("tag:Name", "x")), []string{own.ID})
+	apitest.Equal(t, "what an operator sees", operator.instanceIDs(t, nil), []string{peer.ID})
+	apitest.Call(operator.TerminateInstances(ctx, &sdk.TerminateInstancesInput{InstanceIds: []string{own.ID}})).Fails(t, "InvalidInstanceID.NotFound")
+}

@@ -68,6 +68,13 @@ func (c *call) taggable(id string) (*ec2.Tagged, error) {
 	return resource, err
 }
 
+func (c *call) changeTags(resource *ec2.Tagged, add []account.Tag, remove []string) error {
+	if resource.Type == account.TypeInstance {
+		c.retagged = append(c.retagged, resource.ID)
+	}
+	return ec2.ChangeTags(c.tx, *resource, add, remove)
+}
+
 // retagging is the parameters of a change of some resources' tags.
 type retagging struct {
 	common
@@ -87,7 +94,7 @@ func createTags(c *call, in createTagsInput) (done, error) {
 		if err != nil {
 			return done{}, err
 		}
-		if err := ec2.ChangeTags(c.tx, *resource, in.Tags, nil); err != nil {
+		if err := c.changeTags(resource, in.Tags, nil); err != nil {
 			return done{}, err
 		}
 	}
@@ -111,7 +118,7 @@ func deleteTags(c *call, in deleteTagsInput) (done, error) {
 		if err != nil {
 			return done{}, err
 		}
-		if err := ec2.ChangeTags(c.tx, *resource, nil, keysToDelete(resource.Tags, in.Tags)); err != nil {
+		if err := c.changeTags(resource, nil, keysToDelete(resource.Tags, in.Tags)); err != nil {
 			return done{}, err
 		}
 	}

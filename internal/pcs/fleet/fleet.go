@@ -89,7 +89,7 @@ func NewManager(options Options) *Manager {
 	m := &Manager{options: options, started: time.Now(), clusters: map[string]*clusterLoops{}, added: loop.NewSignal()}
 	m.connections = &instances.Connections{
 		Clusters: options.Clusters, Site: options.Site, BootLogs: options.BootLogs, Agent: m.agent,
-		ServerStarted: m.started, Log: options.Log,
+		ChangedTags: options.Clusters.ChangedInstanceTags, ServerStarted: m.started, Log: options.Log,
 		Wake: func(clusterID string) { m.loopsOf(clusterID).bootEnded.Send() },
 	}
 	return m
@@ -129,6 +129,9 @@ func (m *Manager) Run(ctx context.Context) error {
 
 // Wake has all of a cluster's loops make a pass soon, and starts them if it has none. It never blocks.
 func (m *Manager) Wake(clusterID string) { m.loopsOf(clusterID).wakeAll() }
+
+// TagsChanged has an instance's metadata show its stored tags soon. It never blocks.
+func (m *Manager) TagsChanged(instanceID string) { m.connections.TagsChanged(instanceID) }
 
 func (m *Manager) loopsOf(clusterID string) *clusterLoops {
 	m.mu.Lock()

@@ -18,12 +18,14 @@ import (
 )
 
 // Connections does what every agent needs for as long as it is connected: it
-// copies a node's boot log to the server, and gives an instance each change of the users' accounts.
+// copies a node's boot log to the server, and gives an instance each change of its tags and of the users' accounts.
 type Connections struct {
 	Clusters *cluster.Service
 	Site     *hostusers.Site
 	BootLogs bootlog.Store
 	Agent    func(instanceID string) Agent
+	// ChangedTags returns an instance's tags, or nil if they are still those of its launch.
+	ChangedTags func(context.Context, *cluster.Instance) (map[string]string, error)
 	// Wake is told the id of a cluster in which a boot or a shutdown has ended.
 	Wake          func(clusterID string)
 	ServerStarted time.Time
@@ -31,13 +33,15 @@ type Connections struct {
 
 	// updated has the id of each instance of an earlier server that has been given the present accounts.
 	updated sync.Map
+	// retagged has, by the id of each connected node, the loop.Signal that its tags have changed.
+	retagged sync.Map
 }
 
 // Attend returns when the context ends, which is with the agent's connection.
 func (c *Connections) Attend(ctx context.Context, record *cluster.Instance) {
 	work := []func(context.Context, *cluster.Instance){c.keepAccounts}
 	if record.Role == link.Compute || record.Role == link.Rehearsal {
-		work = append(work, c.keepBootLog)
+		work = append(work, c.keepBootLog, c.keepTags)
 	}
 	errs := loop.ForEach(ctx, work, func(ctx context.Context, _ int, keep func(context.Context, *cluster.Instance)) error {
 		keep(ctx, record)

@@ -60,6 +60,8 @@ type Request struct {
 	Shutdown *Shutdown `json:"shutdown,omitempty"`
 	// Interrupt publishes in the instance's metadata that it will be taken away at this time.
 	Interrupt *time.Time `json:"interrupt,omitempty"`
+	// Tags replaces those in the instance's metadata.
+	Tags *map[string]string `json:"tags,omitempty"`
 	// Health has a controller send its Health as output.
 	Health bool `json:"health,omitempty"`
 }
