@@ -97,8 +97,8 @@ func TestShimsGoOnlyWhereTheyAreNeeded(t *testing.T) {
 	debian, rocky := diskWith(t, "/usr/bin/apt-get", ""), diskWith(t, "/usr/bin/yum", "real")
 	boot(t, debian, testBoot, false)
 	boot(t, rocky, testBoot, true)
-	equal(t, "on Debian", programs(debian), "amazon-linux-extras apt-get dnf rpm yum modprobe sysctl systemctl")
-	equal(t, "with yum and systemd", programs(rocky), "yum modprobe sysctl")
+	equal(t, "on Debian", programs(debian), "amazon-linux-extras apt-get dnf rpm yum modprobe sysctl systemctl timedatectl")
+	equal(t, "with yum and systemd", programs(rocky), "yum modprobe sysctl timedatectl")
 	equal(t, "the image's yum", rocky.read("/usr/bin/yum"), "real")
 }
 

@@ -18,12 +18,15 @@ import (
 // placeShims puts a stand-in where Amazon Linux has the program, so that a full
 // path works too, and one that wraps the image's own program ahead of it in PATH.
 func (d disk) placeShims(hasSystemd bool) error {
-	paths := []string{"/usr/local/bin/sysctl", "/usr/local/bin/modprobe"}
+	paths := []string{"/usr/local/bin/sysctl", "/usr/local/bin/modprobe", "/usr/local/bin/timedatectl"}
 	if !hasSystemd {
 		paths = append(paths, "/usr/local/bin/systemctl")
 	}
 	if d.has("/usr/bin/apt-get") {
 		paths = append(paths, "/usr/bin/yum", "/usr/bin/dnf", "/usr/bin/amazon-linux-extras", "/usr/bin/rpm")
+	}
+	if d.has(metadataScript) {
+		paths = append(paths, "/usr/local/bin/ec2-metadata", "/opt/aws/bin/ec2-metadata")
 	}
 	var errs []error
 	for _, path := range paths {
@@ -79,6 +82,10 @@ func (s shim) main(args []string) error {
 		return s.modprobe(args)
 	case "systemctl":
 		return s.systemctl(args)
+	case "timedatectl":
+		return s.timedatectl(args)
+	case "ec2-metadata":
+		return s.ec2Metadata(args)
 	}
 	return errors.New("there is no such shim")
 }
@@ -114,10 +121,12 @@ func (s shim) say(format string, args ...any) {
 type arguments struct {
 	// options has each short option by itself, and each long one without its value.
 	options []string
-	words   []string
+	// values has those of the options that are listed as taking one.
+	values []string
+	words  []string
 }
 
-// parse drops the values of the options that are listed as taking one.
+// parse is given the list of the options that take a value.
 func parse(args []string, takeValue string) arguments {
 	var a arguments
 	for i := 0; i < len(args); i++ {
@@ -127,22 +136,29 @@ func parse(args []string, takeValue string) arguments {
 			a.words = append(a.words, args[i+1:]...)
 			return a
 		case strings.HasPrefix(arg, "--"):
-			name, _, hasValue := strings.Cut(arg, "=")
+			name, value, hasValue := strings.Cut(arg, "=")
 			a.options, valueFollows = append(a.options, name), !hasValue && among(name, takeValue)
+			if hasValue && among(name, takeValue) {
+				a.values = append(a.values, value)
+			}
 		case len(arg) > 1 && arg[0] == '-':
 			for at := 1; at < len(arg); at++ {
 				name := "-" + arg[at:at+1]
 				a.options = append(a.options, name)
 				if among(name, takeValue) {
 					valueFollows = at == len(arg)-1
+					if !valueFollows {
+						a.values = append(a.values, arg[at+1:])
+					}
 					break
 				}
 			}
 		default:
 			a.words = append(a.words, arg)
 		}
-		if valueFollows {
+		if valueFollows && i+1 < len(args) {
 			i++
+			a.values = append(a.values, args[i])
 		}
 	}
 	return a
