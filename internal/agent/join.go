@@ -41,7 +41,7 @@ func (a *agent) configureSlurm(node registration) (link.Daemon, error) {
 		if endpoint.Type != "SLURMCTLD" {
 			continue
 		}
-		daemon := slurm.NodeDaemon(node.NodeID, endpoint.Address)
+		daemon := slurm.NodeDaemon(node.NodeID, endpoint.Address, a.boot.InstanceID, a.boot.Node.InstanceType)
 		if a.boot.Role == link.Rehearsal {
 			daemon = slurm.LoginDaemon(endpoint.Address)
 		}

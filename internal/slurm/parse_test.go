@@ -129,3 +129,14 @@ func TestParseVersion(t *testing.T) {
 		}
 	}
 }
+
+func TestANodesInstanceChangesNothingThatIsRead(t *testing.T) {
+	for _, reason := range []string{"", "two\nlines"} {
+		plain := shownNode("a-1", "IDLE+DRAIN", reason)
+		want, _ := parseNodes(plain)
+		got, err := parseNodes(strings.TrimSuffix(plain, "\n\n") + "\n   InstanceId=i-0abc InstanceType=c7a.large\n\n")
+		if err != nil || !maps.Equal(got, want) || got["a-1"].Reason != reason {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
+		}
+	}
+}

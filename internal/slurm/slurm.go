@@ -36,10 +36,13 @@ const (
 func KeyFile(key []byte) link.File { return link.File{Path: keyPath, Mode: 0o600, Content: key} }
 
 // NodeDaemon is the slurmd of a compute node.
-func NodeDaemon(node, controllerAddress string) link.Daemon {
+func NodeDaemon(node, controllerAddress, instanceID, instanceType string) link.Daemon {
 	// A container reports the host's uptime. Without -b the controller would
 	// take that for a node that has yet to boot.
-	return link.Daemon{Name: "slurmd", Args: []string{"slurmd", "-D", "-b", "-N", node, "--conf-server", confServer(controllerAddress)}, Dirs: gpuStandIns()}
+	args := []string{"slurmd", "-D", "-b", "-N", node, "--conf-server", confServer(controllerAddress)}
+	// slurmd has had these since 23.11, the oldest release that CheckNode accepts.
+	args = append(args, "--instance-id", instanceID, "--instance-type", instanceType)
+	return link.Daemon{Name: "slurmd", Args: args, Dirs: gpuStandIns()}
 }
 
 // LoginDaemon lets Slurm's commands run on a machine that is not a node.
