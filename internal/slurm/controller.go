@@ -66,9 +66,11 @@ const (
 // slurmdbd and slurmrestd as it says. It does nothing if they run that already.
 // Running jobs are kept, unless a node of theirs is dropped, and so is what administrators have changed.
 func (c *Controller) Apply(ctx context.Context, config Config, key []byte) error {
-	digest := digestOf(slices.Concat(
-		config.keyFiles(configDir, key), config.files(configDir, nil), []link.File{config.accountingFile(configDir, nil)},
-	))
+	inputs := slices.Concat(config.keyFiles(configDir, key), config.files(configDir, nil), []link.File{config.accountingFile(configDir, nil)})
+	if config.Host.Accounting {
+		inputs = append(inputs, administratorDigest)
+	}
+	digest := digestOf(inputs)
 	if c.applied == digest {
 		return nil
 	}
@@ -125,6 +127,9 @@ func (c *Controller) load(ctx context.Context, config Config, key []byte, digest
 	}
 	if err := c.settleServices(ctx, config, startedBefore); err != nil {
 		return err
+	}
+	if config.Host.Accounting { // Only now, as an earlier release ran slurmrestd as that user.
+		c.keepAdministrator(ctx)
 	}
 	if joining {
 		return c.machine.Write(ctx, link.File{Path: joinedPath, Mode: 0o600}, markerFile(digest))

@@ -14,12 +14,13 @@ import (
 // RESTPort is slurmrestd's, on the controller.
 const RESTPort = 6820
 
-// slurmrestd holds no key and has no rights: it passes each caller's token on.
-// Debian's user "slurm" is not SlurmUser here. A Pod may not call unshare, and
-// a daemon that has just been executed shares nothing for that call to undo.
+// restUser has no rights in Slurm, as slurmrestd needs none: it holds no key, and passes each caller's token on.
+const restUser = "daemon"
+
+// A Pod may not call unshare, and a daemon that has just been executed shares nothing for that call to undo.
 var restDaemon = link.Daemon{Name: "slurmrestd", Args: []string{
 	"env", "SLURM_JWT=daemon", "SLURMRESTD_SECURITY=disable_unshare_sysv,disable_unshare_files",
-	"slurmrestd", "-a", "rest_auth/jwt", "-u", "slurm", "-g", "slurm", fmt.Sprintf("0.0.0.0:%d", RESTPort),
+	"slurmrestd", "-a", "rest_auth/jwt", "-u", restUser, "-g", restUser, fmt.Sprintf("0.0.0.0:%d", RESTPort),
 }}
 
 func tokenKeyPath(dir string) string { return dir + "/jwt.key" }
@@ -46,7 +47,7 @@ func (c Config) tokenSettings(dir string) Settings {
 
 func (c *Controller) startREST(ctx context.Context, config Config) error {
 	// It serves accounting's routes only if there was accounting when it started.
-	if err := c.keepWith(ctx, restDaemon, nil, config.Host.Accounting); err != nil {
+	if err := c.keepWith(ctx, restDaemon, nil, config.Host.Accounting, restUser); err != nil {
 		return err
 	}
 	return c.await(ctx, restDaemon, portIsOpen(RESTPort))

@@ -86,6 +86,7 @@ func (c *accountedCluster) switchOn(t *testing.T) {
 	equal(t, "the endpoints", c.endpoints(t), "SLURMCTLD:6817 SLURMDBD:6819 SLURMRESTD:6820")
 	c.UntilSh(accountedState(c.longJob), "RUNNING ec2-user")
 	c.recordedJob = c.runAndRecord()
+	c.Sh("sudo -u slurm scontrol update nodename=compute-1 comment=accounted")
 	equal(t, "slurmdbd's failed tries at the database", c.RootSh("controller", "grep mysql_real_connect /var/log/slurmdbd.log || true"), "")
 }
 
@@ -99,7 +100,7 @@ func (c *accountedCluster) limits(t *testing.T) {
 	})
 	c.UntilSh("sacctmgr show config | grep -E '^Purge(Job|Step)After' | xargs", "PurgeJobAfter = 2 months PurgeStepAfter = 30 days")
 	contains(t, c.Sh("! sbatch --qos brief --time 11 --wrap true 2>&1"), "QOSMaxWallDurationPerJobLimit")
-	contains(t, c.Sh("! sudo -u slurm sbatch -D /tmp --wrap true 2>&1"), "Invalid account")
+	contains(t, c.Sh("! sudo -u daemon sbatch -D /tmp --wrap true 2>&1"), "Invalid account")
 	id := c.Sh("sbatch --parsable --qos brief --time 10 --wrap true")
 	c.UntilSh("sacct -nX -j "+id+" -o state,account,qos | xargs", "COMPLETED physics brief")
 }
@@ -145,7 +146,7 @@ func (c *accountedCluster) rest(t *testing.T) {
 	id := c.Sh(restCall(c.token, "slurm/v0.0.42/job/submit") + ` -H 'Content-Type: application/json' -d '{"job": {"script": "#!/bin/sh\nid -un >by-rest",
 		"current_working_directory": "/home/ec2-user", "environment": ["PATH=/usr/bin"]}}' | jq -e .job_id`)
 	c.UntilSh(restCall(c.token, "slurmdb/v0.0.42/job/"+id)+" | jq -r '.jobs[0].state.current[0]'; cat by-rest", "COMPLETED\nec2-user")
-	equal(t, "slurmrestd's user", c.RootSh("controller", "ps -C slurmrestd -o user="), "slurm")
+	equal(t, "slurmrestd's user", c.RootSh("controller", "ps -C slurmrestd -o user="), "daemon")
 
 	key, _ := c.secret(t, describedCluster(t, c.Cluster).SlurmConfiguration.JwtAuth.JwtKey.SecretArn)
 	for _, try := range []struct {

@@ -146,6 +146,7 @@ func (made contents) checkWhole(t *testing.T, c *rig.Cluster) {
 
 	c.UntilSh(accounted(made.finished), "COMPLETED")
 	equal(t, "the QOS", c.Sh("sacctmgr -nP show qos brief format=maxwall"), "00:10:00")
+	c.UntilSh("sacctmgr -nP show user slurm format=adminlevel", "Administrator")
 	equal(t, "the held job", c.Sh("squeue -h -j "+made.held+" -o '%T %r'"), "PENDING JobHeldUser")
 	contains(t, c.Run("cost", "old", "--by", "job"), "finished")
 }
