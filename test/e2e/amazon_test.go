@@ -102,7 +102,7 @@ func TestANodeLooksLikeAmazonLinux(t *testing.T) {
 		contains(t, root(t, `yum update -y; /usr/bin/dnf -yq install jq openssh-clients amazon-efs-utils
 			amazon-linux-extras install -y lustre=latest; rpm -q lustre-client; yum list installed nfs-utils`),
 			"Package openssh-clients is already installed", "notice: amazon-efs-utils counts as installed")
-		fails(t, try(t, `yum install -y gcc-c++`), "--egress none", "--package g++")
+		fails(t, try(t, `yum install -y httpd`), "--egress none", "--package apache2")
 		contains(t, root(t, `yum remove -y nano`), "asked apt to remove: nano")
 		fails(t, try(t, `rpm -q nano`), "package nano is not installed")
 

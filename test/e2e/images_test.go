@@ -40,6 +40,7 @@ func clusterOnImage(m *rig.Muster, name, id string, edits ...func(*pcs.CreateCom
 
 // systemdUserData runs while systemd is still booting, and before slurmd.
 const systemdUserData = `#!/bin/bash -e
+timedatectl set-timezone Asia/Tokyo
 systemctl restart slurmd
 echo 'none /srv tmpfs defaults 0 0' >>/etc/fstab
 cd /etc/systemd/system
@@ -70,6 +71,10 @@ func TestSystemdImage(t *testing.T) {
 	equal(t, "the first process", c.Sh("srun cat /proc/1/comm"), "systemd")
 	equal(t, "the system's state", root("systemctl is-system-running --wait || systemctl --failed"), "running")
 	equal(t, "a job's limits", c.Sh("srun --propagate=NONE bash -c 'ulimit -Hn -Hl'"), c.Sh("ulimit -Hn -Hl"))
+
+	// systemd's own timedatectl agrees with the one that user data ran.
+	equal(t, "the time zone", root("date +%z; /usr/bin/timedatectl show -P Timezone"), "+0900\nAsia/Tokyo")
+	equal(t, "a job's tools", c.Sh("srun bash -ec '"+throughTheShim+"module --version 2>/dev/null; ec2-metadata -t; readlink /bin/sh'"), "instance-type: c7a.large\nbash")
 
 	// Units, timers and the journal.
 	untilRoot("ls /run/ticked", "/run/ticked")
