@@ -163,6 +163,14 @@ func (a *agent) runDaemon(ctx context.Context, daemon link.Daemon, kept *keptDae
 	if slices.Contains(slurm.ClientDaemons, daemon.Name) {
 		cmd.Env = append(cmd.Env, slurm.ClientDaemonEnv()...)
 	}
+	if daemon.Input != "" {
+		input, err := os.Open(daemon.Input)
+		if err != nil {
+			return 0, false, err
+		}
+		defer closeAll(input)
+		cmd.Stdin = input
+	}
 	p, err := a.startPiped(cmd)
 	if err != nil {
 		return 0, false, err

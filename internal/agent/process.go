@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -41,7 +42,7 @@ func (a *agent) rootCommand(args []string) *exec.Cmd {
 	return cmd
 }
 
-// startPiped starts cmd with a pipe for each standard stream.
+// startPiped starts cmd with a pipe for each standard stream, but for an input that it has already.
 func (a *agent) startPiped(cmd *exec.Cmd) (*process, error) {
 	p := &process{cmd: cmd}
 	var theirs [3]*os.File
@@ -81,7 +82,7 @@ func (a *agent) start(p *process, theirs [3]*os.File, err error) error {
 		}
 	}
 	if err == nil {
-		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = theirs[0], theirs[1], theirs[2]
+		p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = cmp.Or[io.Reader](p.cmd.Stdin, theirs[0]), theirs[1], theirs[2]
 		p.exited, err = a.children.Start(p.cmd)
 	}
 	if err != nil {

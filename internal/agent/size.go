@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -57,19 +55,11 @@ func (a *agent) prepareDisks() error {
 
 // bindToOwnCPUs returns a slurmd that binds tasks to the node's CPUs.
 func (a *agent) bindToOwnCPUs(slurmd link.Daemon) (link.Daemon, error) {
-	program, err := exec.LookPath(slurmd.Args[0])
-	if err != nil || !a.boot.Node.OwnCores {
-		return slurmd, nil // Its start tells of a missing slurmd.
+	if !a.boot.Node.OwnCores || a.cpus.IsEmpty() {
+		return slurmd, nil
 	}
-	program, err = filepath.EvalSymlinks(program)
-	if err != nil {
-		return slurmd, err
-	}
-	slurmd, files := slurm.BindTo(slurmd, a.cpus.List(), filepath.Join(filepath.Dir(program), "slurmstepd"))
-	for _, file := range files {
-		err = errors.Join(err, writeFile(file))
-	}
-	return slurmd, err
+	slurmd, topology := slurm.BindTo(slurmd, a.cpus.List())
+	return slurmd, writeFile(topology)
 }
 
 // bindingAdvice is the node hook's answer to a task.

@@ -7,8 +7,10 @@ package size
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,6 +27,9 @@ const (
 // ShowOnly hides the host's other CPUs. It mounts nothing over a file that would stay the same.
 func ShowOnly(own cpuset.CPUSet) error {
 	if err := os.MkdirAll(standIns, 0o755); err != nil {
+		return err
+	}
+	if err := hideOtherCPUs(own); err != nil {
 		return err
 	}
 	lists := []string{cpuFolder + "/online", cpuFolder + "/present"}
@@ -44,6 +49,40 @@ func ShowOnly(own cpuset.CPUSet) error {
 	}
 	for _, path := range masks {
 		errs = append(errs, rewrite(path, func(text string) string { return keepInMask(text, own) }))
+	}
+	return errors.Join(errs...)
+}
+
+// hideOtherCPUs leaves their folders empty, so that nothing counts their cores or caches. It covers the
+// whole of cpuFolder and brings back the rest, which on a large host takes far fewer mounts than covering each.
+func hideOtherCPUs(own cpuset.CPUSet) error {
+	original, err := os.Open(cpuFolder)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = original.Close() }()
+	entries, err := original.ReadDir(0)
+	isOthers := func(entry fs.DirEntry) bool {
+		cpu, err := strconv.Atoi(strings.TrimPrefix(entry.Name(), "cpu"))
+		return err == nil && !own.Contains(cpu)
+	}
+	if err != nil || !slices.ContainsFunc(entries, isOthers) {
+		return err
+	}
+	if err := unix.Mount("tmpfs", cpuFolder, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "mode=755,size=4k"); err != nil {
+		return fmt.Errorf("mount over %s: %w", cpuFolder, err)
+	}
+	var errs []error
+	for _, entry := range entries {
+		path := filepath.Join(cpuFolder, entry.Name())
+		if entry.IsDir() {
+			errs = append(errs, os.Mkdir(path, 0o755))
+		} else {
+			errs = append(errs, os.WriteFile(path, nil, 0o444))
+		}
+		if !isOthers(entry) {
+			errs = append(errs, unix.Mount(fmt.Sprintf("/proc/self/fd/%d/%s", original.Fd(), entry.Name()), path, "", unix.MS_BIND, ""))
+		}
 	}
 	return errors.Join(errs...)
 }

@@ -101,6 +101,8 @@ type Daemon struct {
 	Args []string `json:"args"`
 	// Env is added to the agent's, as NAME=VALUE.
 	Env []string `json:"env,omitempty"`
+	// Input is a path to open as its standard input, which is otherwise empty.
+	Input string `json:"input,omitempty"`
 	// Dirs are made first, as a service manager would.
 	Dirs []string `json:"dirs,omitempty"`
 }
