@@ -39,6 +39,8 @@ type Job struct {
 	Restarts int
 	// Held is true of a pending job that does not start, whatever nodes there are, until someone releases it.
 	Held bool
+	// HasHold is like Held, but true in any state: a job that runs or completes keeps its hold for when it is requeued.
+	HasHold bool
 	// Failed is true of a job that is completing after its script failed.
 	Failed bool
 

@@ -16,7 +16,7 @@ func ExplainReason(job Job) (meaning, fix string) {
 	case "Priority":
 		return "other jobs are ahead of it", ""
 	case "BeginTime":
-		return "its start time has not come, which for a requeued job is half a minute away at most", ""
+		return "its start time has not come, which for a requeued job is half a minute away at most, or ten minutes if its nodes keep dying", ""
 	case "ReqNodeNotAvail", "NodeDown", "Nodes required for job are DOWN":
 		return "nodes that it needs are out of service", ""
 	case "Dependency":

@@ -32,7 +32,7 @@ var squeueColumns = []struct {
 	{"BatchFlag", func(j *Job, cell string) { j.Interactive = cell == "0" }},
 	{"Requeue", func(j *Job, cell string) { j.Requeues = cell != "0" && !j.Interactive }},
 	{"RestartCnt", func(j *Job, cell string) { j.Restarts = leastOf(cell) }},
-	{"PriorityLong", func(j *Job, cell string) { j.Held = cell == "0" && j.State == JobPending }},
+	{"PriorityLong", func(j *Job, cell string) { j.HasHold, j.Held = cell == "0", cell == "0" && j.State == JobPending }},
 	{"SubmitTime", func(j *Job, cell string) { j.Submitted = timeOf(cell) }},
 	{"EligibleTime", func(j *Job, cell string) { j.Eligible = timeOf(cell) }},
 	{"StartTime", func(j *Job, cell string) { j.Started = timeOf(cell) }},

@@ -40,6 +40,9 @@ func (w *workload) unfinished() (left []string, err error) {
 		case line == "" && j.array && j.unwanted: // a task that is cancelled before it is considered leaves no line
 		case line == "" || fields[1] != j.submission.name:
 			w.t.Errorf("sbatch acknowledged %s as job %s, and Slurm has lost it: %q", j.name, j.id, line)
+		case w.heldByMuster(j, line):
+			w.release(j)
+			left = append(left, line)
 		case strings.Contains(strings.ToLower(line), "held") || strings.Contains(line, "NeverSatisfied"):
 			w.t.Errorf("a job will never start: %s", line)
 		case slices.Contains([]string{"PENDING", "CONFIGURING", "RUNNING", "COMPLETING", "REQUEUED"}, fields[2]):
@@ -52,6 +55,21 @@ func (w *workload) unfinished() (left []string, err error) {
 	}
 	w.stopIfFailed()
 	return left, nil
+}
+
+// heldByMuster reports whether Muster has taken a job for a killer of nodes, as it may if the faults keep falling on its nodes.
+func (w *workload) heldByMuster(j *job, line string) bool {
+	if !strings.Contains(line, "JobHeldAdmin") {
+		return false
+	}
+	note := w.slurm("squeue", "--noheader", "--array", "--jobs", j.id, "--Format", "admin_comment:0").Stdout
+	return slurm.Job{HasHold: true, Note: note}.HoldCause() != ""
+}
+
+// release does as an administrator would who knows a held job to be harmless.
+func (w *workload) release(j *job) {
+	w.note("releasing %s (job %s), which Muster has held", j.name, j.id)
+	w.RootSh(controller, "scontrol release "+j.id)
 }
 
 // awaitCompletion waits for as long as jobs keep ending.

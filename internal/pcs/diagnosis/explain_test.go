@@ -171,6 +171,13 @@ func TestWhyAJobWaits(t *testing.T) {
 			l.job.Held, l.job.Reason = true, "JobHeldUser"
 			l.failBoots(cluster.PauseAfter)
 		}, []string{waiting, "Slurm's reason is JobHeldUser: it is held.", "Run `scontrol release 7`."}},
+		{"it is held for killing its node", func(l *lab) {
+			l.job.Held, l.job.HasHold, l.job.Note = true, true, l.job.NoteWithHold("its node died")
+		}, []string{
+			waiting, "Muster has held it, as it seems to kill its node: its node died.",
+			"Look for what in the job ends a node, such as taking all its memory or signalling its first process; " +
+				"`muster logs lab INSTANCE` has that instance's end. Then cancel the job, or let it try again with `sudo scontrol release 7`.",
+		}},
 		{"its own nodes boot, and another job's too", func(l *lab) {
 			giveNodes(l)
 			l.launch("compute-3", cluster.Booting, 2*time.Minute)

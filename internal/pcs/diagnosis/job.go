@@ -59,6 +59,9 @@ func (f Facts) whyConfiguring(job slurm.Job) []Cause {
 
 // whyPending explains a job that has no nodes yet: first by what Muster knows of its groups, and last by Slurm's own reason.
 func (f Facts) whyPending(job slurm.Job) (causes []Cause) {
+	if job.HoldCause() != "" {
+		return []Cause{f.heldAsNodeKiller(job)}
+	}
 	groups := f.GroupsOfQueues(job.Queue)
 	if len(groups) == 0 {
 		causes = append(causes, Cause{Text: "The queue has no compute node group.", Fix: "Update the queue to give it one."})

@@ -21,6 +21,7 @@ import (
 type clusterLoops struct {
 	id        string
 	instances *instances.Loop
+	scaler    *scaler.Loop
 	loops     []supervised
 	// wakeAll is for news from outside: a request to the API, or one of Slurm's hooks.
 	wakeAll func()
@@ -81,7 +82,7 @@ func (m *Manager) newClusterLoops(clusterID string) *clusterLoops {
 	}
 
 	return &clusterLoops{
-		id: clusterID, instances: instancesLoop, beforePass: o.BeforePass, log: log,
+		id: clusterID, instances: instancesLoop, scaler: scalerLoop, beforePass: o.BeforePass, log: log,
 		loops: []supervised{
 			{"instances", instancesLoop.Pass, wakeInstances},
 			{"scaler", scalerLoop.Pass, wakeScaler},

@@ -196,6 +196,7 @@ func (m *Manager) Crash(ctx context.Context, c *cluster.Cluster, instanceID stri
 	if record == nil {
 		return fault.NotFound(fault.Resource{Type: "Node", ID: instanceID}, "the instance %s has no record", instanceID)
 	}
+	m.loopsOf(c.ID).scaler.ExpectDeath(instanceID)
 	defer m.Wake(c.ID)
 	return m.options.Providers.Crash(ctx, c, record)
 }

@@ -40,6 +40,8 @@ type Status struct {
 	Address netip.Addr
 	// Death says what became of an instance that will never run again. It is empty for any other.
 	Death string
+	// Exited is true if its first process has ended, and false of one that has vanished with its machine or its supervisor.
+	Exited bool
 	// InterruptAt is zero unless the instance is to be taken away, and then says when.
 	InterruptAt time.Time
 	Retirement  provider.Retirement
@@ -98,6 +100,7 @@ func (i *instance) status() Status {
 		return status
 	}
 	status.Address, status.Death, status.Retirement = i.seen.Address, i.seen.death(), i.seen.Retirement
+	status.Exited = i.seen.Exit != nil
 	status.InterruptAt = earliest(status.InterruptAt, i.seen.InterruptAt)
 	if i.record.Role != link.Compute || i.record.State == cluster.Terminating {
 		return status

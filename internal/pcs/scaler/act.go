@@ -15,7 +15,7 @@ import (
 )
 
 // act carries out a plan. A step that fails does not keep the rest from being tried, and the next pass plans it again.
-func (p *pass) act(ctx context.Context, plan Plan, nodes map[string]slurm.Node) error {
+func (p *pass) act(ctx context.Context, plan Plan, world World) error {
 	var errs []error
 	// Launches come first, because jobs wait for them, unless there are nodes to reset.
 	// Those have been fenced, and Slurm lifts a fence by itself, so nothing may delay the reset.
@@ -26,10 +26,11 @@ func (p *pass) act(ctx context.Context, plan Plan, nodes map[string]slurm.Node) 
 	// Ends are stored before Slurm is told, so that if the server dies in between, the next knows why each instance ended.
 	errs = append(errs, p.storeJoinsAndEnds(ctx, plan))
 	errs = append(errs, p.tellSlurm(ctx, plan))
+	p.stopNodeKillers(ctx, plan, world.Jobs)
 	if !launchFirst {
 		errs = append(errs, p.storeLaunches(ctx, plan.Launch))
 	}
-	errs = append(errs, p.rejoin(ctx, plan.Rejoin, nodes))
+	errs = append(errs, p.rejoin(ctx, plan.Rejoin, world.Nodes))
 	errs = append(errs, p.storeShrinks(ctx, plan.Shrink))
 
 	// The control loop gives Slurm a group's new size, or its old settings if a failed boot has rolled an update back.

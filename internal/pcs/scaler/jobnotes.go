@@ -21,6 +21,7 @@ const mostNotesAtOnce = 500
 
 // noteWaitingJobs tells users who have only Slurm's commands that a group of
 // their job's queue is held back, and takes the note off when it no longer is.
+// It also takes the cause of a hold off a job that has been released.
 func (p *pass) noteWaitingJobs(ctx context.Context, groups []Group) error {
 	notes := map[string]string{} // by group name
 	for _, g := range groups {
@@ -29,7 +30,7 @@ func (p *pass) noteWaitingJobs(ctx context.Context, groups []Group) error {
 		}
 	}
 	paused := len(notes) > 0
-	if !paused && p.jobsHaveNoNotes || paused && time.Since(p.jobsNotedAt) < noteEvery {
+	if !paused && p.jobsHaveNoNotes || (paused || p.holdsJobs) && time.Since(p.jobsNotedAt) < noteEvery {
 		return nil
 	}
 	p.jobsNotedAt = time.Now()
@@ -42,10 +43,11 @@ func (p *pass) noteWaitingJobs(ctx context.Context, groups []Group) error {
 		up[i.Hostname] = i.State.Before(cluster.Terminating)
 	}
 	p.awaitedGroups = p.groupsAwaitedBy(jobs)
+	p.holdsJobs = p.mayHoldAny(jobs)
 	changes, changed := map[string][]slurm.JobRef{}, 0
 	for _, job := range jobs {
 		note := p.noteFor(job, notes, up)
-		if ours := job.Note == "" || strings.HasPrefix(job.Note, slurm.ReasonPrefix); !ours || job.Note == note {
+		if job.Note == note {
 			continue
 		}
 		if changed == mostNotesAtOnce {
@@ -62,12 +64,25 @@ func (p *pass) noteWaitingJobs(ctx context.Context, groups []Group) error {
 			p.options.Log.Debug("cannot note jobs", "error", err) // One may have just ended.
 		}
 	}
-	p.jobsHaveNoNotes = !paused && len(changes) == 0
+	p.jobsHaveNoNotes = !paused && !p.holdsJobs && len(changes) == 0
 	return nil
+}
+
+// mayHoldAny reports whether one of the jobs may have a hold of Muster's. A held task is hidden while others of its array wait.
+func (p *pass) mayHoldAny(jobs []slurm.Job) bool {
+	return slices.ContainsFunc(jobs, func(job slurm.Job) bool {
+		return job.HoldCause() != "" || p.holdsJobs && job.WaitingArray() != ""
+	})
 }
 
 // noteFor returns the note that a job should have. Up says which nodes have an instance that is not ending.
 func (p *pass) noteFor(job slurm.Job, notes map[string]string, up map[string]bool) (note string) {
+	if job.HoldCause() != "" {
+		return job.Note
+	}
+	if comment := job.NoteWithoutHold(); comment != "" && !strings.HasPrefix(comment, slurm.ReasonPrefix) { // It is an administrator's.
+		return comment
+	}
 	if job.Held {
 		return ""
 	}

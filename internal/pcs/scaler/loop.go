@@ -5,6 +5,7 @@
 // ended, and tells Slurm the rest. It calls no provider: package instances acts on what is stored.
 //
 // What it keeps between passes only saves time, so the server may be killed at any moment.
+// A job that keeps killing its node then has a few more tries before it is held.
 package scaler
 
 import (
@@ -13,6 +14,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -65,12 +67,15 @@ type Loop struct {
 	runningNodes atomic.Pointer[map[string]string]
 	// quiet wakes the LostRunFinder after a pass that had nothing to do.
 	quiet loop.Signal
+	// expectedDeaths has the ids that ExpectDeath was given, until their instances have gone.
+	expectedDeaths sync.Map
 
 	// The ConfigLock guards the rest.
 
 	// warned has the id of each interrupted instance whose jobs have been signalled.
 	warned   map[string]bool
 	restarts map[slurm.JobRef]restart
+	suspects suspects
 	// lostRuns is what the LostRunFinder has requeued since the last plan that was carried out.
 	lostRuns []slurm.JobRef
 	// slurmctldStartedAt is its last start, and rejoined has the id of each instance that has been told to rejoin since.
@@ -85,13 +90,15 @@ type Loop struct {
 	// jobsHaveNoNotes is true once it is known that no job has a note of Muster's.
 	jobsHaveNoNotes bool
 	jobsNotedAt     time.Time
+	// holdsJobs is true while a job may have the note of a hold, which is to go when the job is released.
+	holdsJobs bool
 }
 
 // New returns a Loop, which does nothing until Pass is called.
 func New(options Options) *Loop {
 	return &Loop{
 		options: options, quiet: loop.NewSignal(),
-		warned: map[string]bool{}, rejoined: map[string]bool{}, restarts: map[slurm.JobRef]restart{},
+		warned: map[string]bool{}, rejoined: map[string]bool{}, restarts: map[slurm.JobRef]restart{}, suspects: suspects{},
 	}
 }
 
@@ -183,7 +190,7 @@ func (p *pass) scale(ctx context.Context) (wait time.Duration, err error) {
 			p.options.Log.Info("planning again, as slurmctld has restarted")
 			return afterActing, drainErr
 		}
-		wait, actErr = afterActing, p.act(ctx, plan, nodes)
+		wait, actErr = afterActing, p.act(ctx, plan, world)
 	}
 	p.lostRuns = nil
 	restartWait, restartErr := p.hastenRestarts(ctx)
@@ -245,6 +252,11 @@ func (p *pass) noteInstances() {
 	hasEnded := func(id string, _ bool) bool { return !live[id] }
 	maps.DeleteFunc(p.warned, hasEnded)
 	maps.DeleteFunc(p.rejoined, hasEnded)
+	for id := range p.expectedDeaths.Range {
+		if text, _ := id.(string); !live[text] {
+			p.expectedDeaths.Delete(id)
+		}
+	}
 }
 
 // guard tells the providers that can spare them evictions which nodes have jobs, and returns when to do so again.

@@ -28,6 +28,8 @@ type Plan struct {
 	Resume, Release, PowerDown []string
 	// Lost is the nodes of Reset whose instances died under Slurm.
 	Lost []string
+	// Crashes is those of them that one of their jobs may have killed.
+	Crashes []Crash
 	// SendBack is the batch jobs that have not begun on the nodes of Reset. They return to the queue first, even with --no-requeue.
 	SendBack []slurm.Job
 	// Requeue is the running jobs to end and run again.

@@ -1,6 +1,7 @@
 package scaler
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +20,28 @@ func (p *planner) lose(s slot, diedAt time.Time) {
 	}
 	p.reset(s, reason)
 	p.plan.Lost = append(p.plan.Lost, s.name)
+}
+
+// noteCrash lists a lost instance with the jobs that may have killed it, if it ended by itself.
+func (p *planner) noteCrash(o occupied) {
+	if !o.instance.Crashed {
+		return
+	}
+	crash := Crash{InstanceID: o.instance.ID, Node: o.name, How: o.instance.Dead, At: o.instance.DiedAt}
+	if !o.instance.JoinedAt.IsZero() {
+		crash.BootTook = o.instance.JoinedAt.Sub(o.instance.LaunchedAt)
+	}
+	for _, job := range p.jobsOn(o.name) {
+		// One that is completing counts too. It may have failed of the crash, or been requeued for the crash of another of its nodes.
+		ranThere := job.HasBegun() && !job.Started.After(crash.At)
+		isListed := slices.ContainsFunc(crash.Jobs, func(other slurm.Job) bool { return other.Ref == job.Ref }) // as another component
+		if job.Requeues && ranThere && !isListed {
+			crash.Jobs = append(crash.Jobs, *job.Job)
+		}
+	}
+	if len(crash.Jobs) > 0 {
+		p.plan.Crashes = append(p.plan.Crashes, crash)
+	}
 }
 
 // restartJobsOn plans the next runs of a lost node's jobs.

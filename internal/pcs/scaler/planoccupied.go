@@ -61,6 +61,7 @@ func (p *planner) planDead(o occupied) {
 	// Its jobs need not wait for the provider to clear up. After a crash of slurmctld they may run on a node that is not up.
 	if o.Busy() && (o.Power == slurm.On || p.runsAJob(o.name)) {
 		p.lose(o.slot, o.instance.DiedAt)
+		p.noteCrash(o)
 	}
 }
 

@@ -31,6 +31,7 @@ type Slurm interface {
 	SendBack(ctx context.Context, unbegun []slurm.Job) error
 	WarnJobs(ctx context.Context, jobs []slurm.JobRef) error
 	StartAfter(ctx context.Context, jobs []slurm.JobRef, wait time.Duration) error
+	HoldJob(ctx context.Context, job slurm.Job, cause string) error
 	Notify(ctx context.Context, id int, text string) error
 }
 

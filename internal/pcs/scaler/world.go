@@ -61,6 +61,8 @@ type Instance struct {
 	// Unwanted is why the provider would have it go once it is idle, or "".
 	Unwanted   string
 	LaunchedAt time.Time
+	// JoinedAt is zero until it has been stored as running.
+	JoinedAt time.Time
 	// EndingAt is when a terminating instance began to end. ShuttingDown is true while it is left to run its shutdown script.
 	EndingAt     time.Time
 	ShuttingDown bool
@@ -69,6 +71,8 @@ type Instance struct {
 	// Dead says what became of an instance that will never run again, or is "". DiedAt is the earliest that it was known to be dead or ending.
 	Dead   string
 	DiedAt time.Time
+	// Crashed is true of a dead instance whose first process ended, other than by `muster inject`.
+	Crashed bool
 	// InterruptAt is zero unless the instance is to be taken away. Warned is true once its jobs have been told.
 	InterruptAt time.Time
 	Warned      bool
@@ -114,6 +118,7 @@ func (p *pass) worldOf(nodes map[string]slurm.Node, update *cluster.Group) World
 			Outdated: standard.Outdated(i), Unwanted: status.Retirement.Reason, Dead: status.Death, Stuck: status.Stuck,
 			InterruptAt: status.InterruptAt, Warned: p.warned[i.ID], HasForgottenRun: !p.askedAboutRunAt[i.Hostname].IsZero(),
 			OutlivedSlurmctld: i.LaunchedAt.Before(p.slurmctldStartedAt) && !p.rejoined[i.ID], DiedAt: cmp.Or(i.DiedAt, i.EndingAt, world.Now),
+			JoinedAt: i.JoinedAt, Crashed: status.Exited && !p.deathWasExpected(i.ID),
 		}
 	}
 	return world

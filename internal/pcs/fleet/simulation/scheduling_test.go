@@ -19,6 +19,10 @@ func (s *sim) runJobs() {
 	for _, job := range f.jobs {
 		switch job.State {
 		case slurm.JobPending:
+			if s.releasesHolds && job.HoldCause() != "" {
+				s.note("an administrator releases job %d", job.ID)
+				job.HasHold = false
+			}
 			s.schedule(job)
 		case slurm.JobConfiguring:
 			if every(job.nodes, f.isOn) {
@@ -47,7 +51,7 @@ func (f *fakeSlurm) isOn(name string) bool { return f.nodes[name].Power == slurm
 
 // schedule gives a job the nodes that are up, and then the first by name of those that are not.
 func (s *sim) schedule(job *fakeJob) {
-	if time.Now().Before(job.Eligible) {
+	if job.HasHold || time.Now().Before(job.Eligible) {
 		return
 	}
 	var up, down []string

@@ -82,6 +82,8 @@ type sim struct {
 	steps    int
 	lastBusy map[string]time.Time // by node name
 	faults   faults
+	// releasesHolds has an administrator release each job that Muster holds.
+	releasesHolds bool
 	// recovery is empty until a test has slurmctld crash and start again.
 	recovery link.RecoveryReport
 

@@ -121,7 +121,7 @@ func (f *fakeSlurm) Jobs(ctx context.Context) (jobs []slurm.Job, err error) {
 	err = f.command(ctx, func() {
 		jobs = slices.Grow(jobs, len(f.jobs))
 		for _, job := range f.jobs {
-			job.Nodes = strings.Join(job.nodes, ",")
+			job.Nodes, job.Held = strings.Join(job.nodes, ","), job.HasHold && job.State == slurm.JobPending
 			if !job.finished() {
 				jobs = append(jobs, job.Job)
 			}
@@ -160,6 +160,12 @@ func (f *fakeSlurm) WarnJobs(ctx context.Context, jobs []slurm.JobRef) error {
 
 func (f *fakeSlurm) StartAfter(ctx context.Context, jobs []slurm.JobRef, wait time.Duration) error {
 	return f.updateJobs(ctx, "hasten", jobs, func(job *fakeJob) { job.Eligible = time.Now().Add(wait) })
+}
+
+func (f *fakeSlurm) HoldJob(ctx context.Context, held slurm.Job, cause string) error {
+	return f.updateJobs(ctx, "hold", []slurm.JobRef{held.Ref}, func(job *fakeJob) {
+		job.HasHold, job.Note = true, held.NoteWithHold(cause)
+	})
 }
 
 func (f *fakeSlurm) CancelJobs(ctx context.Context, jobs []slurm.JobRef) error {

@@ -251,6 +251,7 @@ func (s *storm) calmDown() {
 	}
 	s.awaitOperations()
 	s.resumeAsAdmin()
+	s.releasesHolds = true // Crashes that come at random may by chance keep falling on one job.
 
 	if len(s.stuck) > 0 {
 		beside := s.submit(fakeJob{Job: slurm.Job{Requeues: true}, size: 1})
