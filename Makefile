@@ -31,7 +31,7 @@ dist: build ## Build binaries, .deb and .rpm packages, and checksums, in dist/
 	scripts/dist $(VERSION) $(ARCHES)
 
 deps: ## Install the Debian or Ubuntu packages that Muster needs
-	@scripts/install-packages runc slirp4netns mmdebstrap nftables iproute2 mount ca-certificates
+	@scripts/install-packages runc slirp4netns mmdebstrap nftables iproute2 mount e2fsprogs ca-certificates
 
 image: deps build ## Build the stock node images, unless they are cached
 	scripts/as-root bin/muster image build systemd
@@ -50,6 +50,7 @@ test: image ## Run every test
 	@scripts/install-opentofu
 	@scripts/install-cdk
 	@scripts/install-promtool
+	@scripts/install-job-tools
 	@scripts/install-packages openssh-client mergerfs uidmap git
 	@scripts/build-release $(RELEASED) >/dev/null
 	@command -v chromium >/dev/null || scripts/install-packages chromium

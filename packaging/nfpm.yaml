@@ -27,8 +27,8 @@ scripts:
   preremove: packaging/preremove
 overrides:
   deb:
-    depends: [runc, nftables, slirp4netns, iproute2, mount, ca-certificates]
+    depends: [runc, nftables, slirp4netns, iproute2, mount, e2fsprogs, ca-certificates]
     recommends: [mmdebstrap]
     suggests: [uidmap]
   rpm:
-    depends: [runc, nftables, slirp4netns, iproute, util-linux, ca-certificates]
+    depends: [runc, nftables, slirp4netns, iproute, util-linux, e2fsprogs, ca-certificates]

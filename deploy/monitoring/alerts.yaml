@@ -22,6 +22,19 @@ groups:
         annotations:
           summary: '{{ $labels.code }} in {{ or $labels.cluster "the installation" }}; work goes on. See muster status.'
 
+      - alert: MusterDiskHeld
+        expr: topk by (job, instance) (1, muster_disk_held_bytes)
+        labels: {severity: warning}
+        annotations:
+          summary: 'The disk is short of room. {{ $labels.id }} takes {{ humanize1024 $value }}B{{ with $labels.holder }}, and {{ . }} has most of that{{ end }}.'
+
+      - alert: MusterNodeDiskFilling
+        expr: muster_node_disk_used_bytes / muster_node_disk_size_bytes > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk at {{ $labels.path }} of {{ $labels.node }} in {{ $labels.cluster }} is over 90% full. See muster storage list.
+
       - alert: MusterSchedulerDown
         expr: muster_scheduler_up == 0
         for: 5m

@@ -4,6 +4,32 @@ rule_files: [alerts.yaml]
 tests:
   - interval: 1m
     input_series:
+      - series: muster_disk_held_bytes{id="home-pcs_1",holder="ada"}
+        values: _x30 2147483648x30
+      - series: muster_disk_held_bytes{id="store"}
+        values: _x30 1000x30
+      - series: muster_node_disk_used_bytes{cluster="lab",node="compute-1",path="/"}
+        values: 10x29 95x30
+      - series: muster_node_disk_size_bytes{cluster="lab",node="compute-1",path="/"}
+        values: 100x60
+    alert_rule_test:
+      - {alertname: MusterDiskHeld, eval_time: 29m, exp_alerts: []}
+      - alertname: MusterDiskHeld
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: home-pcs_1, holder: ada}
+            exp_annotations:
+              summary: The disk is short of room. home-pcs_1 takes 2GiB, and ada has most of that.
+      - {alertname: MusterNodeDiskFilling, eval_time: 29m, exp_alerts: []}
+      - alertname: MusterNodeDiskFilling
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab, node: compute-1, path: /}
+            exp_annotations:
+              summary: The disk at / of compute-1 in lab is over 90% full. See muster storage list.
+
+  - interval: 1m
+    input_series:
       - series: up{job="muster",instance="host"}
         values: 1x29 0x30
     alert_rule_test:

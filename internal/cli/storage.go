@@ -42,9 +42,10 @@ Homes and strays stay until they are removed.`,
 			for _, item := range list.Items {
 				rows = append(rows, []string{
 					item.ID, string(item.Kind), string(item.State), sizeOf(item), cmp.Or(item.Owner, "-"), cmp.Or(item.Region, "-"), expiryOf(item),
+					mostOf(item),
 				})
 			}
-			return show(cmd, list.Items, table(rows, "ID", "KIND", "STATE", "SIZE", "OWNER", "REGION", "EXPIRES"))
+			return show(cmd, list.Items, table(rows, "ID", "KIND", "STATE", "SIZE", "OWNER", "REGION", "EXPIRES", "MOST"))
 		},
 	})
 }
@@ -54,6 +55,13 @@ func sizeOf(item *client.StorageItem) string {
 		return "unknown"
 	}
 	return humanize.IBytes(uint64(*item.Bytes))
+}
+
+func mostOf(item *client.StorageItem) string {
+	if len(item.Holders) == 0 {
+		return "-"
+	}
+	return item.Holders[0].String()
 }
 
 const expiryLayout = "2006-01-02 15:04"

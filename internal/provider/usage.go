@@ -6,6 +6,8 @@ import "context"
 type Meter interface {
 	// Usage describes every instance. It reads no files of theirs, so it is quick.
 	Usage(ctx context.Context) ([]Usage, error)
+	// MeasureByUser is Volumes.Measure for each owner, by their id on an instance.
+	MeasureByUser(ctx context.Context, stored Stored) (map[int]int64, error)
 }
 
 // Usage is what one instance has of its host.
@@ -16,9 +18,8 @@ type Usage struct {
 	Cores int
 	// SharesCPUs is true if another instance has one of them too.
 	SharesCPUs bool
-	// Disks has those of its own that have a size, and Location is where they are on the host.
-	Disks    []DiskUsage
-	Location string
+	// Disks has those of its own that have a size.
+	Disks []DiskUsage
 }
 
 // DiskUsage is in bytes.

@@ -23,6 +23,8 @@ func (s *server) assemble(ctx context.Context) error {
 		s.checkHostDirs,
 		s.addInventory, // it gives file systems their files back, before addFileSystems would make empty ones
 		s.addFileSystems,
+		s.addDiskHolders,
+		s.addNodeDiskWatch,
 
 		// CloudFormation and Cloud Control, which create all of the above.
 		s.addResources,

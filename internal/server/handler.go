@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/wire"
 	"github.com/muster-hpc/muster/internal/cloudformation/function"
+	"github.com/muster-hpc/muster/internal/lib/disk"
 	"github.com/muster-hpc/muster/internal/lib/store"
 	"github.com/muster-hpc/muster/internal/server/metrics"
 )
@@ -59,6 +60,7 @@ var urgentOperations = []string{"DeleteCluster", "DeleteComputeNodeGroup", "Dele
 // withMetrics adds /metrics to the APIs, and times them.
 func (s *server) withMetrics(apis http.Handler) http.Handler {
 	return metrics.WithMetrics(apis, metrics.Options{
+		Disks:   metrics.Disks{Free: func() (int64, error) { return disk.Free(string(s.dir)) }, OfNodes: s.nodeDisks, Largest: s.largestItems},
 		Version: s.Version, Services: slices.Collect(maps.Keys(s.services)), Readings: s.history.Readings, Problems: &s.problems,
 		IsReadOnlyKey: func(id, secret string) bool {
 			grant, found := s.keys.Find(id, time.Now())

@@ -16,6 +16,7 @@ func (s *server) addInventory(ctx context.Context) error {
 	s.inventory = inventory.New(inventory.Options{
 		StateDir: s.dir, Cache: s.Paths.Cache, NodeDisks: nodeDisks, DB: s.db, Providers: s.backends.byName(),
 		Clusters: s.clusters, Fleet: s.fleet, FileSystems: s.fileSystems(), Objects: s.objects, Log: s.Log,
+		UserName: s.userName, Usage: s.usage,
 		Machine: func(id string) inventory.Machine { return s.agents.Machine(id) },
 	})
 	// The first wait lets an operator who has just started the server restore what expired while it was down.

@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -65,6 +66,8 @@ type Options struct {
 
 // server holds every part of a running server. The steps of Run and of assemble fill it in, from top to bottom.
 type server struct {
+	// holders is nil unless the disk is short of room.
+	holders atomic.Pointer[diskHolders]
 	Options
 	dir statedir.Dir
 	// problems and sensitive are ready before any step, so that each may use them.

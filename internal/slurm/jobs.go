@@ -59,6 +59,12 @@ const (
 	JobCompleting  = "COMPLETING"
 )
 
+// Two of the states of a job that has.
+const (
+	JobCompleted   = "COMPLETED"
+	JobOutOfMemory = "OUT_OF_MEMORY"
+)
+
 // reasonProlog is that of a job that counts as running while the cluster's Prolog runs on its nodes.
 const reasonProlog = "Prolog"
 
@@ -75,6 +81,9 @@ func (j Job) Queues() []string { return strings.Split(j.Queue, ",") }
 func (j Job) Runs() bool {
 	return j.State == JobRunning || j.State == JobSuspended || j.State == JobStopped
 }
+
+// HasEnded is false of a job that is still completing.
+func (j Job) HasEnded() bool { return !j.Runs() && !j.Waits() && j.State != JobCompleting }
 
 // Waits reports whether the job has yet to run.
 func (j Job) Waits() bool { return j.State == JobPending || j.State == JobConfiguring }

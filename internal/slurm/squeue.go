@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,6 +42,16 @@ var squeueColumns = []struct {
 // Tasks is Controller.Jobs with a line for each task of an array. In Jobs, a task that was
 // requeued vanishes into the line of those that wait (_combine_pending_array_tasks, in 24.11).
 func (c *Client) Tasks(ctx context.Context) ([]Job, error) { return readJobs(ctx, c.runner, "--array") }
+
+// Job finds a job by its number, also one that has ended in the last minutes, or a task that Jobs would fold into its array's line.
+func (c *Client) Job(ctx context.Context, id int) (job Job, found bool) {
+	jobs, _ := readJobs(ctx, c.runner, "--states=all", "--array", "--jobs="+strconv.Itoa(id)) // squeue fails for one that Slurm has forgotten
+	i := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id })
+	if i < 0 {
+		return Job{}, false
+	}
+	return jobs[i], true
+}
 
 // askSqueue returns some fields of every job, each followed by the separator. It asks for text:
 // squeue's JSON has over a hundred fields for each job, and takes gigabytes to make for a long queue.

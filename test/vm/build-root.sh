@@ -20,7 +20,7 @@ root=$stage/root
 unshare --mount mmdebstrap --mode=root --variant=apt --format=directory \
 	--aptopt="$stage/apt.conf" --dpkgopt=force-unsafe-io \
 	--include=linux-image-cloud-amd64,zstd,systemd-sysv,udev,dbus \
-	--include=runc,nftables,slirp4netns,iproute2,mount \
+	--include=runc,nftables,slirp4netns,iproute2,mount,e2fsprogs \
 	trixie "$root" "deb [signed-by=$stage/key.asc] $mirror trixie main"
 
 echo guest >"$root/etc/hostname"

@@ -124,23 +124,60 @@ func TestEnsureLeavesTheImagesAccounts(t *testing.T) {
 	}
 }
 
-func TestSSHRunsOnceAnybodyHasAKey(t *testing.T) {
+func TestKeysFromOutsideAreNoticed(t *testing.T) {
 	i := newInstance(t)
-	if daemon, err := prepareSSH(i.root, ""); daemon != nil || err != nil || i.read(hostKeyPath) != "" {
-		t.Fatalf("with no keys: got %v, %v, want no daemon and no host key", daemon, err)
+	if has, err := anyoneHasKey(i.root, ""); has || err != nil {
+		t.Fatalf("with no keys: got %v, %v", has, err)
 	}
 	i.ensure(lab())
-	var hostKeys []string
 	for _, key := range []string{"", "pair", "pair"} {
-		if daemon, err := prepareSSH(i.root, key); daemon == nil || err != nil {
-			t.Fatalf("got %v, %v, want a daemon", daemon, err)
+		if has, err := anyoneHasKey(i.root, key); !has || err != nil {
+			t.Fatalf("got %v, %v, want a key", has, err)
 		}
-		hostKeys = append(hostKeys, i.read(hostKeyPath))
 	}
 	i.has(unixuser.LaunchKeysDir+"/"+unixuser.Default, "pair\n")
-	if _, err := ssh.ParsePrivateKey([]byte(hostKeys[0])); err != nil || len(slices.Compact(hostKeys)) != 1 {
-		t.Errorf("want one sound host key throughout: %v", err)
+}
+
+func TestInstancesOfAClusterHaveOneHostKey(t *testing.T) {
+	hostKey := func(cluster string) string {
+		i := newInstance(t)
+		if _, err := prepareSSHD(i.root, SSHDSettings{ClusterKey: ClusterKey(cluster), Names: []string{"login"}}); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := ssh.ParsePrivateKey([]byte(i.read(hostKeyPath))); err != nil {
+			t.Fatal(err)
+		}
+		return i.read(hostKeyPath + ".pub")
 	}
+	if red := hostKey("red"); red != hostKey("red") || red == hostKey("blue") {
+		t.Error("want one key within a cluster, and another in the next")
+	}
+}
+
+func TestAnSSHDThatCannotGuardLoginsDoesNotTrustTheCluster(t *testing.T) {
+	i := newInstance(t)
+	settings := SSHDSettings{ClusterKey: ClusterKey("red"), GuardsLogins: true}
+	trusts := func() bool {
+		daemon, err := prepareSSHD(i.root, settings)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strings.Contains(strings.Join(daemon.Args, " "), unixuser.AuthorityKeysPath)
+	}
+	if trusts() {
+		t.Error("without PAM, every user could log in")
+	}
+	for path, text := range map[string]string{"etc/pam.d/sshd": "@include common-account\n", "usr/lib64/security/pam_exec.so": ""} {
+		if err := replaceFile(filepath.Join(i.root, path), text, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for range 2 {
+		if !trusts() {
+			t.Error("with PAM, the cluster's users cannot log in")
+		}
+	}
+	i.has("/etc/pam.d/sshd", "account requisite pam_exec.so quiet stdout /opt/muster/hooks/ssh-login\n@include common-account\n")
 }
 
 func TestManyMakeOneHomeAtOnce(t *testing.T) {

@@ -2,6 +2,8 @@ package client
 
 import (
 	"time"
+
+	"github.com/dustin/go-humanize"
 )
 
 // ListStorageRequest is the request of ListStorage. With no member set, it asks for everything.
@@ -79,7 +81,17 @@ type StorageItem struct {
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	// Locations are paths on the server's machine, or names of Kubernetes claims.
 	Locations []string `json:"locations"`
+	// Holders are the few who have most of it, the largest first, if it was measured and they can be told.
+	Holders []StorageHolder `json:"holders,omitempty"`
 }
+
+// StorageHolder is a user, or for nodes' disks a node.
+type StorageHolder struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+}
+
+func (h StorageHolder) String() string { return h.Name + " has " + humanize.IBytes(uint64(h.Bytes)) }
 
 // Restored is where an item's data is in use again.
 type Restored struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pcs/diagnosis"
 	"github.com/muster-hpc/muster/internal/pcs/scaler"
 	"github.com/muster-hpc/muster/internal/protocol/link"
+	"github.com/muster-hpc/muster/internal/slurm"
 )
 
 func (a api) getLogs(ctx context.Context, r *wire.Request, in client.LogsRequest) (client.Logs, error) {
@@ -46,14 +47,7 @@ func (a api) explain(ctx context.Context, r *wire.Request, in client.ExplainRequ
 	facts.Problems = slices.DeleteFunc(problem.Affecting(snapshot.Cluster.ID, a.Problems.All()),
 		func(p problem.Problem) bool { return p.Code == scaler.CodeJobsForgotten })
 	if id, err := strconv.Atoi(in.Subject); err == nil { // no group's name starts with a digit
-		explanation, err := facts.ExplainJob(id)
-		if fault.Is(err, fault.KindNotFound) { // so the controller has answered
-			report, _ := a.controllerOf(snapshot).Recovery(ctx, nil) // without it, the job is only not found
-			if lost, found := facts.ExplainForgotten(id, report.ForgottenJobs); found {
-				return lost, nil
-			}
-		}
-		return facts.WithProblems(explanation), err
+		return a.explainJob(ctx, facts, id)
 	} else if strings.IndexAny(in.Subject, "0123456789") == 0 { // such as an array's 12_3
 		return diagnosis.Explanation{}, fault.Invalid("job", "must be the number that begins its line in `muster jobs %s`, not %.40q",
 			snapshot.Cluster.Name, in.Subject)
@@ -63,6 +57,31 @@ func (a api) explain(ctx context.Context, r *wire.Request, in client.ExplainRequ
 		return diagnosis.Explanation{}, err
 	}
 	return facts.WithProblems(facts.ExplainGroup(g)), nil
+}
+
+func (a api) explainJob(ctx context.Context, facts diagnosis.Facts, id int) (diagnosis.Explanation, error) {
+	explanation, err := facts.ExplainJob(id)
+	if !fault.Is(err, fault.KindNotFound) {
+		return facts.WithProblems(explanation), err
+	}
+	// The controller has answered, and the job is no line of its queue.
+	controller := a.controllerOf(facts.Snapshot)
+	report, _ := controller.Recovery(ctx, nil) // without it, the job is only not found
+	if lost, found := facts.ExplainForgotten(id, report.ForgottenJobs); found {
+		return lost, nil
+	}
+	job, found := controller.Job(ctx, id)
+	switch {
+	case !found:
+	case job.HasEnded():
+		var recent []*cluster.Instance
+		recent, err = a.Clusters.RecentInstances(ctx, facts.Cluster.ID)
+		explanation = facts.ExplainEnded(job, recent)
+	default:
+		facts.Jobs = []slurm.Job{job}
+		explanation, err = facts.ExplainJob(id)
+	}
+	return facts.WithProblems(explanation), err
 }
 
 func (a api) resume(ctx context.Context, r *wire.Request, in client.ResumeRequest) (client.Resumed, error) {

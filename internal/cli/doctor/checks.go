@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/lib/rootless"
 	"github.com/muster-hpc/muster/internal/provider/image"
@@ -144,7 +145,12 @@ func (e exam) cgroups(context.Context) Check {
 		return ok("version 2")
 	}
 	if fs, err := e.host.fileSystem("/sys/fs/cgroup/memory"); err == nil && fs.magic == unix.CGROUP_SUPER_MAGIC {
-		return warning("version 1: nodes are capped, but Slurm cannot enforce --mem or end a job's stray processes", bootV2)
+		for _, name := range cgroup.V1Controllers {
+			if fs, err := e.host.fileSystem("/sys/fs/cgroup/" + name); err != nil || fs.magic != unix.CGROUP_SUPER_MAGIC {
+				return warning("version 1 without the controller "+name+", so Slurm cannot enforce --mem or cap a job's processes", bootV2)
+			}
+		}
+		return ok("version 1")
 	}
 	return failed("no cgroup with a memory controller is mounted at /sys/fs/cgroup", bootV2)
 }

@@ -26,6 +26,7 @@ type fakeHost struct {
 	usernsErr, overlayErr, links error
 	rootless                     bool
 	tunnel                       error
+	devices                      map[string]error
 	stored                       []image.Image
 	slowCalls                    int
 }
@@ -37,7 +38,7 @@ func newFakeHost() *fakeHost {
 	return &fakeHost{
 		root: true, static: true, cached: true,
 		stored:      []image.Image{{ID: image.DefaultID, UpdatedAt: daysAgo(3)}, {ID: "ami-1", Name: "science", CreatedAt: daysAgo(1), UpdatedAt: daysAgo(20)}},
-		outputs:     map[string]string{"runc": "runc version 1.1.5\n", "nft": "", "slirp4netns": "", "mmdebstrap": "mmdebstrap 1.3.5\n"},
+		outputs:     map[string]string{"runc": "runc version 1.1.5\n", "nft": "", "slirp4netns": "", "mke2fs": "", "resize2fs": "", "e2fsck": "", "mmdebstrap": "mmdebstrap 1.3.5\n"},
 		files:       map[string]string{controllersPath: "cpuset cpu io memory pids\n", arpLimitPath: "4096\n"},
 		fileSystems: map[string]fileSystem{"/state": roomy, "/cache": roomy, "/sys/fs/cgroup": {magic: unix.CGROUP2_SUPER_MAGIC}},
 	}
@@ -54,6 +55,7 @@ func (h *fakeHost) tryLinks(context.Context) error             { h.slowCalls++; 
 
 func (h *fakeHost) images(string) ([]image.Image, error) { return h.stored, nil }
 func (h *fakeHost) isRootless() bool                     { return h.rootless }
+func (h *fakeHost) tryDevice(path string) error          { return h.devices[path] }
 func (h *fakeHost) tryTunnel() error                     { return h.tunnel }
 
 func (h *fakeHost) rootlessObstacle() *rootless.Obstacle {
@@ -91,6 +93,13 @@ func TestEachFaultIsFoundWithItsFix(t *testing.T) {
 		{"not root", func(h *fakeHost) { h.root = false }, "root", Failed, "install uidmap; or run it with sudo"},
 		{"rootless", func(h *fakeHost) { h.rootless = true }, "root", Warning, "sudo"},
 		{"rootless has no caps", func(h *fakeHost) { h.rootless = true }, "cgroups", Warning, "MemoryMax"},
+		{"no e2fsprogs", func(h *fakeHost) { delete(h.outputs, "mke2fs") }, "node disks", Warning, "install e2fsprogs"},
+		{"no loop devices", func(h *fakeHost) { h.devices = map[string]error{"/dev/loop-control": unix.ENOENT} }, "node disks", Warning, "modprobe loop"},
+		{"no FUSE", func(h *fakeHost) { h.devices = map[string]error{"/dev/fuse": unix.ENOENT} }, "FUSE", Warning, "modprobe fuse"},
+		{
+			"Ubuntu's AppArmor", func(h *fakeHost) { h.files["/proc/sys/kernel/apparmor_restrict_unprivileged_userns"] = "1\n" },
+			"containers in jobs", Warning, "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0",
+		},
 		{"no tunnel", func(h *fakeHost) { h.tunnel = unix.ENOENT }, "slirp4netns", Warning, "modprobe tun"},
 		{"no slirp4netns", func(h *fakeHost) { delete(h.outputs, "slirp4netns") }, "slirp4netns", Warning, "install slirp4netns"},
 		{"rootless with no tunnel", func(h *fakeHost) { h.rootless, h.tunnel = true, unix.EACCES }, "slirp4netns", Warning, "chmod 666"},

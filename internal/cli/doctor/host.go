@@ -29,6 +29,7 @@ type host interface {
 	isRootless() bool
 	rootlessObstacle() *rootless.Obstacle
 	tryTunnel() error
+	tryDevice(path string) error
 	isStatic() (bool, error)
 	stockCached(cache string) bool
 	images(cache string) ([]image.Image, error)

@@ -11,10 +11,19 @@ import (
 
 // Of returns the bytes that a file, or a folder with all in it, takes on disk. It follows
 // no link, counts a file with several names once, and passes over what vanishes meanwhile.
-func Of(ctx context.Context, path string) (int64, error) {
+func Of(ctx context.Context, path string) (total int64, err error) {
+	byOwner, err := ByOwner(ctx, path)
+	for _, bytes := range byOwner {
+		total += bytes
+	}
+	return total, err
+}
+
+// ByOwner is Of for each user id.
+func ByOwner(ctx context.Context, path string) (map[int]int64, error) {
 	const blockBytes = 512 // the unit of stat's count, whatever the file system's
 	type fileID struct{ device, inode uint64 }
-	var bytes int64
+	bytes := map[int]int64{}
 	counted := map[fileID]bool{}
 	err := filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
@@ -29,7 +38,7 @@ func Of(ctx context.Context, path string) (int64, error) {
 		stat := info.Sys().(*syscall.Stat_t)
 		id := fileID{stat.Dev, stat.Ino}
 		if !counted[id] {
-			bytes += stat.Blocks * blockBytes
+			bytes[int(stat.Uid)] += stat.Blocks * blockBytes
 		}
 		if stat.Nlink > 1 && !entry.IsDir() {
 			counted[id] = true

@@ -32,8 +32,9 @@ type DB struct {
 	// here in order, where they would otherwise poll for the file's lock.
 	writer  *connections
 	readers *connections
-	dir     string
-	reserve reserve
+	// path is its file, in dir.
+	path, dir string
+	reserve   reserve
 }
 
 // Open opens or creates the store at path and migrates it to this release's format.
@@ -46,7 +47,7 @@ func Open(ctx context.Context, path string) (*DB, error) {
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
-	db := &DB{dir: filepath.Dir(path)}
+	db := &DB{path: path, dir: filepath.Dir(path)}
 	if err := db.open(ctx, path); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, explainFull(err)), db.Close())
 	}

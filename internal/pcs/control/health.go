@@ -175,8 +175,9 @@ func (w *HealthWatch) problemsOf(health link.Health) (problems []problem.Problem
 		problems = append(problems, problem.Problem{
 			Code: CodeStateDiskFull, Severity: problem.Critical,
 			Cause: "The volume of Slurm's state is full, so no job can be submitted and slurmctld cannot save its queue.",
-			Fix: fmt.Sprintf("Enlarge the volume, or free some of it. `%s du -sh %s/*` shows what is there.",
-				onController(w.cluster.Name), slurm.StateDir),
+			Fix: fmt.Sprintf("Enlarge the volume, or free some of it. `%s du -sh %s/*` shows what is there. "+
+				"On the local provider a new controller gets a larger one: `muster inject %s node-failure controller`.",
+				onController(w.cluster.Name), slurm.StateDir, w.cluster.Name),
 		})
 	}
 	return problems

@@ -31,7 +31,7 @@ func (f Facts) ExplainJob(id int) (Explanation, error) {
 	case slurm.JobConfiguring:
 		return Explanation{fmt.Sprintf("%s is waiting for %s to boot.", subject, job.Nodes), f.whyConfiguring(job)}, nil
 	default:
-		return Explanation{fmt.Sprintf("%s is not waiting: it is %s on %s.", subject, job.State, job.Nodes), []Cause{}}, nil
+		return Explanation{fmt.Sprintf("%s is not waiting: it is %s on %s.", subject, job.State, job.Nodes), f.limitsMet(job, f.Instances)}, nil
 	}
 }
 

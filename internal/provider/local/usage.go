@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/lib/diskusage"
 	"github.com/muster-hpc/muster/internal/lib/idmap"
 	"github.com/muster-hpc/muster/internal/protocol/nodepath"
 	"github.com/muster-hpc/muster/internal/provider"
@@ -31,13 +32,22 @@ func (p *Provider) Usage(ctx context.Context) ([]provider.Usage, error) {
 		all[i] = provider.Usage{
 			InstanceID: instance.ID, ClusterID: instance.Network, Hostname: instance.Hostname, Cores: instance.Cores, CPUs: instance.CPUs,
 			SharesCPUs: slices.ContainsFunc(instance.CPUs, func(cpu int) bool { return use[cpu] > 1 }),
-			Location:   p.dir.Join("instances", instance.ID),
 		}
 		for _, disk := range instance.Disks {
 			all[i].Disks = append(all[i].Disks, provider.DiskUsage{Path: paths[disk.Name], Size: disk.Size, Used: disk.Used, Free: disk.Free})
 		}
 	}
 	return all, err
+}
+
+// MeasureByUser implements provider.Meter.
+func (p *Provider) MeasureByUser(ctx context.Context, stored provider.Stored) (map[int]int64, error) {
+	onHost, err := diskusage.ByOwner(ctx, stored.Location)
+	byUser := map[int]int64{}
+	for owner, bytes := range onHost {
+		byUser[max(owner-idmap.HostBase, 0)] += bytes // What the host's root has put there counts as the instance's root's.
+	}
+	return byUser, err
 }
 
 // GiveBackRoom implements provider.RoomKeeper.

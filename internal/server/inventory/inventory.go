@@ -4,6 +4,7 @@
 package inventory
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"sync"
@@ -51,7 +52,10 @@ type Options struct {
 	FileSystems filesystem.Storage
 	Objects     *s3.Store
 	Machine     func(instanceID string) Machine
-	Log         *slog.Logger
+	// UserName names the owner of files, and Usage tells what instances have of this machine.
+	UserName func(uid int) string
+	Usage    func(context.Context) []provider.Usage
+	Log      *slog.Logger
 }
 
 // Inventory lists, restores and erases. Its methods are safe for concurrent use.

@@ -192,6 +192,8 @@ func (r records) volumeItem(volume string) *Item {
 	return item
 }
 
+const nodeDisksID = "node-disks"
+
 // serversItems returns what is in the state folder and the cache, and is no provider's.
 func (inv *Inventory) serversItems(ctx context.Context) ([]*Item, error) {
 	dir := inv.options.StateDir
@@ -201,7 +203,7 @@ func (inv *Inventory) serversItems(ctx context.Context) ([]*Item, error) {
 		newItem("images", client.StorageOwn, client.StorageLive, inv.options.Cache),
 	}
 	if len(inv.options.NodeDisks) > 0 {
-		items = append(items, newItem("node-disks", client.StorageOwn, client.StorageLive, inv.options.NodeDisks...))
+		items = append(items, newItem(nodeDisksID, client.StorageOwn, client.StorageLive, inv.options.NodeDisks...))
 	}
 	buckets, bucketsErr := inv.options.Objects.Buckets(ctx)
 	for _, b := range buckets {

@@ -22,6 +22,7 @@ type Options struct {
 	Services []string
 	Readings func() []history.Reading
 	Problems *problem.Board
+	Disks    Disks
 	// IsReadOnlyKey reports whether an id and a secret are those of a read-only access key.
 	IsReadOnlyKey func(id, secret string) bool
 }
@@ -38,7 +39,7 @@ func WithMetrics(next http.Handler, options Options) http.Handler {
 	build.Set(1)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(latency, build, newClusterMetrics(options.Readings), newProblemMetrics(options.Problems),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		newDiskMetrics(options.Disks), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 
 	// A label's values come from this list alone, never from a request.
