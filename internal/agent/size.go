@@ -20,9 +20,10 @@ import (
 func (a *agent) showOwnSize() {
 	var err error
 	a.cpus, err = cgroup.AllowedCPUs()
-	if err == nil && a.boot.Node.OwnCores {
+	if err == nil && a.boot.OwnCores {
 		err = size.ShowOnly(a.cpus)
 	}
+	err = errors.Join(err, size.TuneMPIRun(a.boot.OwnCores))
 	if size.HasOwnFigures() {
 		err = errors.Join(err, size.ShowOwnFigures())
 	}
@@ -40,7 +41,7 @@ func (a *agent) prepareDisks() error {
 			return err
 		}
 	}
-	if !node.SizedDisks {
+	if !a.boot.SizedDisks {
 		return nil
 	}
 	if err := os.MkdirAll(nodepath.SlurmdSpool, 0o755); err != nil {
@@ -55,19 +56,19 @@ func (a *agent) prepareDisks() error {
 
 // bindToOwnCPUs returns a slurmd that binds tasks to the node's CPUs.
 func (a *agent) bindToOwnCPUs(slurmd link.Daemon) (link.Daemon, error) {
-	if !a.boot.Node.OwnCores || a.cpus.IsEmpty() {
+	if !a.boot.OwnCores || a.cpus.IsEmpty() {
 		return slurmd, nil
 	}
-	slurmd, topology := slurm.BindTo(slurmd, a.cpus.List())
+	slurmd, topology := slurm.BindTo(slurmd, a.cpus.List(), a.boot.Node.Cores)
 	return slurmd, writeFile(topology)
 }
 
 // bindingAdvice is the node hook's answer to a task.
 func (a *agent) bindingAdvice() string {
-	switch node := a.boot.Node; {
-	case a.cpus.Size() < node.Cores:
+	switch {
+	case a.cpus.Size() < a.boot.Node.Cores:
 		return slurm.AnswerCrowded
-	case !node.OwnCores:
+	case !a.boot.OwnCores:
 		return slurm.AnswerUnbound
 	}
 	return ""

@@ -20,18 +20,22 @@ const topologyPath = "/run/muster/slurmd/topology.xml"
 // (xcpuinfo_hwloc_topo_get, in 24.11). It is therefore told of a machine in which each of the node's CPUs is a core,
 // with enough made-up sibling threads to raise the count. slurm.conf gives a core one thread, so those are never used.
 //
+// A node that advertises more cores than it has CPUs gets several sockets with the same CPUs. Slurm would otherwise
+// refuse to bind more tasks than there are CPUs (_task_layout_lllp_cyclic), and this way it binds them in turn.
+//
 // slurmstepd inherits slurmd's environment, and its PMIx would hand that machine on to MPI's ranks. So the
 // variable finds the file through slurmd's standard input, which slurmstepd does not share, and hwloc there looks for itself.
-func BindTo(slurmd link.Daemon, cpus []int) (link.Daemon, link.File) {
+func BindTo(slurmd link.Daemon, cpus []int, cores int) (link.Daemon, link.File) {
+	sockets := max(1, (cores+len(cpus)-1)/len(cpus))
 	slurmd.Input = path.Dir(topologyPath)
 	slurmd.Env = append(slurmd.Env, "HWLOC_XMLFILE=/proc/self/fd/0/"+path.Base(topologyPath))
-	return slurmd, link.File{Path: topologyPath, Mode: 0o644, Content: []byte(topologyXML(madeUpCores(cpus)))}
+	return slurmd, link.File{Path: topologyPath, Mode: 0o644, Content: []byte(topologyXML(madeUpCores(cpus, sockets), sockets))}
 }
 
 // madeUpCores returns the threads of each core. The first is real.
-func madeUpCores(cpus []int) (cores [][]int) {
-	threads := slices.Max(cpus)/len(cpus) + 1
-	madeUp := threads * len(cpus) // slurmd passes over numbers from here up.
+func madeUpCores(cpus []int, sockets int) (cores [][]int) {
+	threads := slices.Max(cpus)/(sockets*len(cpus)) + 1
+	madeUp := threads * sockets * len(cpus) // slurmd passes over numbers from here up.
 	for _, cpu := range cpus {
 		core := []int{cpu}
 		for range threads - 1 {
@@ -42,8 +46,8 @@ func madeUpCores(cpus []int) (cores [][]int) {
 	return cores
 }
 
-// topologyXML describes one socket in hwloc's format, version 2.
-func topologyXML(cores [][]int) string {
+// topologyXML describes like sockets in hwloc's format, version 2.
+func topologyXML(cores [][]int, sockets int) string {
 	object := func(kind string, index int, cpus []int, children string) string {
 		const form = `<object type="%s" os_index="%d" cpuset="%s" complete_cpuset="%[3]s" nodeset="0x1" complete_nodeset="0x1">%s</object>` + "\n"
 		return fmt.Sprintf(form, kind, index, hwlocBitmap(cpus), children)
@@ -57,7 +61,11 @@ func topologyXML(cores [][]int) string {
 		socket += object("Core", index, core, threads)
 	}
 	all := slices.Concat(cores...)
-	machine := object("Machine", 0, all, object("NUMANode", 0, all, "")+object("Package", 0, all, socket))
+	machine := object("NUMANode", 0, all, "")
+	for index := range sockets {
+		machine += object("Package", index, all, socket)
+	}
+	machine = object("Machine", 0, all, machine)
 	return `<?xml version="1.0" encoding="UTF-8"?>` + "\n" + `<topology version="2.0">` + "\n" + machine + "</topology>\n"
 }
 

@@ -96,7 +96,7 @@ instanceTypes:
 		} {
 			equal(t, script, onBoth(script), want)
 		}
-		within(t, "the largest tmpfs, in MiB", onBoth("df -m -t tmpfs --output=size | sort -n | tail -n 1"), 1, 512)
+		within(t, "the largest tmpfs that can be written to", onBoth("findmnt -t tmpfs -O rw -bno size | sort -n | tail -n 1"), 1, 512<<20)
 		within(t, "Slurm's free memory", c.Sh("sinfo -h -n one-1 -o %e"), 512, 1024)
 		// The node's first process began at its boot, by every clock.
 		within(t, "the uptime less the age of the first process",
@@ -128,13 +128,16 @@ instanceTypes:
 		equal(t, "the cores of two nodes' ranks", batch(c, "-N2", distinct("mpirun "+allowedCPUs)), "2")
 		equal(t, "the cores of two nodes' tasks", c.Sh(distinct("srun -Q -N2 --cpu-bind=cores --hint=nomultithread "+allowedCPUs)), "2")
 
-		c.CreateQueue("wide", nil, c.CreateGroup("wide", 0, 1, ofType("wide")))
-		equal(t, "the ranks on a node wider than the host", batch(c, fmt.Sprintf("-p wide -n%d", wide), "mpirun hostname | wc -l"), fmt.Sprint(wide))
+		contains(t, batch(c, "-N2", "mpirun --report-bindings true"), "Rank 1 bound to")
+
+		c.CreateQueue("large", nil, c.CreateGroup("wide", 0, 1, ofType("wide")))
+		equal(t, "the ranks on a node wider than the host", batch(c, fmt.Sprintf("-p large -n%d", wide), "mpirun hostname | wc -l"), fmt.Sprint(wide))
+		equal(t, "those of an mpirun on the login node", c.Sh(fmt.Sprintf("salloc -Q -p large -n%d mpirun hostname | wc -l", wide)), fmt.Sprint(wide))
 		equal(t, "the cores of its tasks",
-			c.Sh(distinct(fmt.Sprintf("srun -Q -p wide -n%d --cpu-bind=cores %s", wide, allowedCPUs))), fmt.Sprint(runtime.NumCPU()))
-		held := c.Hold("-p wide -n1")
+			c.Sh(distinct(fmt.Sprintf("srun -Q -p large -n%d --cpu-bind=cores %s", wide, allowedCPUs))), fmt.Sprint(runtime.NumCPU()))
+		held := c.Hold("-p large -n1")
 		equal(t, "the cores of two jobs on one node",
-			c.Sh(distinct("{ srun -Q --overlap --jobid "+held+" "+allowedCPUs+"; srun -Q -p wide -n1 "+allowedCPUs+"; }")), "2")
+			c.Sh(distinct("{ srun -Q --overlap --jobid "+held+" "+allowedCPUs+"; srun -Q -p large -n1 "+allowedCPUs+"; }")), "2")
 		contains(t, m.Run("status"), "share their cores with others and run slower: one-1, one-2", "more cores than the host", "wide-1")
 		c.Release(held)
 	})

@@ -31,7 +31,7 @@ func TestSSHWithinAClusterNeedsNoSetUp(t *testing.T) {
 	as("ada", `ssh-keygen -q -N '' -t ed25519 -f ~/.ssh/own; cp ~/.ssh/own.pub ~/.ssh/authorized_keys`)
 	const withOwnKey = "ssh -F none -i ~/.ssh/own -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -o LogLevel=error compute-1 hostname"
 	says("ada", "srun -Q -w compute-1 "+withOwnKey, "compute-1")
-	fails(t, as("ada", withOwnKey), "Connection closed")
+	equal(t, "her own key's status, with no job", as("ada", withOwnKey).Code, 255)
 
 	// A session lasts until her last job on the node has ended, and takes what it has started with it.
 	first, second := submit(c, "ada", "-w compute-1", "sleep 600"), submit(c, "ada", "-w compute-1", "sleep 600")

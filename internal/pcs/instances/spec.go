@@ -96,6 +96,7 @@ func (a *launchAttempt) boot(spec provider.Spec) link.Boot {
 		Endpoint: a.provider.Endpoint(), Region: record.Region, AccessKeyID: record.ID, SecretAccessKey: record.Secret,
 		RunningSlurm: host.Slurm.Version.String(), Accounts: specs.Site.Roster().Accounts,
 		Cgroups: host.Slurm.Cgroups && !host.Slurm.CgroupsV1, CgroupsV1: host.Slurm.CgroupsV1,
+		OwnCores: capabilities.OwnCores, SizedDisks: capabilities.SizedDisks,
 		ResolvesNames: capabilities.AgentsResolveNames, SignalsInterruptions: capabilities.SignalsInterruptions,
 	}
 	boot.RoleKeyID, boot.RoleSecret = record.RoleKey()
@@ -105,7 +106,6 @@ func (a *launchAttempt) boot(spec provider.Spec) link.Boot {
 	if group != nil {
 		boot.Node = nodeOf(record.Compute, group.Applied)
 		boot.Node.Cores, boot.Node.MemoryMiB, boot.Node.HasScratch = group.Shape.Cores, group.Shape.MemoryMiB, spec.Size.ScratchBytes > 0
-		boot.Node.OwnCores, boot.Node.SizedDisks = capabilities.OwnCores, capabilities.SizedDisks
 		boot.Node.Scripts = specs.Scripts
 		boot.Node.Scripts.Timeout = group.ScriptTimeout(specs.Scripts.Timeout)
 	}

@@ -43,6 +43,9 @@ type Boot struct {
 
 	// CgroupsV1 says that the instance's cgroups of version 1 are its own to divide.
 	CgroupsV1 bool `json:"cgroupsV1,omitempty"`
+	// OwnCores and SizedDisks are the provider's Capabilities.
+	OwnCores   bool `json:"ownCores,omitempty"`
+	SizedDisks bool `json:"sizedDisks,omitempty"`
 	// SSHKey is the secret that the cluster's SSH keys follow from. A controller has none.
 	SSHKey []byte `json:"sshKey,omitempty"`
 	// Cgroups says that its cgroup of version 2 is.
@@ -103,12 +106,10 @@ type Node struct {
 	Spot             bool              `json:"spot,omitempty"`
 	Tags             map[string]string `json:"tags,omitempty"`
 
-	// Cores and MemoryMiB are what the node advertises. OwnCores and SizedDisks are the provider's Capabilities.
+	// Cores and MemoryMiB are what the node advertises.
 	Cores      int  `json:"cores,omitempty"`
 	MemoryMiB  int  `json:"memoryMiB,omitempty"`
 	HasScratch bool `json:"hasScratch,omitempty"`
-	OwnCores   bool `json:"ownCores,omitempty"`
-	SizedDisks bool `json:"sizedDisks,omitempty"`
 
 	KeyName string `json:"keyName,omitempty"`
 	// PublicKey is a line of authorized_keys.

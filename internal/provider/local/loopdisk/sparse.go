@@ -9,10 +9,12 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
-// RootReserveBytes is the part of a sparse disk that only the host's root can fill.
-// An overlay writes as whoever mounted it, so a node's logs can use it and its /tmp cannot.
+// RootReserveBytes is the part of a sparse disk that only the host's root and the instance's can fill,
+// so that a node whose /tmp is full still keeps its logs and starts steps. An overlay writes as the host's root.
 const RootReserveBytes = 64 << 20
 
 // Blanks makes sparse disks, which take from the host only what is written to them, and do not outlast their mount.
@@ -36,7 +38,7 @@ func (b *Blanks) Mount(image string, size int64, target string) (*Disk, error) {
 		return nil, fmt.Errorf("make %s: %w", image, err)
 	}
 	// With discard, what is deleted is free on the host again.
-	return mount(image, target, "discard,nobarrier,errors=continue")
+	return mount(image, target, fmt.Sprint("discard,nobarrier,errors=continue,resgid=", idmap.HostBase))
 }
 
 func (b *Blanks) write(image string, size int64) error {

@@ -56,7 +56,7 @@ func (r runc) stage(launch Launch, netns *namespace) error {
 	if err := os.Mkdir(bundle, 0o755); err != nil {
 		return err
 	}
-	if err := mount("bundle", bundle, "tmpfs", 0, "mode=755"); err != nil {
+	if err := mount("bundle", bundle, "tmpfs", 0, "mode=755,size=64m"); err != nil {
 		return err
 	}
 	for _, wanted := range launch.Disks {
