@@ -13,7 +13,7 @@ import (
 func whyCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use:     "why CLUSTER JOB|GROUP",
-		Short:   "Say why a job waits or a group launches nothing, and what to do",
+		Short:   "Say why a job waits or has failed, or a group launches nothing, and what to do",
 		Example: "  muster why demo 42\n  muster why demo compute",
 		Args:    needsArgs(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -143,9 +143,10 @@ func TestFullDisks(t *testing.T) {
 		_, err := secrets.CreateSecret(t.Context(), &secretsmanager.CreateSecretInput{Name: new(fmt.Sprint("s", made)), SecretString: new(strings.Repeat("x", 60000))})
 		return err
 	}
-	for err = create(); err == nil && made < 90; err = create() { // the store's log may have room left
+	for err = create(); err == nil && made < 2000; err = create() { // The store's log has room of its own.
 		made++
 	}
+	equal(t, "whether hundreds of large records went into the store's own room", made > 200, true)
 	contains(t, fmt.Sprint(err), "the disk of MUSTER_HOME is full")
 	contains(t, fmt.Sprint(putKeptObject(t, m, "after")), "the disk of MUSTER_HOME has no room")
 	fails(t, m.Try("", "backup", "--replace", file), "has no room for a copy of state.db")
@@ -156,9 +157,13 @@ func TestFullDisks(t *testing.T) {
 	m.Up()
 	secrets = secretsmanager.NewFromConfig(m.Config())
 	m.Check(create())
-	all, err := secrets.ListSecrets(t.Context(), &secretsmanager.ListSecretsInput{MaxResults: new(int32(100))})
-	m.Check(err)
-	equal(t, "how many secrets there are", len(all.SecretList), made+1)
+	listed := 0
+	for pages := secretsmanager.NewListSecretsPaginator(secrets, &secretsmanager.ListSecretsInput{MaxResults: new(int32(100))}); pages.HasMorePages(); {
+		page, err := pages.NextPage(t.Context())
+		m.Check(err)
+		listed += len(page.SecretList)
+	}
+	equal(t, "how many secrets there are", listed, made+1)
 
 	m.Run("down")
 	leaveForState(0)

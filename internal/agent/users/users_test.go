@@ -156,7 +156,7 @@ func TestInstancesOfAClusterHaveOneHostKey(t *testing.T) {
 
 func TestAnSSHDThatCannotGuardLoginsDoesNotTrustTheCluster(t *testing.T) {
 	i := newInstance(t)
-	settings := SSHDSettings{ClusterKey: ClusterKey("red"), GuardsLogins: true}
+	settings := SSHDSettings{ClusterKey: ClusterKey("red"), Names: []string{"compute-1"}, GuardsLogins: true}
 	trusts := func() bool {
 		daemon, err := prepareSSHD(i.root, settings)
 		if err != nil {

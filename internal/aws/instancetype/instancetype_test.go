@@ -20,7 +20,7 @@ func TestAWSTypes(t *testing.T) {
 		2:   {Name: "c6i.xlarge", VCPUs: 4, ThreadsPerCore: 2, MemoryMiB: 8 << 10, Architecture: X86_64, PricePerHour: 0.17},
 		64:  {Name: "hpc7g.16xlarge", VCPUs: 64, ThreadsPerCore: 1, MemoryMiB: 128 << 10, Architecture: ARM64, PricePerHour: 1.6832},
 		192: {Name: "hpc8a.96xlarge", VCPUs: 192, ThreadsPerCore: 1, MemoryMiB: 768 << 10, Architecture: X86_64},
-		96:  {Name: "p5.48xlarge", VCPUs: 192, ThreadsPerCore: 2, MemoryMiB: 2 << 20, GPUs: 8, GPUModel: "H100", Architecture: X86_64, PricePerHour: 55.04},
+		96:  {Name: "p5.48xlarge", VCPUs: 192, ThreadsPerCore: 2, MemoryMiB: 2 << 20, GPUs: 8, GPUModel: "H100", Architecture: X86_64, PricePerHour: 55.04, InstanceStoreGB: 30400},
 	} {
 		if got, _ := catalog.Get(want.Name); !reflect.DeepEqual(got, want) || got.Cores() != cores {
 			t.Errorf("got %+v with %d cores, want %+v with %d", got, got.Cores(), want, cores)

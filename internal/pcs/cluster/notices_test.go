@@ -34,7 +34,7 @@ func TestEachChangeDrawsItsNotice(t *testing.T) {
 	for want, edit := range map[string]func(*world){
 		"lab: Slurm 24.11 runs here, in place of the requested 25.11": func(w *world) { w.host.Slurm.Version = 2411 },
 		"lab: AWS would refuse scheduler.version 25.11":               func(w *world) { w.now = w.now.Add(time.Hour) },
-		"lab: This host has no cgroup v2":                             func(w *world) { w.host.Slurm.Cgroups = false },
+		"lab: Nodes cannot make cgroups":                              func(w *world) { w.host.Slurm.Cgroups = false },
 		"lab: A Pod cannot, so Slurm":                                 func(w *world) { w.host.Slurm.Cgroups, w.host.WhyNoCgroups = false, "A Pod cannot" },
 		"lab: AWS would refuse more than one subnet":                  func(w *world) { w.c.Networking.SubnetIDs = []string{"a", "b"} },
 		"lab: networking.securityGroupIds has no effect":              func(w *world) { w.c.Networking.SecurityGroupIDs = []string{"a"} },

@@ -20,7 +20,7 @@ func (f Facts) ExplainJob(id int) (Explanation, error) {
 	i := slices.IndexFunc(f.Jobs, func(job slurm.Job) bool { return job.ID == id })
 	if i < 0 {
 		return Explanation{}, fault.NotFound(fault.Resource{Type: "Job", ID: strconv.Itoa(id)},
-			"the cluster %s has no job %d that waits or runs; `muster exec %s -- squeue -t all` lists recent ones",
+			"the cluster %s has no job %d that waits, runs or has just ended; `muster exec %s -- squeue -t all` lists those",
 			f.Cluster.Name, id, f.Cluster.Name)
 	}
 	job := f.Jobs[i]

@@ -72,7 +72,7 @@ func TestFailedBuildLeavesOnlyItsLog(t *testing.T) {
 	for script, want := range map[string][]string{
 		"printf '\\033[31mno licence\\n' >/dev/stderr\n(exit 3)\ntrue": {"setup.sh failed", "exit status 3", "  no licence", "broken.log"},
 		"#!/usr/bin/absent\n":  {"setup.sh failed"},
-		"rm /usr/sbin/slurmd*": {"slurmd: not found"},
+		"rm /usr/sbin/slurmd*": {"slurmd: command not found"},
 	} {
 		_, err := s.Build(t.Context(), BuildOptions{Name: "broken", Script: writeScript(t, script)}, nil)
 		wantError(t, err, want...)

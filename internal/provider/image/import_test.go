@@ -114,6 +114,7 @@ func TestRefusedImportAddsNothing(t *testing.T) {
 	for source, want := range map[string][]string{
 		files(map[string]string{
 			"usr/sbin/slurmd": fakeSlurmd("25.05.1"), "usr/bin/.wh.bash": "", "usr/lib/systemd/.wh.systemd": "",
+			"usr/bin/sh": "#!/usr/bin/dash\nexec /usr/bin/dash \"$@\"\n", // the stock image's is bash
 			"etc/passwd": "root:x:0:0::/root:/bin/sh\nec2-user:x:500:500::/:/bin/sh\n",
 		}): {"Slurm 25.05.1 is newer than the controller's 24.11", "no /bin/bash", `uid "500"`, "leave out --systemd"},
 		files(map[string]string{"usr/sbin/slurmd": fakeSlurmd("22.05.8")}):                                  {"older than 23.11"},

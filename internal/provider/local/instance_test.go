@@ -115,7 +115,7 @@ func TestLimits(t *testing.T) {
 		t.Errorf("the CPU quota is %q, want 100000", quota)
 	}
 
-	if in.Capabilities().Cgroups {
+	if has := in.Capabilities(); has.Cgroups && !has.CgroupsV1 {
 		capped.do("mkdir", "/sys/fs/cgroup/leaf")
 		capped.do("write", "/sys/fs/cgroup/leaf/cgroup.procs", "1")
 		capped.do("write", "/sys/fs/cgroup/cgroup.subtree_control", "+memory")

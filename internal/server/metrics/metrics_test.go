@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/api/client"
 	"github.com/muster-hpc/muster/internal/lib/problem"
 	"github.com/muster-hpc/muster/internal/pcs/history"
 )
@@ -21,6 +22,9 @@ func testRoutes(ready error, problems ...problem.Problem) http.Handler {
 	apis := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
 	return WithHealth(WithMetrics(apis, Options{
 		Problems: board, Services: []string{"s3"}, IsReadOnlyKey: func(id, secret string) bool { return id == "reader" && secret == "right" },
+		Disks: Disks{
+			Free: func() (int64, error) { return 1, nil }, OfNodes: func() []NodeDisk { return nil }, Largest: func() []*client.StorageItem { return nil },
+		},
 		Readings: func() []history.Reading {
 			return []history.Reading{{Cluster: "lab", Counts: history.Counts{Idle: 2}, Groups: []history.GroupReading{{Name: "compute"}}}}
 		},
