@@ -111,9 +111,11 @@ chaos: image ## Run 1,000 jobs through 200 faults on real Slurm
 		-seed=$(SEED) -jobs=$(JOBS) -faults=$(FAULTS) -longest=$(LONGEST)
 
 # Each package boots a guest of its own, one at a time.
-VM_TESTS ?= ./test/vm
+# The tests of cores, memory and containers run there from the same source as on this host.
+VM_TESTS ?= ./test/vm ./test/e2e -parallel=1 -run '^Test(CgroupV2|TheService|SystemdLeaves|ANodeIsAsBig|MemoryIsTaken|JobsRunContainers)'
 test-vm: image dist ## Test under cgroup v2, in a QEMU virtual machine
 	@scripts/install-packages qemu-system-x86 e2fsprogs
+	@scripts/install-job-tools
 	go test -tags vm -v -p 1 -count=1 -timeout=0 -exec '"$(AS_ROOT)" "$(CURDIR)/scripts/test-vm"' $(VM_TESTS)
 
 # With the build tag, the rig starts its servers on a real Kubernetes, so these

@@ -8,9 +8,11 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/jobs"
 	"github.com/muster-hpc/muster/internal/agent/notice"
@@ -162,11 +164,22 @@ func (a *agent) admitLogin(ctx context.Context, call string) (answer string, err
 }
 
 func (a *agent) reachesAnyNode(ctx context.Context, user string, authInfo []string) bool {
-	conf, err := os.ReadFile(slurm.ClientPaths[0])
-	isLoginNode := err == nil && !slurm.IsInAQueue(string(conf), a.boot.Hostname)
-	if isLoginNode || user == "root" || users.UsedLaunchKey(user, authInfo) {
+	if user == "root" || users.UsedLaunchKey(user, authInfo) || a.isLoginNode(ctx) {
 		return true
 	}
-	_, err = a.ask(ctx, "sudo", "--non-interactive", "--list", "--other-user", user, "/bin/sh")
+	_, err := a.ask(ctx, "sudo", "--non-interactive", "--list", "--other-user", user, "/bin/sh")
 	return err == nil
+}
+
+// isLoginNode reports whether the node is in no queue. Its copy of slurm.conf lacks the queues that
+// were made since its boot, so slurmctld is asked too. Users can log in while that does not answer.
+func (a *agent) isLoginNode(ctx context.Context) bool {
+	conf, err := os.ReadFile(slurm.ClientPaths[0])
+	if err != nil || slurm.IsInAQueue(string(conf), a.boot.Hostname) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	partitions, _ := a.ask(ctx, slurm.ListPartitionsOf(a.boot.Hostname)...)
+	return !slices.ContainsFunc(strings.Fields(partitions), slurm.IsQueue)
 }

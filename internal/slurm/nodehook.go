@@ -131,10 +131,18 @@ func HasJobOn(ctx context.Context, runner Runner, uid int, node string) (bool, e
 	return len(jobs) > 0, err
 }
 
+// IsQueue reports whether a partition is a user's, and not one of Muster's own.
+func IsQueue(partition string) bool { return !strings.HasPrefix(partition, "_") }
+
+// ListPartitionsOf is the command that prints those that have a node.
+func ListPartitionsOf(node string) []string {
+	return []string{"sinfo", "--all", "--noheader", "--Node", "--nodes=" + node, "--format=%R"}
+}
+
 // IsInAQueue reports whether a node can be given jobs, by the text of slurm.conf. A login node group's cannot.
 func IsInAQueue(conf, node string) bool {
 	for line := range strings.Lines(conf) {
-		if !strings.HasPrefix(line, "PartitionName=") || strings.HasPrefix(line, "PartitionName=_") {
+		if partition, ok := strings.CutPrefix(line, "PartitionName="); !ok || !IsQueue(partition) {
 			continue
 		}
 		for setting := range strings.FieldsSeq(line) {

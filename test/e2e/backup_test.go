@@ -146,7 +146,7 @@ func TestFullDisks(t *testing.T) {
 	for err = create(); err == nil && made < 2000; err = create() { // The store's log has room of its own.
 		made++
 	}
-	equal(t, "whether hundreds of large records went into the store's own room", made > 200, true)
+	equal(t, "whether hundreds of large records went into the store's own room", made > 400, true)
 	contains(t, fmt.Sprint(err), "the disk of MUSTER_HOME is full")
 	contains(t, fmt.Sprint(putKeptObject(t, m, "after")), "the disk of MUSTER_HOME has no room")
 	fails(t, m.Try("", "backup", "--replace", file), "has no room for a copy of state.db")

@@ -61,9 +61,11 @@ func TestUserDataMountsSharedFileSystems(t *testing.T) {
 		}
 	}
 
-	contains(t, filesNamed(m.Home, "mark-"+home+"-compute-1"), "/etc/")
+	instance := first.Nodes()[0].InstanceID
+	disks := func() string { return filesNamed(m.Home, instance) }
+	contains(t, disks(), "/instances/")
 	m.Run("down")
-	equal(t, "the marks that outlive their node", filesNamed(m.Home, "mark-"+home+"-compute-1"), "")
+	equal(t, "the disks that outlive their node", disks()+filesNamed(m.Home, "mark-"+home+"-compute-1"), "")
 	m.Up()
 	equal(t, "what a new cluster reads", cluster("second").Sh("srun cat node /shared/node | xargs"), "compute-1 compute-1")
 }

@@ -180,7 +180,9 @@ func TestDyingDaemonsAreShownWhenNoStateIsToBlame(t *testing.T) {
 	c.Check(err)
 	c.Await("batch", "ACTIVE")
 	c.RootSh("controller", "sacctmgr -i delete qos brief; kill $(cat /run/slurmctld.pid)")
-	contains(t, untilProblems(t, c.Muster, "ControllerDown"), "invalid qos (brief)", "Add the QOS again")
+	// slurmctld may hang on its way out, and is then only known not to answer until it has been restarted.
+	untilMentions(t, "the problem", "invalid qos (brief)", func() string { return untilProblems(t, c.Muster, "ControllerDown") })
+	contains(t, untilProblems(t, c.Muster, "ControllerDown"), "Add the QOS again")
 	c.RootSh("controller", "sacctmgr -i add qos brief")
 	untilProblems(t, c.Muster)
 }

@@ -93,8 +93,7 @@ func TestSystemdImage(t *testing.T) {
 	root("systemctl start slurmd")
 	equal(t, "a job after a start", c.Sh("srun hostname"), "compute-1")
 
-	// With no key there is no sshd of the agent's, and a script may start the image's.
-	equal(t, "sshd", root("pgrep -x sshd || systemctl restart sshd; systemctl is-active ssh"), "active")
+	equal(t, "sshd after a restart", root("systemctl restart sshd; systemctl is-active ssh"), "active")
 
 	// A reboot keeps the instance, its disk and /home, and nothing else.
 	instance := c.Nodes()[0].InstanceID
@@ -103,6 +102,7 @@ func TestSystemdImage(t *testing.T) {
 	untilRoot("[ ! -e /run/old ] && systemctl is-system-running", "running")
 	equal(t, "what is left", root("ls -A /mnt; pgrep -f 'sleep 60[1]' || ls /home/kept /var/tmp/{kept,stopped} | xargs; systemctl is-active demo"),
 		"/home/kept /var/tmp/kept /var/tmp/stopped\nactive")
+	equal(t, "the launch's mounts", root("for m in /home /tmp /var/tmp; do findmnt -no TARGET $m; done | xargs"), "/home /tmp /var/tmp")
 	untilRoot("ls /run/slurm/sack.socket", "/run/slurm/sack.socket")
 	equal(t, "the mounts of fstab", root("findmnt -no TARGET /srv"), "/srv")
 	equal(t, "a job after the reboot", c.Sh("srun hostname"), "compute-1")

@@ -64,7 +64,7 @@ func checkLiveMetrics(t *testing.T, c *rig.Cluster) {
 	used := regexp.MustCompile(`\b(?:muster|process|go)_\w+`).FindAllString(string(alerts)+strings.Join(dashboardQueries(t), "\n"), -1)
 	equal(t, "whether the dashboard and the alerts use metrics", len(used) > 20, true)
 	for _, name := range used {
-		if name == "muster_problem" { // a sound installation has no such series
+		if name == "muster_problem" || name == "muster_disk_held_bytes" { // a sound installation has no such series
 			continue
 		}
 		if !strings.Contains(metrics, "\n"+name+"{") && !strings.Contains(metrics, "\n"+name+" ") {

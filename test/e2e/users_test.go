@@ -26,7 +26,8 @@ func newSSHKey(m *rig.Muster) (ssh.Signer, string) {
 // overSSH returns a command's output on a terminal, or else the error.
 func overSSH(address string, hostKey ssh.PublicKey, user string, key ssh.Signer, command string) string {
 	client, err := ssh.Dial("tcp", net.JoinHostPort(address, "22"), &ssh.ClientConfig{
-		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: ssh.FixedHostKey(hostKey), Timeout: rig.Patience,
+		User: user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, Timeout: rig.Patience,
+		HostKeyCallback: ssh.FixedHostKey(hostKey), HostKeyAlgorithms: []string{hostKey.Type()},
 	})
 	if err != nil {
 		return err.Error()
@@ -86,8 +87,14 @@ func TestDeclaredUsers(t *testing.T) {
 	rig.UntilEqual(t, "a login with the key pair", "ec2-user /home/ec2-user tmpfs batch*", func() string {
 		return logIn("ec2-user", pairKey, "id -nG; pwd; stat -fc %T .; sinfo -ho %P")
 	})
-	equal(t, "ada's login", logIn("ada", adaKey, "id"), ada)
-	equal(t, "the login of a user from cloud-config", logIn("app", appKey, "id -u"), "1500")
+	for range 6 { // more than sshd would take from one address, if it gave penalties
+		lacks(t, logIn("ada", adaKey, "id"), ada)
+	}
+	job := submit(c, "ada", "-o /dev/null", "sleep 600")
+	rig.UntilEqual(t, "ada's login beside her job", ada, func() string { return logIn("ada", adaKey, "id") })
+	c.RootSh("controller", "scancel "+job)
+	c.RootSh("compute-1", "echo 'app ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/app")
+	equal(t, "the login of a user from cloud-config, who has sudo", logIn("app", appKey, "id -u"), "1500")
 	contains(t, logIn("ec2-user", adaKey, "id"), "unable to authenticate")
 	contains(t, logIn("root", pairKey, "id"), "unable to authenticate")
 

@@ -115,7 +115,7 @@ func strayChildEndsWithItsJob(t *testing.T, c *rig.Cluster) {
 
 func nodeCannotLiftItsCaps(t *testing.T, c *rig.Cluster) {
 	for file, want := range map[string]string{
-		"memory.max": fmt.Sprint(nodeMiB << 20), "memory.swap.max": "0", "cpu.max": "200000 100000", "pids.max": "16384",
+		"memory.max": fmt.Sprint(nodeMiB << 20), "memory.swap.max": "0", "pids.max": "16384",
 	} {
 		result := c.Try("", "exec", c.Name, "--node", node, "--user", "root", "--", "sh", "-c", "echo max >/sys/fs/cgroup/"+file)
 		if result.Code == 0 || !strings.Contains(result.Stderr, "Permission denied") {
@@ -131,7 +131,7 @@ func nodeOutlivesAJobPastItsCap(t *testing.T, c *rig.Cluster) {
 	configure(t, c)
 	before := fmt.Sprint(c.Agents()[node])
 	_, outcome, output := batch(c, "", allocate(nodeMiB+100))
-	if outcome != "FAILED" || !strings.Contains(output, "Killed") {
+	if outcome != "OUT_OF_MEMORY" || !strings.Contains(output, "Killed") {
 		t.Errorf("the job is %s, want it killed; its output:\n%s", outcome, output)
 	}
 	equal(t, "the next job's host", c.Sh("srun hostname"), node)

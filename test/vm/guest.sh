@@ -5,7 +5,8 @@ exec >/dev/ttyS1 2>&1
 stty -F /dev/ttyS1 -onlcr
 export HOME=/root MUSTER_CACHE=/payload/cache MUSTER_TEST_BINARY=/payload/muster
 MUSTER_TEST_PATIENCE=$(cat /payload/patience)
-export MUSTER_TEST_PATIENCE
+export MUSTER_TEST_PATIENCE MUSTER_TEST_JOB_TOOLS=/job-tools
+mount -m -o ro LABEL=job-tools /job-tools || exit
 
 # Most hosts have swap, into which a job must not escape its limit.
 fallocate -l 1G /swap && chmod 600 /swap && mkswap -q /swap && swapon /swap || exit

@@ -47,8 +47,8 @@ func TestSetupOverridesWhatAnImageEnables(t *testing.T) {
 		t.Errorf("the machine id is %q (%v)", id, err)
 	}
 	for pattern, want := range map[string][]string{
-		adminDir + "/*.wants/*":   {"mine.service"},
-		controlDir + "/*.mount.d": {"home.mount.d", `run-my\x2dfs.mount.d`},
+		adminDir + "/*.wants/*": {"mine.service"},
+		controlDir + "/*.mount": {"home.mount", `run-my\x2dfs.mount`},
 	} {
 		found, err := filepath.Glob(at(pattern))
 		must(t, err)

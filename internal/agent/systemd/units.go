@@ -99,8 +99,9 @@ ExecStart=systemd-tmpfiles --create --boot --exclude-prefix=/dev --exclude-prefi
 // By default the journal may take a tenth of what is the host's disk and memory.
 const journalDropIn = "[Journal]\nSystemMaxUse=128M\nRuntimeMaxUse=16M\n"
 
-// Without this systemd unmounts at shutdown what only the provider can mount.
-const launchMountDropIn = "[Unit]\nDefaultDependencies=no\n"
+// Without this systemd unmounts at shutdown what only the provider can mount. It is a whole unit,
+// as after a reload systemd may forget the drop-ins of a mount that has no file.
+const launchMountUnit = "[Unit]\nDefaultDependencies=no\n[Mount]\nWhat=none\n"
 
 // setup is what systemd must be told about a node.
 type setup struct {
@@ -162,8 +163,8 @@ func (s setup) write(root string) error {
 	}
 	errs = append(errs, replaceLink("sshd.service", filepath.Join(control, "ssh.service")))
 	for _, path := range s.mounts {
-		if dropIns := mountUnit(path) + ".d"; unmountedBySystemd(path) && len(dropIns) <= unix.NAME_MAX {
-			errs = append(errs, replaceFile(filepath.Join(control, dropIns, "muster.conf"), launchMountDropIn, 0o644))
+		if unit := mountUnit(path); unmountedBySystemd(path) && len(unit) <= unix.NAME_MAX {
+			errs = append(errs, replaceFile(filepath.Join(control, unit), launchMountUnit, 0o644))
 		}
 	}
 	return errors.Join(errs...)

@@ -1,6 +1,7 @@
 package users
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"io/fs"
@@ -59,6 +60,11 @@ func prepareSSHD(root string, settings SSHDSettings) (link.Daemon, error) {
 		return link.Daemon{}, err
 	}
 	options := []string{"HostCertificate=" + hostKeyPath + certificateSuffix}
+	// Everybody comes from the login node, so one user's refused logins must not shut out the rest.
+	// OpenSSH before 9.8 has no penalties, and would refuse the option.
+	if program, _ := os.ReadFile(filepath.Join(root, unixuser.SSHDPath)); bytes.Contains(program, []byte("persourcepenalties")) {
+		options = append(options, "PerSourcePenalties=no")
+	}
 	if settings.GuardsLogins {
 		guarded, err := guardLogins(root)
 		if err != nil {

@@ -35,6 +35,7 @@ type DB struct {
 	// path is its file, in dir.
 	path, dir string
 	reserve   reserve
+	logRoom   logRoom
 }
 
 // Open opens or creates the store at path and migrates it to this release's format.
@@ -104,7 +105,7 @@ func (db *DB) Close() error {
 			errs = append(errs, p.Close())
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, db.logRoom.close())...)
 }
 
 // Tx is a transaction. It is valid only inside the function that was given it,

@@ -69,7 +69,7 @@ func TestAllotmentOnTwoSocketsWithSMT(t *testing.T) {
 		{"single threads take free cores before siblings", "consecutive", "0-1,16-17", []Request{plain(1), plain(1), plain(1), plain(1), plain(1)}, "0 1 16 17 0"},
 		{"an idle sibling serves before a CPU is shared", "consecutive", "", []Request{withSMT(32), withSMT(4)}, "0-15 16-17"},
 		{"wider than the host", "alternating", "", []Request{withSMT(192)}, "0-23"},
-		{"more cores than the host, and no more than its threads", "alternating", "", []Request{withSMT(32)}, "0-15"},
+		{"more cores than the host, and no more than its threads", "alternating", "", []Request{withSMT(32)}, "0-12,14,16,18"},
 		{"only what the server may use", "consecutive", "4-7", []Request{plain(2), plain(8)}, "4-5 4-7"},
 	} {
 		t.Run(test.name, func(t *testing.T) {

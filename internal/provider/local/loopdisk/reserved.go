@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 
@@ -153,7 +154,8 @@ func (r Reserved) Grow(size int64) error {
 // GiveBack returns the volume's free blocks to the host, for one that is only kept. It does nothing to plain files.
 func (r Reserved) GiveBack() error {
 	err := r.whileUnmounted(func() error { return r.Run("e2fsck", "-f", "-p", "-E", "discard", r.image()) })
-	if errors.Is(err, fs.ErrNotExist) {
+	const mended = 1 // It makes a lost+found, at the least.
+	if exit, ok := errors.AsType[*exec.ExitError](err); errors.Is(err, fs.ErrNotExist) || ok && exit.ExitCode() == mended {
 		return nil
 	}
 	return err
