@@ -8,18 +8,19 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/vishvananda/netlink"
-	"golang.org/x/net/netutil"
 
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// These bound what a runaway job can cost the agent. Further calls wait.
+// These bound what a runaway job can cost the agent.
 const (
-	mostHookCalls   = 256
+	// mostHookCalls is for each user, so that one's calls never keep another's waiting. Further ones are refused.
+	mostHookCalls   = 1024
 	hookCallTimeout = 15 * time.Second
 	maxHookBytes    = 16 << 10
 )
@@ -33,12 +34,22 @@ func (a *agent) serveNodeHooks(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listen for hooks: %w", err)
 	}
-	go acceptAll(ctx, netutil.LimitListener(listener, mostHookCalls), func(conn net.Conn) {
+	var calls callCounts
+	go acceptAll(ctx, listener, func(conn net.Conn) {
 		defer func() { _ = conn.Close() }()
+		caller, err := callerOf(conn)
+		if err != nil {
+			a.log.Warn("hook", "error", err)
+			return
+		}
+		defer calls.add(caller, -1)
+		if calls.add(caller, 1) > mostHookCalls {
+			return
+		}
 		ctx, cancel := context.WithTimeout(ctx, hookCallTimeout)
 		defer cancel()
 		_ = conn.SetDeadline(time.Now().Add(hookCallTimeout))
-		answer, err := a.answerNodeHook(ctx, conn)
+		answer, err := a.answerNodeHook(ctx, caller, conn)
 		if err != nil {
 			a.log.Warn("hook", "error", err)
 		}
@@ -61,20 +72,41 @@ func acceptAll(ctx context.Context, listener net.Listener, serve func(net.Conn))
 	}
 }
 
-func (a *agent) answerNodeHook(ctx context.Context, conn net.Conn) (answer string, err error) {
+// callCounts has the calls under way, by user id.
+type callCounts struct {
+	mu     sync.Mutex
+	byUser map[int]int
+}
+
+// add returns the user's new count.
+func (c *callCounts) add(uid, change int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byUser == nil {
+		c.byUser = map[int]int{}
+	}
+	c.byUser[uid] += change
+	return c.byUser[uid]
+}
+
+// callerOf returns the user who owns the other end of a connection.
+func callerOf(conn net.Conn) (uid int, err error) {
+	socket, err := netlink.SocketGet(conn.RemoteAddr(), conn.LocalAddr())
+	if err != nil {
+		return 0, fmt.Errorf("find who calls: %w", err)
+	}
+	// A socket that its process has closed has no inode, and shows root as its owner.
+	if socket.INode == 0 {
+		return 0, errors.New("the caller has gone")
+	}
+	return int(socket.UID), nil
+}
+
+func (a *agent) answerNodeHook(ctx context.Context, caller int, conn net.Conn) (answer string, err error) {
 	line, err := bufio.NewReader(io.LimitReader(conn, maxHookBytes)).ReadString('\n')
 	if err != nil {
 		return "", err
 	}
-	socket, err := netlink.SocketGet(conn.RemoteAddr(), conn.LocalAddr())
-	if err != nil {
-		return "", fmt.Errorf("find who calls: %w", err)
-	}
-	// A socket that its process has closed has no inode, and shows root as its owner.
-	if socket.INode == 0 {
-		return "", errors.New("the caller has gone")
-	}
-	caller := int(socket.UID)
 	switch verb, rest, _ := strings.Cut(strings.TrimSpace(line), " "); {
 	case verb == users.IdentityCall:
 		return "", a.giveSSHIdentity(ctx, caller)

@@ -138,15 +138,15 @@ func (a *agent) giveSSHIdentity(ctx context.Context, uid int) error {
 	return users.ClusterKey(a.boot.SSHKey).GiveIdentity(uid, name)
 }
 
-// admitLogin decides on a login that has proved who it is. The call has sshd's process id, the user's name and SSH_AUTH_INFO_0.
+// admitLogin decides on a login that has proved who it is. The call has sshd's process id and the user's name.
 func (a *agent) admitLogin(ctx context.Context, call string) (answer string, err error) {
 	words := strings.Fields(call)
-	if len(words) < 2 {
+	if len(words) != 2 {
 		return "", fmt.Errorf("a login's call is %.80q", call)
 	}
 	sshd, _ := strconv.Atoi(words[0]) // no process has the id 0
 	name := words[1]
-	if a.reachesAnyNode(ctx, name, words[2:]) {
+	if a.reachesAnyNode(ctx, name) {
 		return users.Admitted, nil
 	}
 	id, err := a.ask(ctx, "id", "-u", "--", name)
@@ -163,8 +163,8 @@ func (a *agent) admitLogin(ctx context.Context, call string) (answer string, err
 	return fmt.Sprintf("%s cannot ask Slurm whether %s has a job on it. Try again.", a.boot.Hostname, name), err
 }
 
-func (a *agent) reachesAnyNode(ctx context.Context, user string, authInfo []string) bool {
-	if user == "root" || users.UsedLaunchKey(user, authInfo) || a.isLoginNode(ctx) {
+func (a *agent) reachesAnyNode(ctx context.Context, user string) bool {
+	if user == "root" || users.HasLaunchKey(user) || a.isLoginNode(ctx) {
 		return true
 	}
 	_, err := a.ask(ctx, "sudo", "--non-interactive", "--list", "--other-user", user, "/bin/sh")

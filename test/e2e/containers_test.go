@@ -48,7 +48,7 @@ instanceTypes: [{name: plain, vcpus: 1, memoryMiB: 1024}, {name: gpu, vcpus: 1, 
 	host.run(t, rig.Binary(), "up", "--egress", "none", "--listen", "127.0.0.1:0")
 	m.Up()
 	c, mount := m.CreateCluster("nested"), m.UserData(tools.Mount())
-	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("plain", 1, 1, ofType("plain"), mount), c.CreateGroup("gpu", 1, 1, ofType("gpu"), mount))
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("plain", 1, 1, rig.OfType("plain"), mount), c.CreateGroup("gpu", 1, 1, rig.OfType("gpu"), mount))
 	c.UntilRunning("gpu-1", "plain-1")
 	// Apptainer finds its helpers beside itself. The environment's other programs stay out of the way.
 	start := "export PATH=$PATH:'" + tools.Prefix + "/bin' APPTAINER_SILENT=true\n"

@@ -69,7 +69,7 @@ wait -n`
 func TestMemoryIsTakenFromTheJobThatOverdraws(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, smallNodeForTwo).CreateCluster("memory")
-	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 1, 1, ofType("small")))
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 1, 1, rig.OfType("small")))
 	c.UntilRunning("compute-1")
 
 	state, output := besideBob(t, c, "", "", "head -c 900M /dev/zero >/dev/shm/x", func(id string) {
@@ -115,7 +115,7 @@ func TestAJobCannotTakeTheDisksOrProcessesOfOthers(t *testing.T) {
 	m.Check(os.WriteFile(filepath.Join(m.Home, "muster.yaml"), []byte(strings.Replace(smallNodeForTwo, "512", "4096", 1)), 0o600))
 	m.Up("--egress", "none", "--listen", "127.0.0.1:0")
 	c := m.CreateCluster("disks", withAccounting)
-	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 1, 1, ofType("small"), withRootVolume(t, m, 1)))
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 1, 1, rig.OfType("small"), withRootVolume(t, m, 1)))
 	c.UntilRunning("compute-1")
 
 	_, output := besideBob(t, c, "", "", "fallocate -l 900M /tmp/most; dd if=/dev/zero of=/tmp/big bs=1M", func(id string) {

@@ -7,18 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/service/pcs"
-	"github.com/aws/aws-sdk-go-v2/service/pcs/types"
-
 	"github.com/muster-hpc/muster/test/rig"
 )
-
-// ofType is an edit that gives a group an instance type.
-func ofType(name string) func(*pcs.CreateComputeNodeGroupInput) {
-	return func(in *pcs.CreateComputeNodeGroupInput) {
-		in.InstanceConfigs = []types.InstanceConfig{{InstanceType: &name}}
-	}
-}
 
 // batch runs a script as a batch job, which must succeed, and returns its output.
 func batch(c *rig.Cluster, flags, script string) string {
@@ -75,7 +65,7 @@ instanceTypes:
 - {name: one, vcpus: 1, memoryMiB: 1024, instanceStoreGB: 2}
 - {name: wide, vcpus: %d, memoryMiB: 2048}`, wide))
 	c := m.CreateCluster("sized")
-	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("one", 2, 2, ofType("one"), m.UserData(tools.Mount())))
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("one", 2, 2, rig.OfType("one"), m.UserData(tools.Mount())))
 	c.UntilRunning("one-1", "one-2")
 
 	t.Run("Figures", func(t *testing.T) {
@@ -130,7 +120,7 @@ instanceTypes:
 
 		contains(t, batch(c, "-N2", "mpirun --report-bindings true"), "Rank 1 bound to")
 
-		c.CreateQueue("large", nil, c.CreateGroup("wide", 0, 1, ofType("wide")))
+		c.CreateQueue("large", nil, c.CreateGroup("wide", 0, 1, rig.OfType("wide")))
 		equal(t, "the ranks on a node wider than the host", batch(c, fmt.Sprintf("-p large -n%d", wide), "mpirun hostname | wc -l"), fmt.Sprint(wide))
 		equal(t, "those of an mpirun on the login node", c.Sh(fmt.Sprintf("salloc -Q -p large -n%d mpirun hostname | wc -l", wide)), fmt.Sprint(wide))
 		equal(t, "the cores of its tasks",

@@ -93,8 +93,7 @@ func TestDeclaredUsers(t *testing.T) {
 	job := submit(c, "ada", "-o /dev/null", "sleep 600")
 	rig.UntilEqual(t, "ada's login beside her job", ada, func() string { return logIn("ada", adaKey, "id") })
 	c.RootSh("controller", "scancel "+job)
-	c.RootSh("compute-1", "echo 'app ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/app")
-	equal(t, "the login of a user from cloud-config, who has sudo", logIn("app", appKey, "id -u"), "1500")
+	equal(t, "the login of a user from cloud-config", logIn("app", appKey, "id -u"), "1500")
 	contains(t, logIn("ec2-user", adaKey, "id"), "unable to authenticate")
 	contains(t, logIn("root", pairKey, "id"), "unable to authenticate")
 

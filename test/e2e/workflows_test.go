@@ -12,7 +12,7 @@ func TestWorkflowLibrariesSizeTheirWorkersByTheNode(t *testing.T) {
 	tools := rig.FindJobTools(t)
 	m := rig.Start(t, tools.YAML()+"instanceTypes: [{name: one, vcpus: 1, memoryMiB: 1024}]")
 	c := m.CreateCluster("workflows", withAccounting) // submitit and Parsl ask sacct
-	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 3, ofType("one"), m.UserData(tools.Mount())))
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("compute", 0, 3, rig.OfType("one"), m.UserData(tools.Mount())))
 	m.Run("cp", "testdata/workflows/.", c.Name+":")
 	c.UntilSh("test -x '"+tools.Prefix+"/bin/python' && echo mounted", "mounted")
 

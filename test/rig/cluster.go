@@ -97,6 +97,13 @@ func IdleFor(seconds int32) func(*pcs.CreateClusterInput) {
 	return func(in *pcs.CreateClusterInput) { in.SlurmConfiguration.ScaleDownIdleTimeInSeconds = &seconds }
 }
 
+// OfType is an edit that gives a group an instance type.
+func OfType(name string) func(*pcs.CreateComputeNodeGroupInput) {
+	return func(in *pcs.CreateComputeNodeGroupInput) {
+		in.InstanceConfigs = []types.InstanceConfig{{InstanceType: &name}}
+	}
+}
+
 func edited[In any](in *In, edits []func(*In)) *In {
 	for _, edit := range edits {
 		edit(in)

@@ -5,7 +5,6 @@ import (
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -162,26 +161,14 @@ func guardLogins(root string) (bool, error) {
 	if err != nil || len(debian)+len(redHat) == 0 {
 		return false, nil
 	}
-	// SSH_AUTH_INFO_0 has a line for each method that has succeeded, with its key.
-	script := hookScript(LoginCall+` $PPID $PAM_USER ${SSH_AUTH_INFO_0//$'\n'/ }`, `[ "$answer" = `+Admitted+` ] || { echo "$answer"; exit 1; }`)
+	script := hookScript(LoginCall+` $PPID $PAM_USER`, `[ "$answer" = `+Admitted+` ] || { echo "$answer"; exit 1; }`)
 	if err := replaceFile(filepath.Join(root, hook), script, 0o755); err != nil {
 		return false, err
 	}
 	return true, replaceFile(rules, rule+strings.Replace(string(old), rule, "", 1), 0o644)
 }
 
-// UsedLaunchKey reports whether one of the words of a login's SSH_AUTH_INFO_0 is a key that the launch template gives the user.
-func UsedLaunchKey(user string, authInfo []string) bool {
-	keys, _ := os.ReadFile(filepath.Join(unixuser.LaunchKeysDir, filepath.Base(user))) // most users have none
-	for len(keys) > 0 {
-		key, _, _, rest, err := ssh.ParseAuthorizedKey(keys)
-		if err != nil {
-			return false
-		}
-		if slices.Contains(authInfo, base64.StdEncoding.EncodeToString(key.Marshal())) {
-			return true
-		}
-		keys = rest
-	}
-	return false
+// HasLaunchKey reports whether the launch template gives a user a key. sshd does not tell PAM which key a login has used.
+func HasLaunchKey(user string) bool {
+	return slices.Contains(keyFiles("/", unixuser.LaunchKeysDir), user)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 
@@ -153,9 +152,12 @@ func (r Reserved) Grow(size int64) error {
 
 // GiveBack returns the volume's free blocks to the host, for one that is only kept. It does nothing to plain files.
 func (r Reserved) GiveBack() error {
-	err := r.whileUnmounted(func() error { return r.Run("e2fsck", "-f", "-p", "-E", "discard", r.image()) })
-	const mended = 1 // It makes a lost+found, at the least.
-	if exit, ok := errors.AsType[*exec.ExitError](err); errors.Is(err, fs.ErrNotExist) || ok && exit.ExitCode() == mended {
+	err := r.whileUnmounted(func() error {
+		// e2fsck discards nothing in a run that mends anything, be it only the lack of a lost+found, and that run's status is not 0.
+		_ = r.Run("e2fsck", "-f", "-p", r.image())
+		return r.Run("e2fsck", "-f", "-p", "-E", "discard", r.image())
+	})
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
