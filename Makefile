@@ -112,7 +112,7 @@ chaos: image ## Run 1,000 jobs through 200 faults on real Slurm
 
 # Each package boots a guest of its own, one at a time.
 # The tests of cores, memory and containers run there from the same source as on this host.
-VM_TESTS ?= ./test/vm ./test/e2e -parallel=1 -run '^Test(CgroupV2|TheService|SystemdLeaves|ANodeIsAsBig|MemoryIsTaken|JobsRunContainers)'
+VM_TESTS ?= ./test/vm ./test/e2e ./internal/provider/local/loopdisk -parallel=1 -run '^Test(CgroupV2|TheService|SystemdLeaves|ANodeIsAsBig|MemoryIsTaken|JobsRunContainers|AVolumeGrows)'
 test-vm: image dist ## Test under cgroup v2, in a QEMU virtual machine
 	@scripts/install-packages qemu-system-x86 e2fsprogs
 	@scripts/install-job-tools

@@ -22,8 +22,15 @@ import (
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
-// mostSSHConnections is how many the agent starts an sshd for at once. Further ones wait.
-const mostSSHConnections = 512
+// mostSSHConnections is how many the agent starts an sshd for at once. Further ones are closed.
+// Anybody can connect, so their sshds must not be able to take the jobs' memory.
+func (a *agent) mostSSHConnections() int {
+	const most, mebibytesForEach = 512, 32
+	if a.boot.Role != link.Compute {
+		return most
+	}
+	return min(max(a.boot.Node.MemoryMiB/mebibytesForEach, 16), most)
+}
 
 // openSSH lets users in. A node is of use without it, so a failure is only told.
 //
@@ -82,10 +89,15 @@ func (a *agent) holdSSHPort(ctx context.Context) error {
 	}
 	a.sshPort = listener
 	go boundLog(ctx, link.Daemon{Name: users.SSHDName}.LogPath())
-	places := make(chan struct{}, mostSSHConnections)
+	places := make(chan struct{}, a.mostSSHConnections())
 	go acceptAll(ctx, listener, func(conn net.Conn) {
-		places <- struct{}{}
-		defer func() { <-places }()
+		select {
+		case places <- struct{}{}:
+			defer func() { <-places }()
+		default:
+			_ = conn.Close()
+			return
+		}
 		if err := a.serveSSH(conn.(*net.TCPConn)); err != nil {
 			a.log.Warn("cannot start sshd", "error", err)
 		}
@@ -106,7 +118,7 @@ func (a *agent) serveSSH(conn *net.TCPConn) error {
 	if err = errors.Join(err, makeDirs(daemon)); err != nil {
 		return err
 	}
-	cmd := a.rootCommand(append(daemon.Args, "-i", "-E", daemon.LogPath()))
+	cmd := a.rootCommand(append(daemon.Args, "-i", "-o", "LoginGraceTime=30", "-E", daemon.LogPath()))
 	cmd.Stdin, cmd.Stdout = socket, socket
 	exited, err := a.children.Start(cmd)
 	if err != nil {

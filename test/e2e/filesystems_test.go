@@ -46,6 +46,13 @@ func filesNamed(folder, name string) string {
 	return strings.Join(found, " ")
 }
 
+func TestNoFileInHomeIsTakenForADisk(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, "").Elastic("homes", 0, 1)
+	c.RootSh("login", "touch /home/volume.ext4.copied /home/ec2-user/kept; ln -s /dev/null /home/volume.ext4")
+	equal(t, "what a new node has", c.Sh("srun -Q ls kept"), "kept")
+}
+
 func hostOwner(t *testing.T, path string) int {
 	t.Helper()
 	info, err := os.Stat(path)

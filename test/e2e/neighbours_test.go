@@ -86,6 +86,14 @@ func TestMemoryIsTakenFromTheJobThatOverdraws(t *testing.T) {
 		equal(t, "the job past its --mem", state, "OUT_OF_MEMORY 0")
 	}
 	overdraws()
+
+	// None of her processes is past her share alone, and bob's is near his.
+	state, _ = besideBob(t, c, "--mem=220M", "--mem=150M", `for _ in $(seq 12); do
+	python3 -S -c 'import time; held = b"x" * (25 << 20); time.sleep(600)' &
+	sleep 0.5; [ $(jobs -r | wc -l) = $((++started)) ] || exit 1
+done; wait -n`, func(string) {})
+	equal(t, "the job of many small processes", state, "OUT_OF_MEMORY 0")
+
 	configureSlurm(t, c, "ACTIVE", types.UpdateClusterSlurmConfigurationRequest{SlurmCustomSettings: rig.Settings("SelectTypeParameters=CR_CPU_Memory")})
 	c.UntilSh("srun -Q --mem=10M scontrol show config | grep -c 'CR_CPU_MEMORY'", "1")
 	overdraws()

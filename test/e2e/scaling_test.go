@@ -86,7 +86,7 @@ func TestFullHostGivesItsReasonAndTheJobMovesOn(t *testing.T) {
 		return func(in *pcs.CreateComputeNodeGroupInput) { in.InstanceConfigs[0].InstanceType = &name }
 	}
 	// By name, Slurm would try them the other way round.
-	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("vast", 0, 1, rig.OfType("huge.node")), c.CreateGroup("tiny", 0, 1, rig.OfType("tiny.node")))
+	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("vast", 0, 1, ofType("huge.node")), c.CreateGroup("tiny", 0, 1, ofType("tiny.node")))
 
 	first := c.Sh("sbatch --parsable --no-requeue -o first --wrap hostname")
 	second := c.Sh("sbatch --parsable -d afterok:" + first + " -o second --wrap hostname")

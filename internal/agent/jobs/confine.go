@@ -6,36 +6,22 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/agent/cgroupv1"
 	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/protocol/link"
-	"github.com/muster-hpc/muster/internal/slurm"
 )
-
-// rankForKill decides who dies if the node runs out of memory. The kernel kills the process whose memory, plus its
-// adjustment in thousandths of the node's, is greatest. So every task comes before the daemons, whose adjustment
-// is 0, and of tasks the one that is furthest past what its job asked for.
-func (k *Keeper) rankForKill(task int, call slurm.NodeHookCall) error {
-	share := float64(call.MemoryMiB) / float64(k.options.MemoryMiB)
-	if call.MemoryMiB <= 0 {
-		share = float64(call.CPUs) / float64(k.options.Cores)
-	}
-	const most, least = 1000, 100
-	return adjustOOMScore(task, most-int((most-least)*min(max(share, 0), 1)))
-}
-
-func adjustOOMScore(pid, adjustment int) error {
-	return os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(adjustment)), 0)
-}
 
 // jobCgroups are the folders in which a job's processes and memory are counted.
 type jobCgroups struct {
 	processes string
 	// oomKills is the file with that count. It is empty where Slurm keeps the count itself.
 	oomKills string
+	// memory is the folder that counts the job's. It is empty where oomKills is.
+	memory string
 	// own are removed when the job ends, with whatever still runs in them.
 	own []string
 }
@@ -58,7 +44,7 @@ func (k *Keeper) confineV1(uid int, j *job, task int) error {
 	j.cgroups.own = []string{j.cgroups.processes}
 	if cgroupOf(task, "memory") == "/" {
 		memory := filepath.Join(k.options.Cgroups, "memory", name)
-		j.cgroups.own, j.cgroups.oomKills = append(j.cgroups.own, memory), memory+"/memory.oom_control"
+		j.cgroups.own, j.cgroups.memory, j.cgroups.oomKills = append(j.cgroups.own, memory), memory, memory+"/memory.oom_control"
 	}
 	var errs []error
 	for _, folder := range j.cgroups.own {
@@ -78,17 +64,38 @@ func (k *Keeper) confineV2(j *job, task int) error {
 	}
 	// Slurm would remove the job's cgroup with its last step, and its counts with it. It leaves one that has a child.
 	errs := []error{os.MkdirAll(job+"/muster", 0o755)}
-	j.cgroups = &jobCgroups{processes: job, oomKills: job + "/memory.events", own: []string{job}}
+	j.cgroups = &jobCgroups{processes: job, memory: job, oomKills: job + "/memory.events", own: []string{job}}
 	for _, parent := range []string{filepath.Dir(job), job, step} {
 		errs = append(errs, os.WriteFile(parent+"/cgroup.subtree_control", []byte("+pids"), 0))
 	}
-	// All the job's steps together may have twice as many.
-	most := strconv.Itoa(2 * link.MaxJobProcesses(k.options.Cores))
+	// The job's own limit is higher, to leave room for slurmstepd beside a step that is at its limit.
+	most := strconv.Itoa(link.MaxJobProcesses(k.options.Cores) * 5 / 4)
 	return errors.Join(append(errs, k.capProcesses(tasks), os.WriteFile(job+"/pids.max", []byte(most), 0))...)
 }
 
 func (k *Keeper) capProcesses(folder string) error {
 	return os.WriteFile(folder+"/pids.max", []byte(strconv.Itoa(link.MaxJobProcesses(k.options.Cores))), 0)
+}
+
+var jobFolder = regexp.MustCompile(`/job_(\d+)/step_`)
+
+// jobOf returns the job in which Slurm has put a task, for a process could escape its limits by claiming another.
+func (k *Keeper) jobOf(task, claimed int) (int, error) {
+	if k.options.Cgroups == "" {
+		return claimed, nil
+	}
+	controller := ""
+	if k.options.CgroupsV1 {
+		controller = "freezer"
+	}
+	path := cgroupOf(task, controller)
+	if match := jobFolder.FindStringSubmatch(path); match != nil {
+		return strconv.Atoi(match[1])
+	}
+	if !strings.Contains(path, "/step_") { // Later Slurms have no job's id in the path.
+		return 0, fmt.Errorf("the process %d is in no job", task)
+	}
+	return claimed, nil
 }
 
 // cgroupOf returns a process's cgroup for a controller of version 1, or for "" that of version 2.

@@ -1,7 +1,7 @@
 // Package jobs keeps the jobs on a node from hurting each other, where Slurm does not.
 //
-// Slurm's node hook tells it when a task begins and when a job ends. It caps each job's processes and ranks it
-// for the kernel's OOM killer (confine.go), removes what the job leaves behind (leftovers.go), ends users' SSH
+// Slurm's node hook tells it when a task begins and when a job ends. It caps each job's processes (confine.go), ranks
+// it for the kernel's OOM killer (memory.go), removes what the job leaves behind (leftovers.go), ends users' SSH
 // sessions with their jobs (sessions.go), and records the limits that a job has run into (limits.go).
 package jobs
 
@@ -41,6 +41,8 @@ type Keeper struct {
 	// watching is true while a goroutine looks for limits, and recorded counts those found.
 	watching bool
 	recorded int
+	// ranking is true while a goroutine compares the jobs' memory with their shares.
+	ranking bool
 }
 
 // user is one who has jobs or sessions on the node.
@@ -57,6 +59,9 @@ type user struct {
 type job struct {
 	id    int
 	began time.Time
+	// share is the part of the node's memory that it has asked for, and rank its processes' oom_score_adj.
+	share float64
+	rank  int
 	// cgroups is nil on a node without any.
 	cgroups *jobCgroups
 	// limitsMet has those that have been recorded, by name.
@@ -83,15 +88,19 @@ func (k *Keeper) TaskBegins(uid int, call slurm.NodeHookCall) error {
 	if owner, err := proc.Owner(task); err != nil || owner != uid {
 		return fmt.Errorf("the user %d has no process %d", uid, task)
 	}
-	rankErr := k.rankForKill(task, call)
+	id, err := k.jobOf(task, call.JobID)
+	if err != nil {
+		return err
+	}
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	u := k.userFor(uid)
-	if u.jobs[call.JobID] == nil && len(u.jobs) < mostJobs {
-		u.jobs[call.JobID] = &job{id: call.JobID, began: time.Now(), limitsMet: map[string]bool{}}
+	if u.jobs[id] == nil && len(u.jobs) < mostJobs {
+		share := k.shareOf(call)
+		u.jobs[id] = &job{id: id, began: time.Now(), share: share, rank: rankByShare(share), limitsMet: map[string]bool{}}
 	}
-	j := u.jobs[call.JobID]
+	j := u.jobs[id]
 	if j == nil {
 		return fmt.Errorf("the user %d has %d jobs here", uid, mostJobs)
 	}
@@ -99,7 +108,12 @@ func (k *Keeper) TaskBegins(uid int, call slurm.NodeHookCall) error {
 		k.watching = true
 		go k.watchLimits()
 	}
-	return errors.Join(rankErr, k.confine(uid, j, task))
+	err = errors.Join(adjustOOMScore(task, j.rank), k.confine(uid, j, task))
+	if !k.ranking && len(k.measuredJobs()) > 1 {
+		k.ranking = true
+		go k.watchMemory()
+	}
+	return err
 }
 
 // RanOutOfMemory reports whether the kernel has killed a process of a user's job.

@@ -1,11 +1,8 @@
 package jobs
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,45 +31,38 @@ func sweep(uid int, from, until time.Time) error {
 
 // sweepFolder follows no link, and enters no other file system.
 func sweepFolder(folder string, isLeftover func(owner int, made time.Time) bool) error {
-	root, err := os.OpenRoot(folder)
+	return sweepAt(unix.AT_FDCWD, folder, 0, isLeftover)
+}
+
+// sweepAt removes each entry through the open folder in which it saw it, so that a user who swaps a folder for a link gains nothing.
+func sweepAt(parent int, name string, depth int, isLeftover func(owner int, made time.Time) bool) error {
+	const deepest = 256 // Each level holds a descriptor.
+	fd, err := unix.Openat(parent, name, unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = root.Close() }()
-	var top unix.Statx_t
-	if err := unix.Statx(unix.AT_FDCWD, folder, 0, unix.STATX_BASIC_STATS, &top); err != nil {
-		return err
-	}
-	var leftovers []string
-	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, _ error) error {
+	folder := os.NewFile(uintptr(fd), name)
+	defer func() { _ = folder.Close() }()
+	entries, err := folder.Readdirnames(0)
+	for _, entry := range entries {
 		var stat unix.Statx_t
-		statErr := unix.Statx(unix.AT_FDCWD, path.Join(folder, name), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &stat)
-		if statErr != nil || stat.Dev_minor != top.Dev_minor || stat.Dev_major != top.Dev_major {
-			return skip(entry)
+		statErr := unix.Statx(fd, entry, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &stat)
+		if statErr != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+			continue
 		}
-		made := stat.Btime
+		made, kind := stat.Btime, 0
 		if stat.Mask&unix.STATX_BTIME == 0 { // tmpfs has it from Linux 5.18
 			made = stat.Ctime
 		}
-		if name != "." && isLeftover(int(stat.Uid), time.Unix(made.Sec, int64(made.Nsec))) {
-			leftovers = append(leftovers, name)
+		if stat.Mode&unix.S_IFMT == unix.S_IFDIR && depth < deepest {
+			kind = unix.AT_REMOVEDIR
+			_ = sweepAt(fd, entry, depth+1, isLeftover) // It may have just gone.
 		}
-		return nil
-	})
-	for _, name := range slices.Backward(leftovers) {
-		// A folder stays while a later job has something in it.
-		if failure := root.Remove(name); failure != nil && !errors.Is(failure, fs.ErrNotExist) && !errors.Is(failure, unix.ENOTEMPTY) {
-			err = errors.Join(err, failure)
+		if isLeftover(int(stat.Uid), time.Unix(made.Sec, int64(made.Nsec))) {
+			_ = unix.Unlinkat(fd, entry, kind) // A folder stays while a later job has something in it.
 		}
 	}
 	return err
-}
-
-func skip(entry fs.DirEntry) error {
-	if entry != nil && entry.IsDir() {
-		return fs.SkipDir
-	}
-	return nil
 }
 
 // sweepSegments is sweepFolder for System V's shared memory.

@@ -51,7 +51,7 @@ func (k *Keeper) Adopt(ctx context.Context, uid, sshd int) error {
 	}
 	u.sessions.daemons = append(slices.DeleteFunc(u.sessions.daemons, proc.Identity.HasEnded), daemon)
 	// A session has asked for no memory, so it is the first to be killed.
-	return errors.Join(adjustOOMScore(sshd, 1000), k.confineSession(u, sshd))
+	return errors.Join(adjustOOMScore(sshd, killedFirst), k.confineSession(u, sshd))
 }
 
 func (k *Keeper) confineSession(u *user, sshd int) error {

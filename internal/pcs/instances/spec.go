@@ -96,7 +96,7 @@ func (a *launchAttempt) boot(spec provider.Spec) link.Boot {
 		Endpoint: a.provider.Endpoint(), Region: record.Region, AccessKeyID: record.ID, SecretAccessKey: record.Secret,
 		RunningSlurm: host.Slurm.Version.String(), Accounts: specs.Site.Roster().Accounts,
 		Cgroups: host.Slurm.Cgroups && !host.Slurm.CgroupsV1, CgroupsV1: host.Slurm.CgroupsV1,
-		OwnCores: capabilities.OwnCores, SizedDisks: capabilities.SizedDisks,
+		OwnCores: host.Slurm.OwnCores && capabilities.OwnCores, SizedDisks: capabilities.SizedDisks,
 		ResolvesNames: capabilities.AgentsResolveNames, SignalsInterruptions: capabilities.SignalsInterruptions,
 	}
 	boot.RoleKeyID, boot.RoleSecret = record.RoleKey()

@@ -25,7 +25,7 @@ func (b *bundle) attach(mount provider.Mount, host supervisor.Sizes) {
 	case home != "":
 		mount.Host.MapOwners = false // the instance has the host's ids already
 	}
-	bind := supervisor.Bind{Volume: mount.Volume, Pool: mount.Pool, HostDir: mount.Host}
+	bind := supervisor.Bind{Volume: mount.Volume, Exclusive: mount.Exclusive, Pool: mount.Pool, HostDir: mount.Host}
 	if host.Disks {
 		bind.Room = mount.RoomBytes
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -27,6 +28,7 @@ type Runner func(program string, args ...string) error
 type Disk struct {
 	image, device string
 	top           *os.File
+	flushing      atomic.Bool
 }
 
 // mount mounts an image at target, which it makes.
@@ -133,6 +135,19 @@ func (d *Disk) Usage() (Usage, error) {
 		Size: int64(inside.Blocks) * blockBytes, Used: used, Free: int64(inside.Bavail) * blockBytes,
 		Unwritten: max(0, used-image.Blocks*512),
 	}, nil
+}
+
+// BeginFlush writes what is still in memory to the image, in the background.
+func (d *Disk) BeginFlush() {
+	if d.flushing.Swap(true) {
+		return
+	}
+	go func() {
+		defer d.flushing.Store(false)
+		if raw, err := d.top.SyscallConn(); err == nil { // This keeps the descriptor through a Close.
+			_ = raw.Control(func(fd uintptr) { _ = unix.Syncfs(int(fd)) }) // A failure is the writer's to hear of.
+		}
+	}()
 }
 
 // Withhold keeps so many of the disk's free bytes from every writer, in place of what it kept before.

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/lib/idmap"
 )
 
 func must(t *testing.T, err error) {
@@ -63,6 +65,16 @@ func TestASparseDiskTakesLittleAndCanBeHeldBack(t *testing.T) {
 			t.Errorf("a write past what is not withheld: got %v", err)
 		}
 		unmount(t, disk, target)
+	}
+}
+
+func TestWhatAnInstanceMadeIsNoImage(t *testing.T) {
+	volume := Reserved{Folder: t.TempDir(), Run: func(string, ...string) error { return errors.New("a program ran") }}
+	copied := filepath.Join(volume.Folder, copiedName)
+	must(t, errors.Join(os.Symlink("/etc/passwd", volume.image()), os.WriteFile(copied, nil, 0o600), os.Chown(copied, idmap.HostBase, idmap.HostBase)))
+	must(t, errors.Join(volume.finishConversion(), volume.GiveBack()))
+	if left, _ := os.ReadDir(volume.Folder); volume.IsConverted() || len(left) != 2 {
+		t.Fatalf("the volume counts as converted, or has lost a file: %v", left)
 	}
 }
 

@@ -33,7 +33,13 @@ func (r Reserved) image() string { return filepath.Join(r.Folder, imageName) }
 
 // IsConverted reports whether the volume's files are in an image.
 func (r Reserved) IsConverted() bool {
-	return disk.Exists(r.image()) || disk.Exists(filepath.Join(r.Folder, copiedName))
+	return isImage(r.image()) || isImage(filepath.Join(r.Folder, copiedName))
+}
+
+// isImage is false of anything that an instance can have made, which the host must never mount or check.
+func isImage(path string) bool {
+	var stat unix.Stat_t
+	return unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Uid == 0
 }
 
 // Convert moves the folder's files, which take so many bytes, into an image whose top folder has an owner.
@@ -66,7 +72,7 @@ func (r Reserved) sizeFor(used int64) int64 {
 // finishConversion removes the plain files, once an image has them all.
 func (r Reserved) finishConversion() error {
 	copied := filepath.Join(r.Folder, copiedName)
-	if !disk.Exists(copied) {
+	if !isImage(copied) {
 		return nil
 	}
 	entries, err := os.ReadDir(r.Folder)
@@ -164,6 +170,9 @@ func (r Reserved) GiveBack() error {
 }
 
 func (r Reserved) whileUnmounted(work func() error) error {
+	if !isImage(r.image()) {
+		return fs.ErrNotExist
+	}
 	image, err := lockImage(r.image())
 	if err != nil {
 		return err

@@ -39,6 +39,7 @@ type mountedDisk struct {
 	reserved loopdisk.Reserved
 	withheld int64
 	// retryGrowthAt keeps a volume that cannot grow from being tried at every look.
+	lastUsed      int64
 	retryGrowthAt time.Time
 }
 
@@ -104,6 +105,9 @@ func (d *disks) mountOwn(id string, wanted Disk, target string) error {
 // mountReserved mounts a volume that has room of its own at target. It reports false for one that stays a plain
 // folder, because it asks for no room or the host has none to give. The next launch tries again.
 func (d *disks) mountReserved(id string, bind Bind, owner int, target string) (bool, error) {
+	if !bind.Exclusive {
+		return false, nil
+	}
 	volume := loopdisk.Reserved{Folder: d.dir.Volume(bind.Volume), Room: bind.Room, Run: d.run}
 	if !volume.IsConverted() {
 		if bind.Room == 0 {
@@ -196,7 +200,9 @@ func (d *disks) watch() {
 		if isTight := d.meter(); isTight {
 			wait = 200 * time.Millisecond
 		}
-		d.growVolumes()
+		if isFilling := d.growVolumes(); isFilling {
+			wait = 50 * time.Millisecond
+		}
 		time.Sleep(wait)
 	}
 }
@@ -227,17 +233,26 @@ func (d *disks) meter() (isTight bool) {
 		if withheld != mounted.withheld && mounted.Withhold(withheld) == nil {
 			mounted.withheld = withheld
 		}
+		// What a disk has accepted must reach the host before a writer in /home takes the margin too.
+		if usage.Unwritten > 0 && spare < 2*margin {
+			mounted.BeginFlush()
+		}
 	}
 	return spare < 8*margin
 }
 
-func (d *disks) growVolumes() {
+// growVolumes reports whether one is filling fast, as in a restore.
+func (d *disks) growVolumes() (isFilling bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, own := range d.byInstance {
 		for _, mounted := range own {
 			if mounted.reserved.Room == 0 || time.Now().Before(mounted.retryGrowthAt) {
 				continue
+			}
+			if usage, err := mounted.Usage(); err == nil {
+				isFilling = isFilling || usage.Used-mounted.lastUsed > 1<<20
+				mounted.lastUsed = usage.Used
 			}
 			size, err := mounted.reserved.SizeWanted(mounted.Disk)
 			if err == nil && size > 0 {
@@ -249,4 +264,5 @@ func (d *disks) growVolumes() {
 			}
 		}
 	}
+	return isFilling
 }

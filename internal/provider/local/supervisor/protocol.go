@@ -240,6 +240,8 @@ type Bind struct {
 	HostDir  provider.HostDir `json:"hostDir,omitzero"`
 	HostFile string           `json:"hostFile,omitempty"`
 	Device   string           `json:"device,omitempty"`
+	// Exclusive is true of a Volume that may be kept as an image. In any other, no file's name has a meaning.
+	Exclusive bool `json:"exclusive,omitempty"`
 	// Room is the free space that Volume keeps for itself, in bytes.
 	Room int64 `json:"room,omitempty"`
 	// Recursive brings the file systems mounted below HostDir too.
