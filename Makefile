@@ -96,6 +96,7 @@ generate: ## Regenerate the console's Go code and the manual's references
 # BENCH names some measures, after any flags: make bench BENCH='-nodes 512 scale'
 bench: image ## Measure speed and memory, each beside its baseline
 	@scripts/install-moto
+	scripts/as-root bin/muster image list | grep -q '^bench-lammps ' || scripts/as-root bin/muster image build --name bench-lammps --package lammps
 	go test -c -o bin/ $(SIMULATION) ./internal/api/muster ./internal/pcs/history
 	MUSTER_TEST_BINARY="$(CURDIR)/bin/muster" go run -exec '"$(AS_ROOT)"' ./bench $(BENCH)
 

@@ -39,12 +39,16 @@ const (
 	bareFirstNodePort  = 17001
 )
 
-func (b *bench) prepareBareSlurm(nodes int) *bareSlurm {
+func (b *bench) openImages() *image.Store {
 	paths, err := config.Locate()
 	b.check(err)
 	images, err := image.Open(paths.Cache)
 	b.check(err)
-	layers, _, err := images.Rootfs(image.DefaultID)
+	return images
+}
+
+func (b *bench) prepareBareSlurm(nodes int) *bareSlurm {
+	layers, _, err := b.openImages().Rootfs(image.DefaultID)
 	b.check(err)
 	dir, err := os.MkdirTemp("", "muster-bare-")
 	b.check(errors.Join(err, os.Chmod(dir, 0o755)))

@@ -11,7 +11,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/pcs"
 
 	"github.com/muster-hpc/muster/internal/provider/image"
-	"github.com/muster-hpc/muster/internal/server/config"
 	"github.com/muster-hpc/muster/test/rig"
 )
 
@@ -28,7 +27,7 @@ pair_style lj/cut 2.5
 pair_coeff 1 1 1.0 1.0 2.5
 neigh_modify delay 0 every 20 check no
 fix 1 all nve
-run 1000
+run 500
 `
 
 const (
@@ -39,11 +38,14 @@ const (
 // measureLAMMPS runs two ranks on two nodes of one core, and on the host, by turns.
 func (b *bench) measureLAMMPS() {
 	m := rig.Start(b, "instanceTypes: [{name: one, vcpus: 1, memoryMiB: 2048}]")
-	id := m.Run("image", "build", "--name", "bench-lammps", "--package", "lammps")
+	images := b.openImages()
+	built, err := images.Get("bench-lammps") // `make bench` builds it, as there is no network here
+	b.check(err)
+	id := built.ID
 	c := m.CreateCluster("lammps")
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("one", 2, 2, rig.OfType("one"), func(in *pcs.CreateComputeNodeGroupInput) { in.AmiId = &id }))
 	c.Sh("srun -Q -N2 tee /tmp/melt >/dev/null <<'END'\n" + lennardJones + "END")
-	onHost := b.prepareLAMMPSOnHost(id)
+	onHost := b.prepareLAMMPSOnHost(images, id)
 
 	var nodes, host times
 	for range lammpsRounds {
@@ -57,11 +59,7 @@ func (b *bench) measureLAMMPS() {
 
 // prepareLAMMPSOnHost returns a function that runs the image's own programs with only a change of root, so that
 // both sides have the same build. The ranks are bound to a core each, and talk through shared memory.
-func (b *bench) prepareLAMMPSOnHost(imageID string) func() string {
-	paths, err := config.Locate()
-	b.check(err)
-	images, err := image.Open(paths.Cache)
-	b.check(err)
+func (b *bench) prepareLAMMPSOnHost(images *image.Store, imageID string) func() string {
 	layers, _, err := images.Rootfs(imageID)
 	b.check(err)
 	dir, err := os.MkdirTemp("", "muster-lammps-")

@@ -34,6 +34,7 @@ var measures = []measure{
 	{"creation", (*bench).measureCreation, false},
 	{"api", (*bench).measureAPI, false},
 	{"throughput", (*bench).measureThroughput, false},
+	{"lammps", (*bench).measureLAMMPS, false},
 	{"recovery", (*bench).measureRecovery, false},
 	{"idle", (*bench).measureIdle, false},
 	{"stacks", (*bench).measureStacks, false},
