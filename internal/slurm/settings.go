@@ -238,7 +238,7 @@ func (r rule) obstacle(host Host) string {
 		return "it needs Slurm's REST API; set the cluster's slurmRest.mode to STANDARD"
 	case r.needs == cgroups && !host.Cgroups:
 		return "nodes here cannot make cgroups"
-	case r.needs == pinnedCores && !(host.OwnCores && host.Cgroups):
+	case r.needs == pinnedCores && (!host.OwnCores || !host.Cgroups):
 		return "a node's cores are a share of the host's, not particular ones"
 	case r.needs == deviceFilter:
 		return "a node cannot filter devices from inside its user namespace"
