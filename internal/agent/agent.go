@@ -18,6 +18,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/lifecycle"
 	"github.com/muster-hpc/muster/internal/agent/mounts"
 	"github.com/muster-hpc/muster/internal/agent/names"
+	"github.com/muster-hpc/muster/internal/agent/notice"
 	"github.com/muster-hpc/muster/internal/agent/users"
 	"github.com/muster-hpc/muster/internal/lib/reaper"
 	"github.com/muster-hpc/muster/internal/protocol/apiclient"
@@ -139,6 +140,9 @@ func (a *agent) startNode(ctx context.Context) error {
 	})
 	if err := a.serveNodeHooks(ctx); err != nil {
 		return err
+	}
+	if err := keepNodeHookExecutable(ctx); err != nil {
+		notice.Tell("A node that starts while Slurm is reconfigured may be drained: %v.", err)
 	}
 	a.node.start(ctx)
 	return nil

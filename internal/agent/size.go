@@ -23,7 +23,11 @@ func (a *agent) showOwnSize() {
 	if err == nil && a.boot.OwnCores {
 		err = size.ShowOnly(a.cpus)
 	}
-	err = errors.Join(err, size.TuneMPIRun(a.boot.OwnCores))
+	// Without cores of their own, nodes would all bind their first ranks to the host's first core. And
+	// an mpirun on the login instance would refuse to bind more ranks than a node wider than the host has CPUs.
+	if !a.boot.OwnCores || a.boot.Role == link.Login {
+		err = errors.Join(err, size.UnbindMPIRun())
+	}
 	if size.HasOwnFigures() {
 		err = errors.Join(err, size.ShowOwnFigures())
 	}

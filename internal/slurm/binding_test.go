@@ -27,7 +27,7 @@ func TestEveryRealCPUIsBelowTheCountAndEveryMadeUpOneIsNot(t *testing.T) {
 func TestTheClustersOwnHooksStillRun(t *testing.T) {
 	c := Config{Host: Host{Cgroups: true}, Settings: Settings{{"TaskProlog", "/it's/$(here)"}, {"Epilog", "/own/epilog"}}}
 	conf, script := c.withNodeHook(c.Settings).join("\n"), string(c.nodeHookFile("").Content)
-	if !strings.Contains(conf, "TaskProlog="+nodeHookPath) || !strings.HasSuffix(conf, "\nEpilog=/own/epilog") || !strings.Contains(conf, "Epilog="+nodeHookName+"\n") {
+	if !strings.Contains(conf, "TaskProlog="+NodeHookPath) || !strings.HasSuffix(conf, "\nEpilog=/own/epilog") || !strings.Contains(conf, "Epilog="+nodeHookName+"\n") {
 		t.Errorf("got\n%s", conf)
 	}
 	if !strings.Contains(script, `exec '/it'\''s/$(here)'`) {

@@ -17,7 +17,8 @@ import (
 // node has it, even one whose agent is older than the hook and does not answer. The script then does nothing.
 const (
 	nodeHookName = "muster-hook"
-	nodeHookPath = nodepath.SlurmdSpool + "/conf-cache/" + nodeHookName
+	// NodeHookPath is where slurmd keeps it.
+	NodeHookPath = nodepath.SlurmdSpool + "/conf-cache/" + nodeHookName
 )
 
 // NodeHookAddress is where a node's agent hears hooks. It tells who calls by the owner of the socket.
@@ -90,10 +91,10 @@ func (c Config) nodeHookFile(dir string) link.File {
 
 // withNodeHook adds the hook to a cluster's settings.
 func (c Config) withNodeHook(s Settings) Settings {
-	s = s.with("TaskProlog", nodeHookPath)
+	s = s.with("TaskProlog", NodeHookPath)
 	// Slurm looks for the kernel's kills only where it schedules memory.
 	if c.Host.Cgroups && !c.Settings.SchedulesMemory() {
-		s = s.with("TaskEpilog", nodeHookPath)
+		s = s.with("TaskEpilog", NodeHookPath)
 	}
 	// Epilog may be given twice. A slurmd too old for that takes the last, so the cluster's own comes last.
 	own := s.Get("Epilog")

@@ -63,6 +63,7 @@ func TestANodeIsAsBigAsItSays(t *testing.T) {
 	m := rig.Start(t, tools.YAML()+fmt.Sprintf(`diskGiB: 3
 instanceTypes:
 - {name: one, vcpus: 1, memoryMiB: 1024, instanceStoreGB: 2}
+- {name: two, vcpus: 2, memoryMiB: 1024}
 - {name: wide, vcpus: %d, memoryMiB: 2048}`, wide))
 	c := m.CreateCluster("sized")
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("one", 2, 2, rig.OfType("one"), m.UserData(tools.Mount())))
@@ -118,8 +119,6 @@ instanceTypes:
 		equal(t, "the cores of two nodes' ranks", batch(c, "-N2", distinct("mpirun "+allowedCPUs)), "2")
 		equal(t, "the cores of two nodes' tasks", c.Sh(distinct("srun -Q -N2 --cpu-bind=cores --hint=nomultithread "+allowedCPUs)), "2")
 
-		contains(t, batch(c, "-N2", "mpirun --report-bindings true"), "Rank 1 bound to")
-
 		c.CreateQueue("large", nil, c.CreateGroup("wide", 0, 1, rig.OfType("wide")))
 		equal(t, "the ranks on a node wider than the host", batch(c, fmt.Sprintf("-p large -n%d", wide), "mpirun hostname | wc -l"), fmt.Sprint(wide))
 		equal(t, "those of an mpirun on the login node", c.Sh(fmt.Sprintf("salloc -Q -p large -n%d mpirun hostname | wc -l", wide)), fmt.Sprint(wide))
@@ -130,5 +129,9 @@ instanceTypes:
 			c.Sh(distinct("{ srun -Q --overlap --jobid "+held+" "+allowedCPUs+"; srun -Q -p large -n1 "+allowedCPUs+"; }")), "2")
 		contains(t, m.Run("status"), "share their cores with others and run slower: one-1, one-2", "more cores than the host", "wide-1")
 		c.Release(held)
+
+		c.CreateQueue("pairs", nil, c.CreateGroup("two", 0, 1, rig.OfType("two")))
+		equal(t, "the cores of one node's two ranks", batch(c, "-p pairs -n2", distinct("mpirun "+allowedCPUs)), "2")
+		equal(t, "the cores of a rank that asks for two", batch(c, "-p pairs -n2", "mpirun -n 1 --map-by slot:pe=2 nproc"), "2")
 	})
 }

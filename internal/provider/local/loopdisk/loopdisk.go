@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -121,6 +122,8 @@ type Usage struct {
 	Size, Used, Free int64
 	// Unwritten is the part of Used that is still in memory, and has no room on the host's disk yet.
 	Unwritten int64
+	// OnHost is what the image takes there.
+	OnHost int64
 }
 
 // Usage measures the disk, which takes microseconds.
@@ -133,7 +136,7 @@ func (d *Disk) Usage() (Usage, error) {
 	used := int64(inside.Blocks-inside.Bfree) * blockBytes
 	return Usage{
 		Size: int64(inside.Blocks) * blockBytes, Used: used, Free: int64(inside.Bavail) * blockBytes,
-		Unwritten: max(0, used-image.Blocks*512),
+		Unwritten: max(0, used-image.Blocks*512), OnHost: image.Blocks * 512,
 	}, nil
 }
 
@@ -155,12 +158,21 @@ func (d *Disk) BeginFlush() {
 func (d *Disk) Withhold(bytes int64) error {
 	// ext4 needs some of this reserve for itself, to write out what it has accepted.
 	const leastBlocks = 1024
-	setting := filepath.Join("/sys/fs/ext4", filepath.Base(d.device), "reserved_clusters")
-	return os.WriteFile(setting, strconv.AppendInt(nil, max(bytes/blockBytes, leastBlocks), 10), 0)
+	return os.WriteFile(d.setting("reserved_clusters"), strconv.AppendInt(nil, max(bytes/blockBytes, leastBlocks), 10), 0)
 }
 
-func ioctlUint64(file *os.File, request uintptr, value *uint64) error {
-	_, _, errno := unix.Syscall(unix.SYS_IOCTL, file.Fd(), request, uintptr(unsafe.Pointer(value)))
+// IsDamaged reports whether ext4 has found that it lost some of its own records.
+func (d *Disk) IsDamaged() bool {
+	count, err := os.ReadFile(d.setting("errors_count"))
+	return err == nil && strings.TrimSpace(string(count)) != "0"
+}
+
+func (d *Disk) setting(name string) string {
+	return filepath.Join("/sys/fs/ext4", filepath.Base(d.device), name)
+}
+
+func ioctl(file *os.File, request uintptr, argument unsafe.Pointer) error {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, file.Fd(), request, uintptr(argument))
 	if errno != 0 {
 		return errno
 	}

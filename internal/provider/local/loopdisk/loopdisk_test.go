@@ -1,6 +1,7 @@
 package loopdisk
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -66,6 +67,49 @@ func TestASparseDiskTakesLittleAndCanBeHeldBack(t *testing.T) {
 		}
 		unmount(t, disk, target)
 	}
+}
+
+func TestASparseDiskOutlastsAHostThatFills(t *testing.T) {
+	for _, takesRoom := range []bool{true, false} {
+		host, target := mountPoint(t), mountPoint(t)
+		must(t, unix.Mount("tmpfs", host, "tmpfs", 0, "size=200m"))
+		disk, err := (&Blanks{Run: run}).Mount(host+"/image", 50<<30, target)
+		must(t, err)
+		must(t, os.WriteFile(target+"/earlier", make([]byte, 100<<20), 0o600))
+		must(t, unix.Syncfs(int(disk.top.Fd())))
+		if takesRoom {
+			must(t, disk.TakeRoomAhead())
+		}
+		if err := os.WriteFile(host+"/filler", make([]byte, 200<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
+			t.Fatalf("filling the host: %v", err)
+		}
+
+		text := bytes.Repeat([]byte("log "), 2000)
+		for i := range 200 {
+			folder := fmt.Sprint(target, "/job", i)
+			_, _ = os.Mkdir(folder, 0o700), os.WriteFile(folder+"/log", text, 0o600) // They are read below.
+		}
+		_ = unix.Syncfs(int(disk.top.Fd()))
+		forget(t, disk, target)
+		lost := 0
+		for i := range 200 {
+			if read, _ := os.ReadFile(fmt.Sprint(target, "/disk/job", i, "/log")); !bytes.Equal(read, text) {
+				lost++
+			}
+		}
+		if (lost == 0) != takesRoom || disk.IsDamaged() == takesRoom {
+			t.Errorf("with room taken %t, %d files are lost and the disk is damaged: %t", takesRoom, lost, disk.IsDamaged())
+		}
+		unmount(t, disk, target)
+	}
+}
+
+// forget drops what the kernel remembers of a disk, so that it reads the image again.
+func forget(t *testing.T, disk *Disk, target string) {
+	must(t, errors.Join(disk.Close(), unix.Unmount(target, 0)))
+	again, err := mount(disk.image, target, "errors=continue")
+	must(t, err)
+	disk.top, disk.device = again.top, again.device
 }
 
 func TestWhatAnInstanceMadeIsNoImage(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -140,7 +141,7 @@ func (r Reserved) GrowMounted(mounted *Disk, size int64) error {
 	// resize2fs would look for a mount point, and the disk has none left.
 	const resizeFileSystem = 0x40086610 // EXT4_IOC_RESIZE_FS
 	blocks := uint64(size / blockBytes)
-	return ioctlUint64(mounted.top, resizeFileSystem, &blocks)
+	return ioctl(mounted.top, resizeFileSystem, unsafe.Pointer(&blocks))
 }
 
 // Grow enlarges a volume, once it is no longer mounted.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 
@@ -38,7 +39,31 @@ func (b *Blanks) Mount(image string, size int64, target string) (*Disk, error) {
 		return nil, fmt.Errorf("make %s: %w", image, err)
 	}
 	// With discard, what is deleted is free on the host again.
-	return mount(image, target, fmt.Sprint("discard,nobarrier,errors=continue,resgid=", idmap.HostBase))
+	whole, err := mount(image, target, fmt.Sprint("discard,nobarrier,errors=continue,resgid=", idmap.HostBase))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = whole.Close() }()
+	return whole.showOneFolder(target)
+}
+
+// showOneFolder puts the disk's only folder in the place of its root. ext4 scatters
+// the root's own folders over the inode table, where TakeRoomAhead could not foresee them.
+func (d *Disk) showOneFolder(target string) (*Disk, error) {
+	folder := filepath.Join(target, "disk")
+	if err := errors.Join(os.Rename(filepath.Join(target, "lost+found"), folder), os.Chmod(folder, 0o755)); err != nil {
+		return nil, err
+	}
+	tree, err := unix.OpenTree(unix.AT_FDCWD, folder, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("mount %s: %w", folder, err)
+	}
+	defer func() { _ = unix.Close(tree) }()
+	if err := errors.Join(unix.Unmount(target, unix.MNT_DETACH), unix.MoveMount(tree, "", unix.AT_FDCWD, target, unix.MOVE_MOUNT_F_EMPTY_PATH)); err != nil {
+		return nil, fmt.Errorf("mount %s: %w", folder, err)
+	}
+	top, err := os.Open(target)
+	return &Disk{image: d.image, device: d.device, top: top}, err
 }
 
 func (b *Blanks) write(image string, size int64) error {
@@ -71,7 +96,7 @@ func (b *Blanks) blank(file *os.File, size int64) ([]extent, error) {
 	}
 	reservePercent := strconv.FormatFloat(100*float64(RootReserveBytes)/float64(size), 'f', 9, 64)
 	// There is no journal and no spare superblock, as the disk is never mounted twice.
-	err := b.Run("mke2fs", "-q", "-F", "-t", "ext4", "-b", strconv.Itoa(blockBytes), "-m", reservePercent, "-G", "4096",
+	err := b.Run("mke2fs", "-q", "-F", "-t", "ext4", "-b", strconv.Itoa(blockBytes), "-I", strconv.Itoa(inodeBytes), "-m", reservePercent, "-G", "4096",
 		"-O", "^has_journal,^resize_inode,sparse_super2", "-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0", file.Name())
 	if err != nil {
 		return nil, err

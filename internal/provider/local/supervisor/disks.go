@@ -38,6 +38,9 @@ type mountedDisk struct {
 	name     string
 	reserved loopdisk.Reserved
 	withheld int64
+	// roomTakenAt is how full the disk was when it last took room ahead.
+	roomTakenAt loopdisk.Usage
+	metFullHost bool
 	// retryGrowthAt keeps a volume that cannot grow from being tried at every look.
 	lastUsed      int64
 	retryGrowthAt time.Time
@@ -96,7 +99,6 @@ func (d *disks) mountOwn(id string, wanted Disk, target string) error {
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(filepath.Join(target, "lost+found")) // it would only be clutter
 	d.add(id, &mountedDisk{Disk: mounted, name: wanted.Name})
 	d.meter()
 	return nil
@@ -205,40 +207,6 @@ func (d *disks) watch() {
 		}
 		time.Sleep(wait)
 	}
-}
-
-// meter lets each sparse disk take no more than the host can spare. Several may each take
-// that between two looks, which the host's margin is for. It reports whether the margin is near.
-func (d *disks) meter() (isTight bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if len(d.byInstance) == 0 {
-		return false
-	}
-	spare, margin, err := disk.Spare(d.dir.disks())
-	if err != nil {
-		return false
-	}
-	usages := map[*mountedDisk]loopdisk.Usage{}
-	for _, own := range d.byInstance {
-		for _, mounted := range own {
-			if usage, err := mounted.Usage(); err == nil && mounted.name != "" {
-				usages[mounted], spare = usage, spare-usage.Unwritten
-			}
-		}
-	}
-	for mounted, usage := range usages {
-		withheld := max(0, usage.Size-usage.Used-loopdisk.RootReserveBytes-max(spare, 0))
-		withheld = (withheld + 1<<20 - 1) &^ (1<<20 - 1) // in whole MiB, so that a quiet host changes nothing
-		if withheld != mounted.withheld && mounted.Withhold(withheld) == nil {
-			mounted.withheld = withheld
-		}
-		// What a disk has accepted must reach the host before a writer in /home takes the margin too.
-		if usage.Unwritten > 0 && spare < 2*margin {
-			mounted.BeginFlush()
-		}
-	}
-	return spare < 8*margin
 }
 
 // growVolumes reports whether one is filling fast, as in a restore.

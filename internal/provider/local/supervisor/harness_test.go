@@ -32,6 +32,8 @@ type fakeHost struct {
 	// afterRun, if set, is called once a container has its process. Its error is that of run.
 	afterRun   func(id string) error
 	connectErr error
+	// damaged is the instance whose disk is so.
+	damaged string
 }
 
 // fakeContainer exists from stage until removeCgroup.
@@ -123,6 +125,11 @@ func (h *fakeHost) kill(pid int) {
 func (*fakeHost) thaw(string)                  {}
 func (*fakeHost) release(string)               {}
 func (*fakeHost) diskUsage(string) []DiskUsage { return nil }
+
+func (h *fakeHost) hasDamagedDisk(id string) (is bool) {
+	h.with(func() { is = id == h.damaged })
+	return is
+}
 
 func (h *fakeHost) removeCgroup(path string) error {
 	h.with(func() { delete(h.containers, path) })

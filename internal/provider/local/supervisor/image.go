@@ -3,24 +3,13 @@ package supervisor
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/lib/retry"
-)
-
-// An instance whose image is deleted runs on with no programs. As a node it
-// would fail every job that it is given, and as a controller it would give them,
-// so it is ended at once, also while no server runs.
-
-const (
-	imageCheckInterval = 250 * time.Millisecond
-	lostImageOutput    = "the files of its image were deleted from the image cache"
 )
 
 // lockImage takes a shared lock that lasts until the file is closed.
@@ -78,31 +67,4 @@ func (l layer) countLinks() (uint64, error) {
 func (l layer) isDeleted() bool {
 	links, err := l.countLinks()
 	return err == nil && links < l.links
-}
-
-func (s *supervisor) watchImages() {
-	for range time.Tick(imageCheckInterval) {
-		s.killThoseWithoutImage()
-	}
-}
-
-func (s *supervisor) killThoseWithoutImage() {
-	s.mu.Lock()
-	instances := slices.Collect(maps.Values(s.instances))
-	s.mu.Unlock()
-	for _, inst := range instances {
-		s.mu.Lock()
-		layers := inst.layers
-		s.mu.Unlock()
-		// The lock is not held here, so that a disk that hangs holds up no request.
-		if !slices.ContainsFunc(layers, layer.isDeleted) {
-			continue
-		}
-		s.mu.Lock()
-		if inst.pid != 0 && !inst.lostImage {
-			inst.lostImage = true
-			s.containers.kill(inst.pid)
-		}
-		s.mu.Unlock()
-	}
 }

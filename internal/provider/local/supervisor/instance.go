@@ -40,8 +40,8 @@ type instance struct {
 	pid         int
 	reaped      bool
 	terminating bool
-	// lostImage is true if it was killed because a layer was deleted.
-	lostImage bool
+	// killedBecause is set if it was killed for being broken.
+	killedBecause string
 }
 
 func newInstance(launch Launch) *instance {
@@ -137,8 +137,8 @@ func (s *supervisor) recordExit(inst *instance, output *output, code int) {
 	text := output.finish()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if inst.lostImage {
-		text += "\n" + lostImageOutput
+	if inst.killedBecause != "" {
+		text += "\n" + inst.killedBecause
 	}
 	inst.status.Exited, inst.status.Code, inst.status.Output = true, code, text
 	close(inst.exited)

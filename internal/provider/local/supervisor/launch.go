@@ -138,7 +138,7 @@ func (s *supervisor) startContainer(inst *instance, launch Launch) (pid int, err
 	return pid, nil
 }
 
-// holdImage keeps Muster from removing a container's image, and lets watchImages notice if another deletes an instance's.
+// holdImage keeps Muster from removing a container's image, and lets watchForBroken notice if another deletes an instance's.
 func (s *supervisor) holdImage(inst *instance, launch Launch) (err error) {
 	inst.imageLock, err = lockImage(launch.LockFile)
 	if err != nil || inst.isTask {

@@ -179,18 +179,30 @@ func TestImageIsLockedAndWatched(t *testing.T) {
 
 	moved := filepath.Join(image, "moved")
 	must(t, os.Rename(launch.Layers[0], moved))
-	f.supervisor.killThoseWithoutImage()
+	f.supervisor.killBroken()
 	if f.wasKilled("i-1") {
 		t.Fatal("moving the image killed the instance")
 	}
 	must(t, os.Remove(moved))
-	f.supervisor.killThoseWithoutImage()
+	f.supervisor.killBroken()
 	f.wantHint("one")
 	if got := f.list(Filter{})[0]; !strings.HasSuffix(got.Output, lostImageOutput) {
 		t.Errorf("the instance is %+v, want its output to tell of the image", got)
 	}
 	must(t, f.Terminate(t.Context(), "i-1"))
 	must(t, unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB))
+}
+
+func TestAnInstanceWithADamagedDiskIsEnded(t *testing.T) {
+	f := newFixture(t, time.Hour)
+	f.launch(newLaunch("one", 1))
+	f.launch(newLaunch("one", 2))
+	f.host.with(func() { f.host.damaged = "i-1" })
+	f.supervisor.killBroken()
+	f.wantHint("one")
+	if got := f.list(Filter{})[0]; !strings.HasSuffix(got.Output, damagedDiskOutput) || f.wasKilled("i-2") {
+		t.Errorf("the instance is %+v, want it alone to end, and to tell of its disk", got)
+	}
 }
 
 // BenchmarkLookUp times what the provider's Get and List ask, with 2,048 instances in two networks.

@@ -76,3 +76,5 @@ func (r runc) release(id string) {
 }
 
 func (r runc) diskUsage(id string) []DiskUsage { return r.disks.usage(id) }
+
+func (r runc) hasDamagedDisk(id string) bool { return r.disks.hasDamage(id) }

@@ -54,6 +54,7 @@ type containerRuntime interface {
 	// release lets go of what stage kept for a container that has ended.
 	release(id string)
 	diskUsage(id string) []DiskUsage
+	hasDamagedDisk(id string) bool
 }
 
 // networking connects containers to each other and to the server. The tests have one that needs no root.
@@ -126,7 +127,7 @@ func Run(dir Dir) error {
 		return err
 	}
 	go s.recordAlive()
-	go s.watchImages()
+	go s.watchForBroken()
 	return s.serve(listener)
 }
 
