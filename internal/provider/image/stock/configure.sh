@@ -32,6 +32,10 @@ case $- in
 esac
 END
 
+# Between nodes of one host, Open MPI's handshake before a message costs as much as the message. This is the most
+# that it can send without one to a rank that has the defaults, whose buffers are of btl_tcp_max_send_size.
+printf '\nbtl_tcp_eager_limit = 131072\n' >>/etc/openmpi/openmpi-mca-params.conf
+
 # Installing a package must not start its daemon.
 printf '#!/bin/sh\nexit 101\n' >/usr/sbin/policy-rc.d
 chmod 755 /usr/sbin/policy-rc.d
