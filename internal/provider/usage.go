@@ -28,6 +28,8 @@ type DiskUsage struct {
 	Path string
 	// Free is what a job can still write. It is less than Size minus Used while the host is short of room.
 	Size, Used, Free int64
+	// IsCut is true if Size is the most that the host allows, and less than the instance's Spec has.
+	IsCut bool
 }
 
 // RoomKeeper is what a provider has besides if it honours Mount.RoomBytes.

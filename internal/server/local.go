@@ -69,7 +69,7 @@ func (s *server) openLocal(ctx context.Context) (b backend, err error) {
 				Cgroups: capabilities.Cgroups, CgroupsV1: capabilities.CgroupsV1, OwnCores: capabilities.OwnCores,
 			},
 			Architecture: capabilities.Architecture, StockImage: stock.ID, GPUs: len(s.Config.Host.GPUs), Uncapped: idmap.Rootless(),
-			SizedDisks: capabilities.SizedDisks, CrowdingOf: s.crowdingOf, Notices: notices,
+			SizedDisks: capabilities.SizedDisks, ShortagesOf: s.shortagesOf, Notices: notices,
 		},
 	}, nil
 }

@@ -38,12 +38,20 @@ func (s *server) usage(ctx context.Context) (all []provider.Usage) {
 	return all
 }
 
-// crowdingOf tells of a cluster's nodes that have no cores to themselves.
-func (s *server) crowdingOf(clusterID string) (notices []string) {
-	var sharing, wide []string
+// shortagesOf tells of a cluster's nodes that the host cannot give their own cores, or their whole disks.
+func (s *server) shortagesOf(clusterID string) (notices []string) {
+	var sharing, wide, cut []string
 	for _, u := range s.usage(context.Background()) {
+		if u.ClusterID != clusterID {
+			continue
+		}
+		for _, own := range u.Disks {
+			if own.IsCut {
+				cut = append(cut, fmt.Sprintf("%s of %s (%s)", own.Path, u.Hostname, humanize.IBytes(uint64(own.Size))))
+			}
+		}
 		switch {
-		case u.ClusterID != clusterID || len(u.CPUs) == 0:
+		case len(u.CPUs) == 0:
 		case len(u.CPUs) < u.Cores:
 			wide = append(wide, u.Hostname)
 		case u.SharesCPUs:
@@ -55,6 +63,9 @@ func (s *server) crowdingOf(clusterID string) (notices []string) {
 	}
 	if len(wide) > 0 {
 		notices = append(notices, "These nodes have more cores than the host, so their tasks take turns on the host's: "+someOf(wide)+".")
+	}
+	if len(cut) > 0 {
+		notices = append(notices, "These disks are smaller than their nodes ask for, as none is larger than the host's or than 4 TiB: "+someOf(cut)+".")
 	}
 	return notices
 }

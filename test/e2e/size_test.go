@@ -64,7 +64,7 @@ func TestANodeIsAsBigAsItSays(t *testing.T) {
 instanceTypes:
 - {name: one, vcpus: 1, memoryMiB: 1024, instanceStoreGB: 2}
 - {name: two, vcpus: 2, memoryMiB: 1024}
-- {name: wide, vcpus: %d, memoryMiB: 2048}`, wide))
+- {name: wide, vcpus: %d, memoryMiB: 2048, instanceStoreGB: 9000}`, wide))
 	c := m.CreateCluster("sized")
 	c.CreateQueue("batch", rig.Settings("Default=YES"), c.CreateGroup("one", 2, 2, rig.OfType("one"), m.UserData(tools.Mount())))
 	c.UntilRunning("one-1", "one-2")
@@ -116,6 +116,7 @@ instanceTypes:
 	t.Run("Cores", func(t *testing.T) {
 		c := c.In(t)
 		lacks(t, m.Run("status"), "share their cores")
+		lacks(t, m.Run("status"), "disks are smaller")
 		equal(t, "the cores of two nodes' ranks", batch(c, "-N2", distinct("mpirun "+allowedCPUs)), "2")
 		equal(t, "the cores of two nodes' tasks", c.Sh(distinct("srun -Q -N2 --cpu-bind=cores --hint=nomultithread "+allowedCPUs)), "2")
 
@@ -127,7 +128,7 @@ instanceTypes:
 		held := c.Hold("-p large -n1")
 		equal(t, "the cores of two jobs on one node",
 			c.Sh(distinct("{ srun -Q --overlap --jobid "+held+" "+allowedCPUs+"; srun -Q -p large -n1 "+allowedCPUs+"; }")), "2")
-		contains(t, m.Run("status"), "share their cores with others and run slower: one-1, one-2", "more cores than the host", "wide-1")
+		contains(t, m.Run("status"), "share their cores with others and run slower: one-1, one-2", "more cores than the host", "wide-1", "/scratch of wide-1")
 		c.Release(held)
 
 		c.CreateQueue("pairs", nil, c.CreateGroup("two", 0, 1, rig.OfType("two")))

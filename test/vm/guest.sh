@@ -6,6 +6,8 @@ stty -F /dev/ttyS1 -onlcr
 export HOME=/root MUSTER_CACHE=/payload/cache MUSTER_TEST_BINARY=/payload/muster
 MUSTER_TEST_PATIENCE=$(cat /payload/patience)
 export MUSTER_TEST_PATIENCE MUSTER_TEST_JOB_TOOLS=/job-tools
+# The tests' state folders go here. /tmp is a tmpfs, too small for their nodes' disks.
+export TMPDIR=/var/tmp
 mount -m -o ro LABEL=job-tools /job-tools || exit
 
 # Most hosts have swap, into which a job must not escape its limit.

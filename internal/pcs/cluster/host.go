@@ -35,8 +35,8 @@ type Host struct {
 	Uncapped bool
 	// SizedDisks is the provider's Capabilities.SizedDisks.
 	SizedDisks bool
-	// CrowdingOf, unless it is nil, tells of a cluster's nodes that have no cores to themselves.
-	CrowdingOf func(clusterID string) []string
+	// ShortagesOf, unless it is nil, tells of a cluster's nodes that have less of the host than their size says.
+	ShortagesOf func(clusterID string) []string
 	// WhyNoCgroups begins the notice that Slurm has no cgroups. It is empty if the cause is the host.
 	WhyNoCgroups string
 }
@@ -142,8 +142,8 @@ func (h Host) operatorNotices(c *Cluster) notes {
 	if h.NoticesOf != nil {
 		n = append(n, h.NoticesOf(c.Region, c.Name)...)
 	}
-	if h.CrowdingOf != nil {
-		n = append(n, h.CrowdingOf(c.ID)...)
+	if h.ShortagesOf != nil {
+		n = append(n, h.ShortagesOf(c.ID)...)
 	}
 	return n
 }

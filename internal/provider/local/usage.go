@@ -34,7 +34,9 @@ func (p *Provider) Usage(ctx context.Context) ([]provider.Usage, error) {
 			SharesCPUs: slices.ContainsFunc(instance.CPUs, func(cpu int) bool { return use[cpu] > 1 }),
 		}
 		for _, disk := range instance.Disks {
-			all[i].Disks = append(all[i].Disks, provider.DiskUsage{Path: paths[disk.Name], Size: disk.Size, Used: disk.Used, Free: disk.Free})
+			all[i].Disks = append(all[i].Disks, provider.DiskUsage{
+				Path: paths[disk.Name], Size: disk.Size, Used: disk.Used, Free: disk.Free, IsCut: disk.IsCut,
+			})
 		}
 	}
 	return all, err

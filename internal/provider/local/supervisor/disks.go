@@ -37,6 +37,8 @@ type mountedDisk struct {
 	// name is that of an instance's own disk. A volume has reserved instead.
 	name     string
 	reserved loopdisk.Reserved
+	// isCut is true if the disk is smaller than was asked for.
+	isCut    bool
 	withheld int64
 	// roomTakenAt is how full the disk was when it last took room ahead.
 	roomTakenAt loopdisk.Usage
@@ -99,7 +101,7 @@ func (d *disks) mountOwn(id string, wanted Disk, target string) error {
 	if err != nil {
 		return err
 	}
-	d.add(id, &mountedDisk{Disk: mounted, name: wanted.Name})
+	d.add(id, &mountedDisk{Disk: mounted, name: wanted.Name, isCut: size < wanted.Bytes})
 	d.meter()
 	return nil
 }
@@ -189,7 +191,7 @@ func (d *disks) usage(id string) (all []DiskUsage) {
 	for _, mounted := range d.byInstance[id] {
 		usage, err := mounted.Usage()
 		if err == nil && mounted.name != "" {
-			all = append(all, DiskUsage{Name: mounted.name, Size: usage.Size, Used: usage.Used, Free: usage.Free})
+			all = append(all, DiskUsage{Name: mounted.name, Size: usage.Size, Used: usage.Used, Free: usage.Free, IsCut: mounted.isCut})
 		}
 	}
 	return all

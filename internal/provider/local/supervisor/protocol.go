@@ -188,6 +188,8 @@ type DiskUsage struct {
 	Size int64  `json:"size"`
 	Used int64  `json:"used"`
 	Free int64  `json:"free"`
+	// IsCut is true if the disk is smaller than was asked for.
+	IsCut bool `json:"isCut,omitempty"`
 }
 
 // RootfsPath is where in the bundle the supervisor mounts an instance's overlay.
