@@ -66,6 +66,12 @@ const useMemory = `for _ in 1 2 3 4 5; do
 done
 wait -n`
 
+// These leave the node of 512 MiB, with bob's job, less than its margin. They take their time, as the agent must get a turn on a busy host.
+const (
+	fillSharedMemory = `for _ in $(seq 25); do head -c 10M /dev/zero >>/dev/shm/big; sleep 0.1; done`
+	forkSleepers     = `for _ in $(seq 100); do for _ in $(seq 40); do sleep 600 & done; sleep 0.05; done; wait`
+)
+
 func TestMemoryIsTakenFromTheJobThatOverdraws(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, smallNodeForTwo).CreateCluster("memory")
@@ -94,9 +100,22 @@ func TestMemoryIsTakenFromTheJobThatOverdraws(t *testing.T) {
 done; wait -n`, func(string) {})
 	equal(t, "the job of many small processes", state, "OUT_OF_MEMORY 0")
 
+	// The kernel would not see these, and so kill bob's job.
+	for _, script := range []string{fillSharedMemory + "; sleep 600", forkSleepers} {
+		state, _ = besideBob(t, c, "--mem=300M", "--mem=50M", script, func(id string) {
+			untilWhySays(t, c, id, "killed as memory ran short", "its share is 50 MiB")
+		})
+		equal(t, script, state, "OUT_OF_MEMORY 0")
+	}
+
 	configureSlurm(t, c, "ACTIVE", types.UpdateClusterSlurmConfigurationRequest{SlurmCustomSettings: rig.Settings("SelectTypeParameters=CR_CPU_Memory")})
 	c.UntilSh("srun -Q --mem=10M scontrol show config | grep -c 'CR_CPU_MEMORY'", "1")
 	overdraws()
+
+	// Slurm's limits do not hold for a login by SSH.
+	state, output = besideBob(t, c, "--mem=300M", "--mem=50M", "ssh compute-1 '"+fillSharedMemory+"; sleep 600'; ls /dev/shm", func(string) {})
+	equal(t, "the job whose user's session was ended", state, "COMPLETED 0")
+	lacks(t, output, "big")
 }
 
 func withRootVolume(t *testing.T, m *rig.Muster, gib int32) func(*pcs.CreateComputeNodeGroupInput) {

@@ -17,11 +17,9 @@ import (
 
 // jobCgroups are the folders in which a job's processes and memory are counted.
 type jobCgroups struct {
-	processes string
-	// oomKills is the file with that count. It is empty where Slurm keeps the count itself.
+	meter
+	// oomKills is the file with that count. It and the meter's memory are empty where Slurm keeps the count itself.
 	oomKills string
-	// memory is the folder that counts the job's. It is empty where oomKills is.
-	memory string
 	// own are removed when the job ends, with whatever still runs in them.
 	own []string
 }
@@ -40,7 +38,7 @@ func (k *Keeper) confine(uid int, j *job, task int) error {
 // confineV1 puts the task in a cgroup of the agent's, in each hierarchy that Slurm has left alone.
 func (k *Keeper) confineV1(uid int, j *job, task int) error {
 	name := fmt.Sprintf("job_%d_uid_%d", j.id, uid)
-	j.cgroups = &jobCgroups{processes: filepath.Join(k.options.Cgroups, "pids", name)}
+	j.cgroups = &jobCgroups{meter: meter{processes: filepath.Join(k.options.Cgroups, "pids", name)}}
 	j.cgroups.own = []string{j.cgroups.processes}
 	if cgroupOf(task, "memory") == "/" {
 		memory := filepath.Join(k.options.Cgroups, "memory", name)
@@ -64,7 +62,7 @@ func (k *Keeper) confineV2(j *job, task int) error {
 	}
 	// Slurm would remove the job's cgroup with its last step, and its counts with it. It leaves one that has a child.
 	errs := []error{os.MkdirAll(job+"/muster", 0o755)}
-	j.cgroups = &jobCgroups{processes: job, memory: job, oomKills: job + "/memory.events", own: []string{job}}
+	j.cgroups = &jobCgroups{meter: meter{processes: job, memory: job}, oomKills: job + "/memory.events", own: []string{job}}
 	for _, parent := range []string{filepath.Dir(job), job, step} {
 		errs = append(errs, os.WriteFile(parent+"/cgroup.subtree_control", []byte("+pids"), 0))
 	}
@@ -111,6 +109,12 @@ func cgroupOf(pid int, controller string) string {
 
 func (c *jobCgroups) hadOOMKill() bool {
 	return c != nil && c.oomKills != "" && cgroup.ReadCounts(c.oomKills)["oom_kill"] > 0
+}
+
+// keptBelow reports whether the job has always held less than so many bytes, and has met no limit of its own or of a step's.
+func (c *jobCgroups) keptBelow(bytes int64) bool {
+	peak, known := c.peak()
+	return known && peak < bytes && cgroup.ReadCounts(c.oomKills)["oom"] == 0
 }
 
 // reached reports whether the job has had so many processes. Before Linux 6.11 a refused fork is counted only in the lowest cgroup.

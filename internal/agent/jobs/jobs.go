@@ -1,8 +1,9 @@
 // Package jobs keeps the jobs on a node from hurting each other, where Slurm does not.
 //
 // Slurm's node hook tells it when a task begins and when a job ends. It caps each job's processes (confine.go), ranks
-// it for the kernel's OOM killer (memory.go), removes what the job leaves behind (leftovers.go), ends users' SSH
-// sessions with their jobs (sessions.go), and records the limits that a job has run into (limits.go).
+// it for the kernel's OOM killer (memory.go), steps in where that would kill the wrong one (evict.go), removes what
+// the job leaves behind (leftovers.go), ends users' SSH sessions with their jobs (sessions.go), and records the
+// limits that a job has run into (limits.go).
 package jobs
 
 import (
@@ -55,13 +56,21 @@ type user struct {
 	sweepFrom time.Time
 }
 
+// tenant is a job, or a user's sessions.
+type tenant struct {
+	began time.Time
+	// share is the part of the node's memory that it has asked for.
+	share float64
+	// evicted is when it was last killed for passing that, or zero.
+	evicted time.Time
+}
+
 // job is one of which a task has begun on the node.
 type job struct {
-	id    int
-	began time.Time
-	// share is the part of the node's memory that it has asked for, and rank its processes' oom_score_adj.
-	share float64
-	rank  int
+	tenant
+	id int
+	// rank is its processes' oom_score_adj.
+	rank int
 	// cgroups is nil on a node without any.
 	cgroups *jobCgroups
 	// limitsMet has those that have been recorded, by name.
@@ -98,7 +107,7 @@ func (k *Keeper) TaskBegins(uid int, call slurm.NodeHookCall) error {
 	u := k.userFor(uid)
 	if u.jobs[id] == nil && len(u.jobs) < mostJobs {
 		share := k.shareOf(call)
-		u.jobs[id] = &job{id: id, began: time.Now(), share: share, rank: rankByShare(share), limitsMet: map[string]bool{}}
+		u.jobs[id] = &job{tenant: tenant{began: time.Now(), share: share}, id: id, rank: rankByShare(share), limitsMet: map[string]bool{}}
 	}
 	j := u.jobs[id]
 	if j == nil {
@@ -109,19 +118,19 @@ func (k *Keeper) TaskBegins(uid int, call slurm.NodeHookCall) error {
 		go k.watchLimits()
 	}
 	err = errors.Join(adjustOOMScore(task, j.rank), k.confine(uid, j, task))
-	if !k.ranking && len(k.measuredJobs()) > 1 {
-		k.ranking = true
-		go k.watchMemory()
-	}
+	k.beginWatchingMemory()
 	return err
 }
 
-// RanOutOfMemory reports whether the kernel has killed a process of a user's job.
+// RanOutOfMemory reports whether a process of a user's job has been killed for its memory.
 func (k *Keeper) RanOutOfMemory(uid, jobID int) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	u := k.users[uid]
-	return u != nil && u.jobs[jobID] != nil && u.jobs[jobID].cgroups.hadOOMKill()
+	if u == nil || u.jobs[jobID] == nil {
+		return false
+	}
+	return !u.jobs[jobID].evicted.IsZero() || u.jobs[jobID].cgroups.hadOOMKill()
 }
 
 // JobEnds clears up after a job. Slurm gives its CPUs to no other until this returns.

@@ -49,13 +49,22 @@ func (k *Keeper) recordLimits() {
 				k.record(j, met)
 			}
 			if j.cgroups.hadOOMKill() {
-				k.record(j, link.LimitMet{Limit: link.LimitMemory, Amount: int64(k.options.MemoryMiB) << 20})
+				k.record(j, k.whyKilled(j))
 			}
 			if j.cgroups.reached(mostProcesses) {
 				k.record(j, link.LimitMet{Limit: link.LimitProcesses, Amount: int64(mostProcesses)})
 			}
 		}
 	}
+}
+
+// whyKilled tells a job that ran out of memory from one whose neighbours left it none.
+func (k *Keeper) whyKilled(j *job) link.LimitMet {
+	const nearlyAll = 0.9 // The daemons have the rest, so such a job has filled the node by itself.
+	if j.cgroups.keptBelow(k.bytesOf(min(j.share, nearlyAll))) {
+		return link.LimitMet{Limit: link.LimitNodeMemory, Amount: k.bytesOf(j.share)}
+	}
+	return link.LimitMet{Limit: link.LimitMemory, Amount: k.bytesOf(1)}
 }
 
 // record is called with k.mu held.

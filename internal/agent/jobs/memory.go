@@ -3,12 +3,10 @@ package jobs
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -34,16 +32,43 @@ func (k *Keeper) shareOf(call slurm.NodeHookCall) float64 {
 // and so holds for a sudden burst, but it misses a job that passes its share by many small processes.
 func rankByShare(share float64) int { return killedFirst - int((killedFirst-killedLast)*share) }
 
-// watchMemory finds such jobs. It ends when no job has a neighbour.
+func (k *Keeper) bytesOf(share float64) int64 { return int64(share*float64(k.options.MemoryMiB)) << 20 }
+
+// beginWatchingMemory is called with k.mu held.
+func (k *Keeper) beginWatchingMemory() {
+	if !k.ranking && k.isContested() {
+		k.ranking = true
+		go k.watchMemory()
+	}
+}
+
+// isContested reports whether a tenant whose memory is counted has a neighbour. The caller holds k.mu.
+func (k *Keeper) isContested() bool {
+	tenants, measured := 0, len(k.measuredJobs())
+	for _, u := range k.users {
+		tenants += len(u.jobs)
+		if u.sessions != nil && u.sessions.meter.memory != "" {
+			tenants, measured = tenants+1, measured+1
+		}
+	}
+	return tenants > 1 && measured > 0
+}
+
+// watchMemory finds the jobs that rankByShare misses, and the tenants to evict.
 func (k *Keeper) watchMemory() {
-	for ranking := true; ranking; {
-		time.Sleep(rankEvery)
+	for ranked := time.Now(); ; {
 		k.mu.Lock()
-		measured := k.measuredJobs()
-		k.rankByUse(measured)
-		k.ranking = len(measured) > 1
-		ranking = k.ranking
+		if k.ranking = k.isContested(); !k.ranking {
+			k.mu.Unlock()
+			return
+		}
+		pause := k.evictIfShort()
+		if time.Since(ranked) >= rankEvery {
+			k.rankByUse(k.measuredJobs())
+			ranked = time.Now()
+		}
 		k.mu.Unlock()
+		time.Sleep(pause)
 	}
 }
 
@@ -62,7 +87,7 @@ func (k *Keeper) measuredJobs() (measured []*job) {
 // rankByUse puts the jobs that are past their shares before all that are not. The caller holds k.mu.
 func (k *Keeper) rankByUse(measured []*job) {
 	past := slices.DeleteFunc(slices.Clone(measured), func(j *job) bool {
-		return float64(j.cgroups.heldBytes()>>20) <= j.share*float64(k.options.MemoryMiB)
+		return j.cgroups.read().total() <= k.bytesOf(j.share)
 	})
 	for _, j := range measured {
 		rank := rankByShare(j.share)
@@ -78,25 +103,6 @@ func (k *Keeper) rankByUse(measured []*job) {
 			}
 		}
 	}
-}
-
-// heldBytes leaves out the cache of files, which the kernel takes back before it kills.
-func (c *jobCgroups) heldBytes() int64 {
-	stat := cgroup.ReadCounts(c.memory + "/memory.stat")
-	return stat["anon"] + stat["rss"] + stat["shmem"] // Version 1 says rss for anon.
-}
-
-// tasks returns the job's processes, but for slurmstepd.
-func (c *jobCgroups) tasks() []int {
-	ofSteps, _ := filepath.Glob(c.memory + "/step_*/user") // the pattern is sound
-	if len(ofSteps) == 0 {                                 // On version 1 the cgroup is the agent's own, and has only tasks.
-		ofSteps = []string{c.memory}
-	}
-	var pids []int
-	for _, folder := range ofSteps {
-		pids = append(pids, cgroup.ListBelow(folder, "cgroup.procs")...)
-	}
-	return pids
 }
 
 func adjustOOMScore(pid, rank int) error {

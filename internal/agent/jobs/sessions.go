@@ -18,11 +18,11 @@ import (
 // sessions are a user's logins by SSH. They last until the user's last job on the node has ended,
 // as nothing tells which of several jobs a login is for.
 type sessions struct {
-	began time.Time
+	tenant
 	// daemons has the sshd of each.
 	daemons []proc.Identity
-	// cgroup has them too, and all that they start, on a node with cgroups.
-	cgroup string
+	// meter has them too, and all that they start, on a node with cgroups.
+	meter meter
 }
 
 // ErrNoJob refuses a login.
@@ -47,27 +47,32 @@ func (k *Keeper) Adopt(ctx context.Context, uid, sshd int) error {
 	defer k.mu.Unlock()
 	u := k.userFor(uid)
 	if u.sessions == nil {
-		u.sessions = &sessions{began: time.Now()}
+		u.sessions = &sessions{tenant: tenant{began: time.Now()}}
 	}
 	u.sessions.daemons = append(slices.DeleteFunc(u.sessions.daemons, proc.Identity.HasEnded), daemon)
 	// A session has asked for no memory, so it is the first to be killed.
-	return errors.Join(adjustOOMScore(sshd, killedFirst), k.confineSession(u, sshd))
+	err = errors.Join(adjustOOMScore(sshd, killedFirst), k.confineSession(u, sshd))
+	k.beginWatchingMemory()
+	return err
 }
 
 func (k *Keeper) confineSession(u *user, sshd int) error {
 	if k.options.Cgroups == "" {
 		return nil
 	}
-	parent := "system.slice"
+	in := func(parent string) string {
+		return filepath.Join(k.options.Cgroups, parent, fmt.Sprintf("muster-ssh-%d.scope", u.uid))
+	}
+	m := meter{processes: in("system.slice"), memory: in("system.slice")}
 	if k.options.CgroupsV1 {
-		parent = "pids"
+		m = meter{processes: in("pids"), memory: in("memory")}
 	}
-	folder := filepath.Join(k.options.Cgroups, parent, fmt.Sprintf("muster-ssh-%d.scope", u.uid))
-	if err := os.MkdirAll(folder, 0o755); err != nil {
-		return err
+	u.sessions.meter = m
+	var errs []error
+	for _, folder := range m.folders() {
+		errs = append(errs, os.MkdirAll(folder, 0o755), os.WriteFile(folder+"/cgroup.procs", []byte(strconv.Itoa(sshd)), 0))
 	}
-	u.sessions.cgroup = folder
-	return errors.Join(k.capProcesses(folder), os.WriteFile(folder+"/cgroup.procs", []byte(strconv.Itoa(sshd)), 0))
+	return errors.Join(append(errs, k.capProcesses(m.processes))...)
 }
 
 func (k *Keeper) endSessionsIfJobless(ctx context.Context, u *user) error {
@@ -90,8 +95,5 @@ func (k *Keeper) endSessionsIfJobless(ctx context.Context, u *user) error {
 	for _, daemon := range open.daemons {
 		proc.KillAll(daemon.Family)
 	}
-	if open.cgroup != "" {
-		err = errors.Join(err, cgroup.RemoveFolders(ctx, open.cgroup))
-	}
-	return err
+	return errors.Join(err, cgroup.RemoveFolders(ctx, open.meter.folders()...))
 }

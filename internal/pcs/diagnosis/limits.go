@@ -20,9 +20,9 @@ func (f Facts) ExplainEnded(job slurm.Job, recent []*cluster.Instance) Explanati
 		return e
 	}
 	e.Causes = f.limitsMet(job, recent)
-	isMemory := func(cause Cause) bool { return cause.Fix == memoryFix }
+	isMemory := func(cause Cause) bool { return cause.Fix == memoryFix || cause.Fix == neighboursFix }
 	if job.State == slurm.JobOutOfMemory && !slices.ContainsFunc(e.Causes, isMemory) {
-		e.Causes = append(e.Causes, Cause{Text: "It used more memory than it had asked for, and the kernel killed a process of it.", Fix: memoryFix})
+		e.Causes = append(e.Causes, Cause{Text: "The kernel killed a process of it, as it had passed its --mem or its node had no more.", Fix: memoryFix})
 	}
 	return e
 }
@@ -49,18 +49,25 @@ func (f Facts) limitsMet(job slurm.Job, instances []*cluster.Instance) []Cause {
 	return causes
 }
 
-const memoryFix = "Ask for more with --mem, or use a larger instance type."
+const (
+	memoryFix     = "Ask for more with --mem, or use a larger instance type."
+	neighboursFix = "Others on the node held the rest. Submit it with --exclusive, or give the cluster SelectTypeParameters=CR_CPU_Memory."
+)
 
 func fixFor(met link.LimitMet) string {
 	switch {
-	case met.Limit == link.LimitMemory:
+	case met.Limit == link.LimitMemory, met.Limit == link.LimitShare:
 		return memoryFix
+	case met.Limit == link.LimitNodeMemory:
+		return neighboursFix
+	case met.Limit == link.LimitUsersFiles:
+		return "Keep large files in /tmp, or make them in a job whose --mem covers them."
 	case met.Limit == link.LimitProcesses:
 		return "Start fewer at once, or use a type with more cores."
 	case met.Folder == nodepath.Home:
 		return "Delete files there. `muster storage list` shows who has most."
 	case met.Folder == "/tmp":
-		return "Write less there, or give the launch template a larger root volume."
+		return "A node's jobs share it. Have them write less there, or give the launch template a larger root volume."
 	}
-	return "Write less there, or use a larger instance type."
+	return "A node's jobs share it. Have them write less there, or use a larger instance type."
 }

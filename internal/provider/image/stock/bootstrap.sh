@@ -21,8 +21,8 @@ mmdebstrap --verbose --mode=root --variant=apt --format=directory \
 	--include=mariadb-server-core,mariadb-client \
 	--include=openmpi-bin,libopenmpi-dev,libpmix-dev,gcc,g++,gfortran,libc6-dev,make,lmod \
 	--include=iproute2,procps,hostname,curl,ca-certificates,openssh-server,sudo \
-	--include=rsync,jq,python3-boto3,awscli,amazon-ec2-utils,less,nano,vim-tiny,tmux,git \
-	--include=wget,unzip,xz-utils,bzip2,gettext-base,gawk,bc,file,locales,tzdata-legacy \
+	--include=rsync,jq,python3-boto3,python3-venv,awscli,amazon-ec2-utils,less,nano,vim-tiny,tmux,git \
+	--include=wget,unzip,xz-utils,bzip2,gettext-base,gawk,bc,file,patch,locales,tzdata-legacy \
 	--include=bubblewrap,charliecloud-runtime,fuse3,squashfuse \
 	trixie /tmp/rootfs "deb [signed-by=/tmp/debian-13-archive-key.asc] $MIRROR trixie main"
 
