@@ -28,22 +28,24 @@ func (b *bench) measureRecovery() {
 	}
 }
 
-// timeRestarts disturbs one job again and again, and times each from then to the first line of its next run.
+// timeRestarts disturbs a new job each time, as one whose node keeps dying is held.
 func (b *bench) timeRestarts(c *rig.Cluster, flags string, count int, disturb func(job string)) (took times) {
-	job := c.Sh(`sbatch --parsable -o /dev/null ` + flags + ` --wrap 'date +%s.%N > new; mv new began-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}; srun sleep infinity'`)
-	began := func(run int) float64 {
-		seconds, err := strconv.ParseFloat(c.Sh(fmt.Sprintf("until cat began-%s-%d 2>/dev/null; do sleep 0.2; done", job, run)), 64)
-		b.check(err)
-		return seconds
+	for range count {
+		took = append(took, b.timeRestart(c, flags, disturb))
 	}
-	began(0)
-	for run := 1; run <= count; run++ {
-		c.UntilSh("squeue -h -s -j "+job+" -o %j | grep -x sleep", "sleep")
-		time.Sleep(2 * time.Second) // A job that loses its node just as it starts waits out Slurm's tries to launch it.
-		from := time.Now()
-		disturb(job)
-		took = append(took, began(run)-float64(from.UnixNano())/1e9)
-	}
-	c.Sh("scancel " + job)
 	return took
+}
+
+// timeRestart returns the seconds from a job's disturbance to the first line of its next run.
+func (b *bench) timeRestart(c *rig.Cluster, flags string, disturb func(job string)) float64 {
+	job := c.Sh(`sbatch --parsable -o /dev/null ` + flags + ` --wrap 'date +%s.%N > new; mv new began-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}; srun sleep infinity'`)
+	c.UntilSh("squeue -h -s -j "+job+" -o %j | grep -x sleep", "sleep")
+	time.Sleep(2 * time.Second) // A job that loses its node just as it starts waits out Slurm's tries to launch it.
+	from := time.Now()
+	disturb(job)
+	began, err := strconv.ParseFloat(c.Sh("until cat began-"+job+"-1 2>/dev/null; do sleep 0.2; done"), 64)
+	b.check(err)
+	c.Sh("scancel " + job)
+	c.UntilSh("squeue -h -o %i | grep -cx "+job, "0")
+	return began - float64(from.UnixNano())/1e9
 }
