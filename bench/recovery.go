@@ -39,12 +39,17 @@ func (b *bench) timeRestarts(c *rig.Cluster, flags string, count int, disturb fu
 // timeRestart returns the seconds from a job's disturbance to the first line of its next run.
 func (b *bench) timeRestart(c *rig.Cluster, flags string, disturb func(job string)) float64 {
 	job := c.Sh(`sbatch --parsable -o /dev/null ` + flags + ` --wrap 'date +%s.%N > new; mv new began-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}; srun sleep infinity'`)
-	c.UntilSh("squeue -h -s -j "+job+" -o %j | grep -x sleep", "sleep")
-	time.Sleep(2 * time.Second) // A job that loses its node just as it starts waits out Slurm's tries to launch it.
+	// Slurm waits out its timers for a job that loses its node, or is cancelled, just as it starts.
+	settle := func() {
+		c.UntilSh("squeue -h -s -j "+job+" -o %j | grep -x sleep", "sleep")
+		time.Sleep(2 * time.Second)
+	}
+	settle()
 	from := time.Now()
 	disturb(job)
 	began, err := strconv.ParseFloat(c.Sh("until cat began-"+job+"-1 2>/dev/null; do sleep 0.2; done"), 64)
 	b.check(err)
+	settle()
 	c.Sh("scancel " + job)
 	c.UntilSh("squeue -h -o %i | grep -cx "+job, "0")
 	return began - float64(from.UnixNano())/1e9
