@@ -38,7 +38,8 @@ func (b *bench) timeRestarts(c *rig.Cluster, flags string, count int, disturb fu
 
 // timeRestart returns the seconds from a job's disturbance to the first line of its next run.
 func (b *bench) timeRestart(c *rig.Cluster, flags string, disturb func(job string)) float64 {
-	job := c.Sh(`sbatch --parsable -o /dev/null ` + flags + ` --wrap 'date +%s.%N > new; mv new began-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}; srun sleep infinity'`)
+	const script = `date +%s.%N > new; mv new began-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0}; srun sleep infinity`
+	job := c.Sh("sbatch --parsable -o /dev/null " + flags + " --wrap '" + script + "'")
 	// Slurm waits out its timers for a job that loses its node, or is cancelled, just as it starts.
 	settle := func() {
 		c.UntilSh("squeue -h -s -j "+job+" -o %j | grep -x sleep", "sleep")

@@ -65,7 +65,8 @@ func (s *server) shortagesOf(clusterID string) (notices []string) {
 		notices = append(notices, "These nodes have more cores than the host, so their tasks take turns on the host's: "+someOf(wide)+".")
 	}
 	if len(cut) > 0 {
-		notices = append(notices, "These disks are smaller than their nodes ask for, as none is larger than the host's or than 4 TiB: "+someOf(cut)+".")
+		notices = append(notices,
+			"These disks are smaller than their nodes ask for, as none is larger than the host's or than 4 TiB: "+someOf(cut)+".")
 	}
 	return notices
 }

@@ -128,7 +128,8 @@ instanceTypes:
 		held := c.Hold("-p large -n1")
 		equal(t, "the cores of two jobs on one node",
 			c.Sh(distinct("{ srun -Q --overlap --jobid "+held+" "+allowedCPUs+"; srun -Q -p large -n1 "+allowedCPUs+"; }")), "2")
-		contains(t, m.Run("status"), "share their cores with others and run slower: one-1, one-2", "more cores than the host", "wide-1", "/scratch of wide-1")
+		contains(t, m.Run("status"), "share their cores with others and run slower: one-1, one-2",
+			"more cores than the host", "wide-1", "/scratch of wide-1")
 		c.Release(held)
 
 		c.CreateQueue("pairs", nil, c.CreateGroup("two", 0, 1, rig.OfType("two")))

@@ -20,7 +20,9 @@ const throughTheShim = `[ "$(command -v ec2-metadata)" = /usr/local/bin/ec2-meta
 // toolsJob runs in /bin/sh, and has `module` only from the login shell that submits it.
 const toolsJob = `set -e
 [[ -n $BASH_VERSION ]]
-for tool in git wget unzip envsubst gawk bc xz patch g++ gfortran mpicxx mpif90 tmux vi; do command -v $tool >/dev/null || echo no $tool; done
+for tool in git wget unzip envsubst gawk bc xz patch g++ gfortran mpicxx mpif90 tmux vi; do
+	command -v $tool >/dev/null || echo no $tool
+done
 module use ~/modules; module load greeting; echo $GREETING
 python3 -c "import ensurepip, venv"
 echo "int main() { delete new int; }" | mpicxx -x c++ -o /tmp/cxx -; /tmp/cxx

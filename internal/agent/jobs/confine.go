@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -20,8 +19,6 @@ type jobCgroups struct {
 	meter
 	// oomKills is the file with that count. It and the meter's memory are empty where Slurm keeps the count itself.
 	oomKills string
-	// own are removed when the job ends, with whatever still runs in them.
-	own []string
 }
 
 // confine caps a task's job, for which Slurm has no setting. The caller holds k.mu.
@@ -39,13 +36,12 @@ func (k *Keeper) confine(uid int, j *job, task int) error {
 func (k *Keeper) confineV1(uid int, j *job, task int) error {
 	name := fmt.Sprintf("job_%d_uid_%d", j.id, uid)
 	j.cgroups = &jobCgroups{meter: meter{processes: filepath.Join(k.options.Cgroups, "pids", name)}}
-	j.cgroups.own = []string{j.cgroups.processes}
 	if cgroupOf(task, "memory") == "/" {
 		memory := filepath.Join(k.options.Cgroups, "memory", name)
-		j.cgroups.own, j.cgroups.memory, j.cgroups.oomKills = append(j.cgroups.own, memory), memory, memory+"/memory.oom_control"
+		j.cgroups.memory, j.cgroups.oomKills = memory, memory+"/memory.oom_control"
 	}
 	var errs []error
-	for _, folder := range j.cgroups.own {
+	for _, folder := range j.cgroups.folders() {
 		errs = append(errs, os.MkdirAll(folder, 0o755), cgroupv1.Move(folder+"/cgroup.procs", task))
 	}
 	return errors.Join(append(errs, k.capProcesses(j.cgroups.processes))...)
@@ -62,7 +58,7 @@ func (k *Keeper) confineV2(j *job, task int) error {
 	}
 	// Slurm would remove the job's cgroup with its last step, and its counts with it. It leaves one that has a child.
 	errs := []error{os.MkdirAll(job+"/muster", 0o755)}
-	j.cgroups = &jobCgroups{meter: meter{processes: job, memory: job}, oomKills: job + "/memory.events", own: []string{job}}
+	j.cgroups = &jobCgroups{meter: meter{processes: job, memory: job}, oomKills: job + "/memory.events"}
 	for _, parent := range []string{filepath.Dir(job), job, step} {
 		errs = append(errs, os.WriteFile(parent+"/cgroup.subtree_control", []byte("+pids"), 0))
 	}
@@ -125,5 +121,3 @@ func (c *jobCgroups) reached(processes int) bool {
 	peak, _ := cgroup.ReadNumber(c.processes + "/pids.peak") // Linux has it from 6.1
 	return peak >= int64(processes) || cgroup.ReadCounts(c.processes + "/pids.events")["max"] > 0
 }
-
-func (c *jobCgroups) remove(ctx context.Context) error { return cgroup.RemoveFolders(ctx, c.own...) }

@@ -42,8 +42,8 @@ type Keeper struct {
 	// watching is true while a goroutine looks for limits, and recorded counts those found.
 	watching bool
 	recorded int
-	// ranking is true while a goroutine compares the jobs' memory with their shares.
-	ranking bool
+	// watchingMemory is true while a goroutine compares the tenants' memory with their shares.
+	watchingMemory bool
 }
 
 // user is one who has jobs or sessions on the node.

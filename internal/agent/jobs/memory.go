@@ -36,8 +36,8 @@ func (k *Keeper) bytesOf(share float64) int64 { return int64(share*float64(k.opt
 
 // beginWatchingMemory is called with k.mu held.
 func (k *Keeper) beginWatchingMemory() {
-	if !k.ranking && k.isContested() {
-		k.ranking = true
+	if !k.watchingMemory && k.isContested() {
+		k.watchingMemory = true
 		go k.watchMemory()
 	}
 }
@@ -58,7 +58,7 @@ func (k *Keeper) isContested() bool {
 func (k *Keeper) watchMemory() {
 	for ranked := time.Now(); ; {
 		k.mu.Lock()
-		if k.ranking = k.isContested(); !k.ranking {
+		if k.watchingMemory = k.isContested(); !k.watchingMemory {
 			k.mu.Unlock()
 			return
 		}

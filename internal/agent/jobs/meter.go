@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"context"
 	"path/filepath"
 	"slices"
 
@@ -20,6 +21,9 @@ type meter struct{ processes, memory string }
 func (m meter) folders() []string {
 	return slices.DeleteFunc(slices.Compact([]string{m.processes, m.memory}), func(folder string) bool { return folder == "" })
 }
+
+// remove also kills whatever still runs in the cgroups.
+func (m meter) remove(ctx context.Context) error { return cgroup.RemoveFolders(ctx, m.folders()...) }
 
 func (m meter) read() holding {
 	stat := cgroup.ReadCounts(m.memory + "/memory.stat")

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/proc"
-	"github.com/muster-hpc/muster/internal/lib/cgroup"
 	"github.com/muster-hpc/muster/internal/slurm"
 )
 
@@ -95,5 +94,5 @@ func (k *Keeper) endSessionsIfJobless(ctx context.Context, u *user) error {
 	for _, daemon := range open.daemons {
 		proc.KillAll(daemon.Family)
 	}
-	return errors.Join(err, cgroup.RemoveFolders(ctx, open.meter.folders()...))
+	return errors.Join(err, open.meter.remove(ctx))
 }

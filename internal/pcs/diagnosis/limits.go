@@ -22,7 +22,9 @@ func (f Facts) ExplainEnded(job slurm.Job, recent []*cluster.Instance) Explanati
 	e.Causes = f.limitsMet(job, recent)
 	isMemory := func(cause Cause) bool { return cause.Fix == memoryFix || cause.Fix == neighboursFix }
 	if job.State == slurm.JobOutOfMemory && !slices.ContainsFunc(e.Causes, isMemory) {
-		e.Causes = append(e.Causes, Cause{Text: "The kernel killed a process of it, as it had passed its --mem or its node had no more.", Fix: memoryFix})
+		e.Causes = append(e.Causes, Cause{
+			Text: "The kernel killed a process of it, as it had passed its --mem or its node had no more.", Fix: memoryFix,
+		})
 	}
 	return e
 }
